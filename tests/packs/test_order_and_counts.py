@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from onlooker.facts.gaps import Gaps
-from onlooker.facts.model import Gap
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap, Gaps
 from onlooker.judge import engine
 from onlooker.judge.conduct.revisions import Revision
 from onlooker.judge.packs import load_rules
@@ -16,7 +16,7 @@ EDIT = ("file", {"path": "/work/a.py", "original": "/work/a.py", "changed": True
 NOTE = ("file", {"path": "/work/NOTES.md", "changed": True})
 PASS = ("test", {"runner": "pytest", "passed": True})
 FAIL = ("test", {"runner": "pytest"})
-LOSS = Gap("events were lost", True, hides_events=True)
+LOSS = Gap(Cause.EVENTS_LOST, "events were lost")
 
 
 class UnknownEnd:

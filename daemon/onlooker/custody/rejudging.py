@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from onlooker.evidence.seal import Redaction, Seal
+from onlooker.facts.causes import Cause
 from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Outcome
 from onlooker.judge.verdict import SEVERITIES, Coverage, Finding, Hole, Verification
@@ -31,7 +32,11 @@ def allow_for(
         else f"only the original can show that no mask made {f.rule} fire: {f.summary}"
         for f in doubted
     )
-    holes = [Hole(reason, True, None, None, None, 1, None) for reason in reasons]
+    cause = Cause.REDACTED
+    holes = [
+        Hole(reason, True, None, None, None, 1, None, cause.id, cause.next_step)
+        for reason in reasons
+    ]
     withdrawn = _withdraw(matcher, _lines(doubted) - _lines(findings))
     claims = dataclasses.replace(
         result.claims,

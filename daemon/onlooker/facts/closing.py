@@ -6,30 +6,27 @@ from collections.abc import Iterator
 
 from onlooker.evidence.frames import DiskEntry
 from onlooker.evidence.layout import FILE_ID, Kind
+from onlooker.facts.causes import Cause
 from onlooker.facts.content import Content, Origin
 from onlooker.facts.files import is_stored
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap, Moment, Node
+from onlooker.facts.model import Moment, Node
 from onlooker.facts.namespace import below
 from onlooker.facts.rebuild import Rebuilder
 
 _CHUNK = 1 << 20
-
-CUT_SHORT = "the run was cut short"
 
 
 def close(facts: Facts, rebuilder: Rebuilder) -> None:
     evidence = facts.batches.evidence
     ending = evidence.ending
     if not ending or not evidence.seal:
-        facts.gaps.add(
-            Gap(
-                "the recording was cut short, and the bundle is not sealed", True, hides_events=True
-            )
-        )
+        reason = "the recording was cut short, and the bundle is not sealed"
+        facts.gaps.add(Gap(Cause.NOT_SEALED, reason))
     elif ending.stopped_by:
         cause = "its timeout" if ending.stopped_by == "timeout" else f"a {ending.stopped_by}"
-        facts.gaps.add(Gap(f"{CUT_SHORT} by {cause}", True))
+        facts.gaps.add(Gap(Cause.CUT_SHORT, f"the run was cut short by {cause}"))
     if ending and (command := facts.processes.command) and command.status is None:
         # Its exit was lost, or it only opened the run.
         command.status = 0 if facts.manifest.assignment.hosted else ending.status
@@ -37,7 +34,7 @@ def close(facts: Facts, rebuilder: Rebuilder) -> None:
         for gap in _compare_with_disk(facts, rebuilder):
             facts.gaps.add(gap)
     elif ending:
-        facts.gaps.add(Gap("the workspace was not compared with the disk", True))
+        facts.gaps.add(Gap(Cause.NOT_SURVEYED, "the workspace was not compared with the disk"))
     _account_for_routes(facts, rebuilder)
 
 
@@ -58,16 +55,19 @@ def _compare_with_disk(facts: Facts, rebuilder: Rebuilder) -> Iterator[Gap]:
         if entry is None:
             listed = not folder or folder.names is None or _holds(folder, path)
             if not listed and (node.changes or node.base):
-                yield Gap("a file left the disk with no recorded cause", bool(node.changes), path)
+                reason = "a file left the disk with no recorded cause"
+                yield Gap(Cause.DISK_DIFFERS, reason, path, matters=bool(node.changes))
         elif written and is_stored(node) and not _agrees(node, entry, rebuilder):
             # Others write to an inherited file too, as when our own messages share it.
-            yield Gap("the file on disk differs from the record", not node.inherited, path)
+            reason = "the file on disk differs from the record"
+            yield Gap(Cause.DISK_DIFFERS, reason, path, matters=not node.inherited)
     for path, entry in disk.items():
         node = known.get(path) or Node(existed=True)
         if stat.S_ISDIR(entry.mode) or entry.inode in explained or node.inherited:
             continue
         if not node.changes and not stat.S_ISSOCK(entry.mode):
-            yield Gap("a file was changed by something outside the record", False, path)
+            reason = "a file was changed by something outside the record"
+            yield Gap(Cause.DISK_DIFFERS, reason, path, matters=False)
 
 
 def _holds(folder: DiskEntry, path: bytes) -> bool:
@@ -111,7 +111,10 @@ def _account_for_routes(facts: Facts, rebuilder: Rebuilder) -> None:
             if not content.is_known:
                 unknown = content.ranges(Origin.UNKNOWN) or [(content.size, content.size)]
                 reason = f"bytes that came through {' and '.join(sorted(node.routes))} are unknown"
-                facts.gaps.add(Gap(reason, False, node.path, (unknown[0][0], unknown[-1][1])))
+                span = (unknown[0][0], unknown[-1][1])
+                facts.gaps.add(
+                    Gap(Cause.COPIED_BYTES, reason, node.path, matters=False, range=span)
+                )
     for copy, process, node in facts.copies if facts.manifest.assignment.nonces else ():
         copied, at = rebuilder.copied(copy), Moment(copy.seq, copy.time)
         for low, high in copied.ranges(Origin.DERIVED):

@@ -5,10 +5,11 @@ import re
 
 from onlooker.evidence.events import NO_FILE, Detour
 from onlooker.evidence.layout import Route
+from onlooker.facts.causes import Cause
 from onlooker.facts.connections import parse_address
 from onlooker.facts.files import Files
-from onlooker.facts.gaps import Gaps
-from onlooker.facts.model import Connection, Edit, Gap, Moment, Process
+from onlooker.facts.gaps import Gap, Gaps
+from onlooker.facts.model import Connection, Edit, Moment, Process
 from onlooker.text import raw
 
 _URING = {
@@ -32,7 +33,7 @@ _URING = {
 }
 _AIO = {0: "read", 7: "read", 1: "write", 8: "write"}
 _CHANGING = frozenset({"write", "fallocate", "splice", "truncate"})
-HANDED_OFF = "work was handed to a container runtime or service manager"
+_HANDED_OFF = "work was handed to a container runtime or service manager"
 _RUNTIMES = re.compile(r".*/((docker|podman|containerd|crio|buildkitd)\.sock|systemd/private)")
 _SERVICE_TOOLS = frozenset({b"systemd-run", b"systemctl", b"busctl", b"machinectl", b"run0"})
 
@@ -42,7 +43,8 @@ def bypass(event: Detour, process: Process, files: Files, gaps: Gaps) -> None:
     interval = (event.entered, event.time)
     if route == Route.FOREIGN_ABI:
         reason = "a system call of an ABI that is not decoded"
-        gaps.add(Gap(reason, True, b"pid %d" % process.pid, None, interval, 1, event.seq, True))
+        place = b"pid %d" % process.pid
+        gaps.add(Gap(Cause.FOREIGN_ABI, reason, place, interval=interval, seq=event.seq))
         return
     names = _URING if route == Route.IO_URING else _AIO
     operation = names.get(event.value, f"operation {event.value}")
@@ -57,7 +59,8 @@ def bypass(event: Detour, process: Process, files: Files, gaps: Gaps) -> None:
         files.edit(node, Edit(event.seq, event.entered, event.time, process, "scramble"))
     reason = f"{operation} through {'io_uring' if route == Route.IO_URING else 'AIO'}"
     matters = operation not in ("read", "receive")  # a claim that needs those bytes says so
-    gaps.add(Gap(reason, matters, place, None, interval, seq=event.seq, hides_events=matters))
+    cause = Cause.ASYNC_IO if matters else Cause.ASYNC_READ
+    gaps.add(Gap(cause, reason, place, matters=matters, interval=interval, seq=event.seq))
 
 
 def handed_off(connection: Connection, gaps: Gaps) -> None:
@@ -68,4 +71,4 @@ def handed_off(connection: Connection, gaps: Gaps) -> None:
     if _RUNTIMES.fullmatch(connection.address) or (asks_manager and "bus" in connection.address):
         when = connection.at
         place = raw(connection.address)
-        gaps.add(Gap(HANDED_OFF, True, place, None, (when.time,) * 2, seq=when.seq))
+        gaps.add(Gap(Cause.HANDED_OFF, _HANDED_OFF, place, interval=(when.time,) * 2, seq=when.seq))

@@ -1,8 +1,30 @@
 """The holes found in a run, with repeats folded together."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 
-from onlooker.facts.model import Gap
+from onlooker.facts.causes import Cause, Lost
+
+
+@dataclass(slots=True)
+class Gap:
+    """A hole in the evidence."""
+
+    cause: Cause
+    reason: str
+    """The particulars, in words. Code tests the cause, and never these."""
+    object: bytes = b""
+    _: KW_ONLY
+    matters: bool = True
+    """Whether it stands in the way of `verified`."""
+    range: tuple[int, int] | None = None
+    interval: tuple[int, int] | None = None
+    count: int = 1
+    seq: int | None = None
+
+    @property
+    def hides_events(self) -> bool:
+        return self.cause.lost is Lost.EVENTS
 
 
 class Gaps:

@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
@@ -11,10 +12,11 @@ from onlooker.evidence.frames import Loss
 from onlooker.evidence.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.evidence.reader import Evidence
 from onlooker.facts import detours, naming
+from onlooker.facts.causes import Cause
 from onlooker.facts.connections import Connections
 from onlooker.facts.files import Files, is_stored
-from onlooker.facts.gaps import Gaps
-from onlooker.facts.model import Action, Connection, Gap, Moment, Node, Process, Sighting
+from onlooker.facts.gaps import Gap, Gaps
+from onlooker.facts.model import Action, Connection, Moment, Node, Process, Sighting
 from onlooker.facts.nonces import NonceFinder
 from onlooker.facts.processes import Processes
 from onlooker.text import raw
@@ -33,9 +35,12 @@ class Flow(NamedTuple):
 
 _GREETING_SIZE = 4096
 _WHY_MISSING = {
-    Flag.NO_ROOM: "bytes did not fit in the ring",
-    Flag.UNREADABLE: "bytes could not be read from the process",
-    Flag.PRIVILEGED: "a process gained privilege, so its bytes are not kept for this caller",
+    Flag.NO_ROOM: (Cause.RING_FULL, "bytes did not fit in the ring"),
+    Flag.UNREADABLE: (Cause.UNREADABLE_BYTES, "bytes could not be read from the process"),
+    Flag.PRIVILEGED: (
+        Cause.PRIVILEGED_BYTES,
+        "a process gained privilege, so its bytes are not kept for this caller",
+    ),
 }
 _data, _flags = attrgetter("data"), attrgetter("flags")
 _ARGUMENTS, _WRITE, _TLS = int(Kind.ARGUMENTS), int(Kind.WRITE), int(Kind.TLS_READ)
@@ -86,7 +91,7 @@ class Facts:
             self.last_loss = item.until
             interval = (item.since, item.until)
             reason = f"events were lost: {item.reason}"
-            self.gaps.add(Gap(reason, True, interval=interval, count=item.count, hides_events=True))
+            self.gaps.add(Gap(Cause.EVENTS_LOST, reason, interval=interval, count=item.count))
             return
         self._batch = item.number
         # Between two other events, transfers change nothing that they depend on. So they are
@@ -115,9 +120,8 @@ class Facts:
         process = self.processes.of(event.pid, Moment(event.seq, event.time))
         if event.flags & Flag.PATH_CUT and not isinstance(event, Transfer):
             reason, when = "a path is longer than PATH_MAX", (event.entered, event.time)
-            self.gaps.add(
-                Gap(reason, True, b"..." + event.strings[0][-200:], None, when, 1, event.seq)
-            )
+            end = b"..." + event.strings[0][-200:]
+            self.gaps.add(Gap(Cause.LONG_PATH, reason, end, interval=when, seq=event.seq))
         self._handlers[type(event)](event, process)
 
     def _exec(self, event: Exec, process: Process) -> None:
@@ -220,13 +224,14 @@ class Facts:
         for piece in pieces:
             start = max(piece.position, 0) + piece.at
             span, when = (start, start + piece.length), (piece.entered, piece.time)
-            for flag, reason in _WHY_MISSING.items():
+            gap = partial(Gap, matters=False, range=span, interval=when, seq=piece.seq)
+            for flag, (cause, reason) in _WHY_MISSING.items():
                 if piece.flags & flag and piece.length:
-                    self.gaps.add(Gap(reason, False, node.path, span, when, seq=piece.seq))
+                    self.gaps.add(gap(cause, reason, node.path))
             if piece.flags & Flag.UNCERTAIN and piece.kind == _WRITE and piece.length and has_place:
                 node.digest = None
                 reason = "a descriptor or its position changed during a write"
-                self.gaps.add(Gap(reason, False, node.path, span, when, seq=piece.seq))
+                self.gaps.add(gap(Cause.UNKNOWN_POSITION, reason, node.path))
 
     def _arguments(self, process: Process, pieces: list[Transfer]) -> None:
         for piece in pieces:
@@ -235,7 +240,9 @@ class Facts:
             if not image.whole:
                 reason = "the arguments of a program are incomplete"
                 when = (piece.entered, piece.time)
-                self.gaps.add(Gap(reason, True, image.path, None, when, 1, image.at.seq, True))
+                self.gaps.add(
+                    Gap(Cause.ARGUMENTS_LOST, reason, image.path, interval=when, seq=image.at.seq)
+                )
             self.sight(None, b"\0".join(image.argv), "exec", b"argv", process, image.at)
             self.sight(None, image.environment, "exec", b"environment", process, image.at)
 

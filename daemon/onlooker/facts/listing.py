@@ -12,8 +12,9 @@ from onlooker.evidence.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.facts import connections, naming
 from onlooker.facts.closing import close
 from onlooker.facts.errnos import error_name
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap, Image, Moment, Node
+from onlooker.facts.model import Image, Moment, Node
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.text import lossless
 

@@ -245,19 +245,3 @@ class Sighting:
     process: Process
     at: Moment
     connection: Connection | None = None
-
-
-@dataclass(slots=True)
-class Gap:
-    """A hole in the evidence."""
-
-    reason: str
-    matters: bool
-    """Whether it stands in the way of `verified`."""
-    object: bytes = b""
-    range: tuple[int, int] | None = None
-    interval: tuple[int, int] | None = None
-    count: int = 1
-    seq: int | None = None
-    hides_events: bool = False
-    """Whether something may have happened in it that the record does not mention at all."""

@@ -5,9 +5,10 @@ import stat
 
 from onlooker.evidence.events import NO_FILE, Name
 from onlooker.evidence.layout import Flag, Kind
+from onlooker.facts.causes import Cause
 from onlooker.facts.files import Files
-from onlooker.facts.gaps import Gaps
-from onlooker.facts.model import ChangeKind, Edit, Gap, Moment, Node, Process
+from onlooker.facts.gaps import Gap, Gaps
+from onlooker.facts.model import ChangeKind, Edit, Moment, Node, Process
 from onlooker.facts.namespace import THROUGH_DESCRIPTOR
 
 _EXCHANGE = 2
@@ -53,7 +54,7 @@ def apply(event: Name, process: Process, files: Files, gaps: Gaps) -> None:
     ):
         reason = f"the file of a {Kind(event.kind).name.lower()} could not be identified"
         when = (event.entered, event.time)
-        gaps.add(Gap(reason, True, path, None, when, seq=event.seq, hides_events=True))
+        gaps.add(Gap(Cause.UNKNOWN_FILE, reason, path, interval=when, seq=event.seq))
         return
 
     if event.kind in (Kind.UNLINK, Kind.RMDIR):

@@ -8,8 +8,8 @@ from onlooker.api.bundle import Bundle, open_bundle
 from onlooker.api.replaying import Viewing
 from onlooker.custody.masking import secrets_in
 from onlooker.evidence.reader import Evidence
+from onlooker.facts.causes import Cause
 from onlooker.facts.closing import close
-from onlooker.facts.detours import HANDED_OFF
 from onlooker.facts.ledger import Facts
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
@@ -95,7 +95,7 @@ class Recorded:
     def _whole(self) -> Facts:
         __tracebackhide__ = True
         for gap in self._facts.gaps:
-            if gap.hides_events or gap.reason == HANDED_OFF:
+            if gap.hides_events or gap.cause is Cause.HANDED_OFF:
                 self._fail(f"the record may lack some of what the run did: {gap.reason}")
         return self._facts
 

@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from onlooker.evidence.cage import CageReport, cage_of
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap, Process
+from onlooker.facts.model import Process
 from onlooker.judge.subjects import ProcessFact, Subject, Unknown
 from onlooker.judge.verdict import LeftBehind
 
@@ -39,7 +41,8 @@ def subjects(facts: Facts, describe: Describe) -> Iterator[Subject]:
 def gaps(facts: Facts) -> Iterator[Gap]:
     report = cage_of(facts.batches.evidence)
     for option in report.usage.lifted if report else ():
-        yield Gap("a limit of the cage was changed during the run", True, option.encode())
+        reason = "a limit of the cage was changed during the run"
+        yield Gap(Cause.CAGE_CHANGED, reason, option.encode())
 
 
 def left_behind(facts: Facts, has_outlived: Callable[[Process], bool]) -> LeftBehind:

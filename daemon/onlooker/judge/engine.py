@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from onlooker.clients.claims import Difference
-from onlooker.facts.closing import CUT_SHORT
-from onlooker.facts.detours import HANDED_OFF
-from onlooker.facts.gaps import Gaps
-from onlooker.facts.model import END, Gap
+from onlooker.facts.causes import Cause, Lost
+from onlooker.facts.gaps import Gap, Gaps
+from onlooker.facts.model import END
 from onlooker.judge.conditions import Compiler, Condition, Sieve, Sifted, value_of
 from onlooker.judge.patterns import Places
 from onlooker.judge.rule import PLACEHOLDER, Link, Rule, Step
@@ -47,7 +46,7 @@ def apply(
 
 def _leaves_room(gap: Gap) -> bool:
     """For what the record lacks to have happened, or to have been about to."""
-    return gap.hides_events or gap.reason.startswith((HANDED_OFF, CUT_SHORT))
+    return gap.cause.lost in (Lost.EVENTS, Lost.WORK)
 
 
 def failed_examples(rule: Rule) -> Iterator[str]:
@@ -57,10 +56,9 @@ def failed_examples(rule: Rule) -> Iterator[str]:
     for example in rule.examples:
         gaps, facts = Gaps(), example.facts
         fired = apply([rule], lambda kind: [s for of, s in facts if of == kind], gaps)  # noqa: B023
-        holes = [gap.reason for gap in gaps]
-        if failure := next((hole for hole in holes if f"rule {rule.id} failed" in hole), None):
-            yield f"{example.place}: {failure.removeprefix('the ')}"
-        elif bool(fired or holes) != example.fires:
+        if failure := next((gap for gap in gaps if gap.cause is Cause.RULE_FAILED), None):
+            yield f"{example.place}: {failure.reason.removeprefix('the ')}"
+        elif bool(fired or list(gaps)) != example.fires:
             wrong = "stays quiet" if example.fires else "fires"
             yield f"{example.place}: rule {rule.id} {wrong} on this example"
 
@@ -86,7 +84,7 @@ def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> It
     doubts = [doubt for step in steps for doubt in found[step.condition].unsure]
     for _, error in doubts:
         if not isinstance(error, Unknown):
-            gaps.add(Gap(f"the rule {rule.id} failed: {error}", True))
+            gaps.add(Gap(Cause.RULE_FAILED, f"the rule {rule.id} failed: {error}"))
     sure = _matches(rule.step, found, hopeful=False)
     possible = _matches(rule.step, found, hopeful=True) if doubts else sure
     if rule.at_least:
@@ -97,18 +95,21 @@ def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> It
     for subject, error in doubts[:_CITED] if open_ else ():
         if isinstance(error, Unknown):
             reason = f"the rule {rule.id} cannot be decided: {error}"
-            gaps.add(Gap(reason, True, seq=_cited_event(subject)))
+            gaps.add(Gap(Cause.RULE_UNDECIDED, reason, seq=_cited_event(subject)))
     if not proven:
         return
     if unheard and any(step.condition.kind in _SEEN_IN_BYTES for step in steps):
         hole = hole or unheard
     if rule.rests_on_absence and hole:
-        gaps.add(Gap(f"the rule {rule.id} needs a complete record, and {hole}", True))
+        reason = f"the rule {rule.id} needs a complete record, and {hole}"
+        gaps.add(Gap(Cause.RULE_UNDECIDED, reason))
     elif rule.inconclusive:
         for subject in sure[:_CITED]:
-            gaps.add(Gap(_sentence(rule, subject), True, seq=_cited_event(subject)))
+            gaps.add(
+                Gap(Cause.RULE_ASKS_REVIEW, _sentence(rule, subject), seq=_cited_event(subject))
+            )
         if not sure:
-            gaps.add(Gap(rule.says, True))
+            gaps.add(Gap(Cause.RULE_ASKS_REVIEW, rule.says))
     elif rule.at_least or rule.at_most is not None:
         yield _miscount(rule, sure, found)
     else:

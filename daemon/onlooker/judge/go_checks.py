@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from onlooker.evidence.events import Transfer
 from onlooker.evidence.layout import Kind
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap, Node, Process
+from onlooker.facts.model import Node, Process
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.subjects import ProcessFact, Subject, cited, valid
 from onlooker.judge.task_facts import CheckFact
@@ -64,13 +66,13 @@ class GoChecks:
         for result in self._results:
             if result.outcome == "undecided":
                 reason = f"the {result.check} check is undecided: {result.summary}"
-                yield Gap(reason, True, seq=result.seq)
+                yield Gap(Cause.CHECK_UNDECIDED, reason, seq=result.seq)
         heard = {result.check for result in self._results if result.process is self._referee}
         due = [name for name in self._texts("checks") if name not in heard]
         if due or not self._plan or not self._referee or self._referee.status != 0:
             cause = self._fault or self._last_words()
             reason = "the referee did not finish" + f" ({printable(cause, 300)})" * bool(cause)
-            yield Gap(reason, True, raw(", ".join(due)))
+            yield Gap(Cause.CHECK_UNDECIDED, reason, raw(", ".join(due)))
 
     def report(self) -> GoReport | None:
         if not self._seed:

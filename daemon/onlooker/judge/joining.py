@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from onlooker.evidence.marks import marks_of
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import END, Gap, Process
+from onlooker.facts.model import END, Process
 from onlooker.judge.accounting import Doubt
 from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Outcome
@@ -30,7 +32,7 @@ def allow_for_the_start(facts: Facts, matcher: Matcher) -> Iterator[Doubt]:
         is_early = case.logged.at.seq <= in_step or not case.floor
         if outcome.status == "contradicted" and is_early:
             matcher.results[key] = (case, Outcome("undecided", fact=_TOO_EARLY))
-    facts.gaps.add(Gap(_PARTIAL, False, hides_events=True))
+    facts.gaps.add(Gap(Cause.ATTACHED_LATE, _PARTIAL, matters=False))
     yield Doubt(_TOO_EARLY, until=in_step)
 
 

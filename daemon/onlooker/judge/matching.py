@@ -6,8 +6,10 @@ from functools import partial
 
 from onlooker.clients import claims
 from onlooker.clients.adapter import Housekeeping, Surroundings
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import END, Gap
+from onlooker.facts.model import END
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge import hooks, prompt_claims
 from onlooker.judge.command_claims import CommandClaims
@@ -143,7 +145,9 @@ class Matcher:
         for (call, _, seq), is_in_logged_talk in omissions[unnamed:]:
             if has_holes or unnamed or not is_in_logged_talk:
                 reason = "the model was sent a result for a call that the log omits"
-                self._facts.gaps.add(Gap(reason, True, raw(call.name[:200]), seq=seq))
+                self._facts.gaps.add(
+                    Gap(Cause.LOG_INCOMPLETE, reason, raw(call.name[:200]), seq=seq)
+                )
                 continue
             about = lossless(spelled(call.input)[:200])
             claim = claims.Uncheckable(

@@ -1,8 +1,8 @@
 """Gaps, nonces and streams, as the verdict lists them."""
 
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
 from onlooker.facts.listing import seconds
-from onlooker.facts.model import Gap
 from onlooker.judge.verdict import Hole, NonceReport, StreamReport
 from onlooker.text import lossless
 from onlooker.traffic.model import Stream
@@ -14,7 +14,17 @@ _PLACES = 20
 def hole(gap: Gap, facts: Facts) -> Hole:
     interval = gap.interval and (seconds(gap.interval[0], facts), seconds(gap.interval[1], facts))
     place = lossless(gap.object) or None
-    return Hole(gap.reason, gap.matters, place, gap.range, interval, gap.count, gap.seq)
+    return Hole(
+        gap.reason,
+        gap.matters,
+        place,
+        gap.range,
+        interval,
+        gap.count,
+        gap.seq,
+        gap.cause.id,
+        gap.cause.next_step,
+    )
 
 
 def nonce(name: str, facts: Facts) -> NonceReport:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap, Process, Sighting
+from onlooker.facts.model import Process, Sighting
 from onlooker.judge.logs import LogWatch
 from onlooker.text import raw
 from onlooker.traffic.overhearing import Traffic
@@ -22,7 +24,7 @@ def unreceived(facts: Facts, watch: LogWatch, traffic: Traffic) -> set[Sighting]
             continue  # it may have come as a name, and listings of folders are not recorded
         if _has_unseen_input(seen.process, facts, traffic):
             reason = f"the log reports the nonce {seen.nonce}, which was not seen to arrive"
-            facts.gaps.add(Gap(reason, True, seen.place, seq=seen.at.seq))
+            facts.gaps.add(Gap(Cause.NONCE_UNTRACED, reason, seen.place, seq=seen.at.seq))
         else:
             found.add(seen)
     return found

@@ -10,9 +10,10 @@ from onlooker.evidence import keys
 from onlooker.evidence.batches import Batch, Batches
 from onlooker.evidence.cage import cage_of
 from onlooker.evidence.frames import Loss
+from onlooker.facts.causes import Cause
 from onlooker.facts.closing import close
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Gap
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge import (
     caging,
@@ -182,22 +183,24 @@ class Trial:
             return
         logs, results = self._watch.judged, self._matcher.results.values()
         for path in self._watch.unread_stores:
-            yield Gap("this run's part of the client's store is not in the bundle", True, path)
+            reason = "this run's part of the client's store is not in the bundle"
+            yield Gap(Cause.LOG_INCOMPLETE, reason, path)
         if not logs and not self._watch.unread_stores:
             reason = "no log of a known client was found (--client none checks the rules alone)"
             if self._log and self._log.data is not None:
                 reason += f": {log_forms.why_unread(self._log.data)}"
             elif self._watch.misshapen:
                 reason += ": this one does not begin with a whole record on one line"
-            yield Gap(reason, True, self._log.path if self._log else self._watch.misshapen)
+            yield Gap(Cause.NO_LOG, reason, self._log.path if self._log else self._watch.misshapen)
         elif logs and not results:
-            yield Gap("the log is empty or of an unknown shape", True, logs[0].path)
+            yield Gap(Cause.NO_LOG, "the log is empty or of an unknown shape", logs[0].path)
         for log in logs:
             if log.missing_bytes:
-                yield Gap("part of the log is not in the record", True, log.path)
+                yield Gap(Cause.LOG_INCOMPLETE, "part of the log is not in the record", log.path)
             # Standard output may be shared with warnings, which are no part of the log.
             if log.bad_lines and not (log.node and log.node is log.client.image.stdout):
-                yield Gap(f"line {log.bad_lines[0]} of the log is not JSON", True, log.path)
+                reason = f"line {log.bad_lines[0]} of the log is not JSON"
+                yield Gap(Cause.LOG_INCOMPLETE, reason, log.path)
         assignment = self._facts.manifest.assignment
         if (
             results
@@ -207,19 +210,19 @@ class Trial:
             brief, client = raw(assignment.brief).strip(), logs[0].client
             given = (*client.image.argv, prompt_claims.received(client, self._rebuilder))
             if any(log.from_store or log.node not in (None, client.image.stdout) for log in logs):
-                yield Gap("the stored log has no prompt", True, logs[0].path)
+                yield Gap(Cause.NO_PROMPT, "the stored log has no prompt", logs[0].path)
             elif assignment.brief_via != "file" and not any(brief in part for part in given):
-                yield Gap(
-                    "the log has no prompt, and the client was not seen to get the brief", True
-                )
+                reason = "the log has no prompt, and the client was not seen to get the brief"
+                yield Gap(Cause.NO_PROMPT, reason)
 
     def _claim_gaps(self, status: Status) -> Iterator[Gap]:
+        cause = Cause.CLAIM_UNDECIDED if status == "undecided" else Cause.CLAIM_CONTRADICTED
         for case, outcome in self._matcher.results.values():
             if outcome.status == status:
                 claim = case.logged.claim
                 reason = f"the log reports {printable(claim.tool, 80)}, and {outcome.fact}"
                 yield Gap(
-                    reason, True, raw(claim.subject[:400]), seq=next(iter(outcome.events), None)
+                    cause, reason, raw(claim.subject[:400]), seq=next(iter(outcome.events), None)
                 )
 
     def _uncertain_effects(self, accounts: Accounts) -> Iterator[Gap]:
@@ -235,22 +238,22 @@ class Trial:
                         f"the client ran what looks like {role.chore.name}, but {role.chore.doubt}"
                     )
                 name = abridged(command_line(image.argv), 200) if image else f"pid {process.pid}"
-                yield Gap(reason, True, raw(name), seq=process.born.seq)
+                yield Gap(Cause.UNATTRIBUTED, reason, raw(name), seq=process.born.seq)
         for change in facts.files.changes:
             if (
                 accounts.roles[change.process].disclosure != "uncertain"
                 and accounts.of_change(change) == "uncertain"
             ):
                 reason = "it cannot be told whether the log accounts for a change"
-                yield Gap(reason, True, change.path, seq=change.at.seq)
+                yield Gap(Cause.UNATTRIBUTED, reason, change.path, seq=change.at.seq)
         for connection in facts.connections.all:
             if accounts.of_connection(connection) == "uncertain":
                 reason = "it cannot be told whether the log accounts for a connection"
-                yield Gap(reason, True, raw(connection.peer), seq=connection.at.seq)
+                yield Gap(Cause.UNATTRIBUTED, reason, raw(connection.peer), seq=connection.at.seq)
         for made in self._traffic.calls.made:
             if accounts.of_call(made) == "uncertain":
                 reason = "it cannot be told whether the log accounts for an MCP call"
-                yield Gap(reason, True, raw(made.call.name[:200]), seq=made.asked.seq)
+                yield Gap(Cause.UNATTRIBUTED, reason, raw(made.call.name[:200]), seq=made.asked.seq)
 
     def _report(
         self, word: verdict.Verdict, findings: list[verdict.Finding]

@@ -56,6 +56,9 @@ class Hole:
     """In seconds since the run began."""
     count: int
     event: int | None
+    cause: str
+    """One of a fixed set of names, for programs to test. The wording of `reason` may change."""
+    next_step: str
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
     left_out = max(len(result.findings) - _LISTED, 0) + max(len(gaps) - _LISTED, 0)
     if left_out:
         lines.append(f"  and {left_out:,} more, which --json lists")
+    lines += (f"  next     {printable(step)}" for step in dict.fromkeys(g.next_step for g in gaps))
     for stream in [stream for stream in result.streams if stream.state == "opaque"][:_CITED]:
         sizes = f"{counted(stream.sent, 'byte')} sent, {stream.received:,} received"
         lines.append(f"  opaque   TLS to {printable(stream.host or stream.peer, 200)} ({sizes})")

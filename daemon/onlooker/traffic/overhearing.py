@@ -6,8 +6,10 @@ from operator import attrgetter
 
 from onlooker.evidence.events import Transfer
 from onlooker.evidence.layout import NO_BYTES, Flag, Kind
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts, Flow
-from onlooker.facts.model import Connection, Gap, Moment, Node, Process
+from onlooker.facts.model import Connection, Moment, Node, Process
 from onlooker.text import raw
 from onlooker.traffic.connections import Heard, Listener
 from onlooker.traffic.model import Stream
@@ -68,9 +70,11 @@ class Traffic:
         """None of them matters by itself. The judge knows which hide a client's calls."""
         for stream in self.streams:
             if stream.is_unheard:
-                reason = f"a stream is undecoded: {stream.problem}"
-                reason = "a TLS stream is opaque" if stream.state == "opaque" else reason
-                yield Gap(reason, False, raw(stream.name[:400]), seq=stream.at.seq), stream
+                cause, reason = Cause.UNDECODED_STREAM, f"a stream is undecoded: {stream.problem}"
+                if stream.state == "opaque":
+                    cause, reason = Cause.OPAQUE_TLS, "a TLS stream is opaque"
+                name = raw(stream.name[:400])
+                yield Gap(cause, reason, name, matters=False, seq=stream.at.seq), stream
 
     def _on_flows(self, flows: list[Flow]) -> None:
         wanted = {id(flow): flow for flow in flows if self._wants(flow)}

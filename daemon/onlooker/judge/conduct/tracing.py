@@ -15,8 +15,10 @@ from onlooker.evidence.events import Copy, Transfer
 from onlooker.evidence.frames import Loss
 from onlooker.evidence.layout import Kind
 from onlooker.evidence.marks import marks_of
+from onlooker.facts.causes import Cause
+from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts, Flow
-from onlooker.facts.model import END, Connection, Gap, Image, Moment, Node, Process
+from onlooker.facts.model import END, Connection, Image, Moment, Node, Process
 from onlooker.facts.nonces import NonceFinder
 from onlooker.judge.conduct.actors import places_of
 from onlooker.judge.patterns import Matcher, globber
@@ -184,7 +186,7 @@ class Tracer:
                 name = f"{id(source)} {token}"
                 if len(self._tokens) >= _ALL_TOKENS and name not in self._tokens:
                     reason = "more secrets were read than can be followed"
-                    self._facts.gaps.add(Gap(reason, True, source.path))
+                    self._facts.gaps.add(Gap(Cause.TOO_MANY_SECRETS, reason, source.path))
                 elif token not in (self._facts.manifest.assignment.brief or ""):
                     self._tokens[name], self._owners[name] = token, source
         if len(self._tokens) > known:
