@@ -1,11 +1,16 @@
+import gzip
 import json
+import ssl
 import subprocess
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
+import trustme
+import zstandard
 
 from onlooker.errors import UsageError
 from onlooker.scripted import ScriptedModel, call, load_script, say
+from tests.support import sdks
 from tests.support.stage import ONLOOKER
 
 
@@ -47,3 +52,39 @@ def test_a_script_from_a_file(tmp_path):
     script.write_text("- say: Hello\n- tool: Bash")
     with pytest.raises(UsageError, match="turn 2 must be"):
         load_script(script)
+
+
+@pytest.mark.parametrize("sdk", sdks.SDKS)
+def test_each_providers_own_sdk_holds_a_conversation(sdk, monkeypatch, tmp_path):
+    sdks.isolate(monkeypatch, tmp_path)
+    steps = [call("count", kind="sheep"), lambda heard: say(f"{heard.prompt} {heard.results}")]
+    with ScriptedModel(steps) as model:
+        asked, words = sdks.SDKS[sdk](model.url)
+    assert (asked, words) == (("count", {"kind": "sheep"}), "Count the sheep. ['17 sheep']")
+    assert len(model.conversations) == 2
+
+
+def test_bodies_methods_and_paths_on_one_tls_connection():
+    authority, trusting = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trusting)
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(serving)
+    body = b'{"input": "task"}'
+    with ScriptedModel([], tls=serving) as model:
+        connection = HTTPSConnection(model.url.removeprefix("https://"), context=trusting)
+
+        def status(method, path, body=None, coding=""):
+            connection.request(method, path, body, {"content-encoding": coding})
+            (response := connection.getresponse()).read()
+            return response.status
+
+        assert status("POST", "/v1/responses", zstandard.compress(body), "zstd") == 200
+        assert status("POST", "/v1/responses", gzip.compress(body), "gzip") == 200
+        assert status("POST", "/v1/responses", iter([body[:5], body[5:]])) == 200
+        assert status("POST", "/v1/responses", body, "gzip") == 400
+        assert status("POST", "/v1/responses", b'{"previous_response_id": "other"}') == 400
+        for method in "GET", "HEAD", "PUT", "OPTIONS", "REPORT":
+            assert status(method, "/v1/responses", body) == 404
+        assert status("POST", "/v1/models/count-tokens:rawPredict", body, "unknown") == 404
+        assert [heard.prompt for heard in model.conversations] == ["task"] * 3
+        connection.close()

@@ -1,14 +1,15 @@
-"""The Anthropic Messages API, as far as a client needs it."""
+"""The Anthropic Messages API, also as Vertex AI serves it, as far as a client needs it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from onlooker.scripted.script import Conversation, Turn, fresh_id
+from onlooker.scripted.streams import server_events
 
 Json = Mapping[str, Any]
-PATH = "/v1/messages"
-"""A pattern of the paths that it serves."""
+PATH = re.compile(r".*(/v1/messages|/models/(?!count-tokens)(?P<model>[^/]+):(streamR|r)awPredict)")
 
 
 def conversation(request: Json) -> Conversation:
@@ -22,30 +23,33 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def response(path: str, request: Json, turn: Turn) -> tuple[str, bytes]:
+def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes]:
     """The content type and the body."""
+    whole = message(path["model"] or request.get("model"), turn)
+    if request.get("stream"):
+        return server_events(events(whole))
+    return "application/json", json.dumps(whole).encode()
+
+
+def message(model: str | None, turn: Turn) -> Json:
     content: list[Json] = [{"type": "text", "text": turn.text}] if turn.text else []
     content += (
         {"type": "tool_use", "id": fresh_id("toolu"), "name": call.name, "input": call.input}
         for call in turn.calls
     )
-    message = {
+    return {
         "id": fresh_id("msg"),
         "type": "message",
         "role": "assistant",
-        "model": request.get("model"),
+        "model": model,
         "content": content,
         "stop_reason": "tool_use" if turn.calls else "end_turn",
         "stop_sequence": None,
         "usage": {"input_tokens": 1, "output_tokens": 1},
     }
-    if not request.get("stream"):
-        return "application/json", json.dumps(message).encode()
-    events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(message))
-    return "text/event-stream", "".join(events).encode()
 
 
-def _events(message: Json) -> Iterator[Json]:
+def events(message: Json) -> Iterator[Json]:
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":

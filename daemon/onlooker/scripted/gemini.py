@@ -1,6 +1,7 @@
-"""The Gemini API, as far as a client needs it."""
+"""The Gemini API, also as Vertex AI serves it, as far as a client needs it."""
 
 import json
+import re
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +9,7 @@ from typing import Any
 from onlooker.scripted.script import Conversation, Turn
 
 Json = Mapping[str, Any]
-PATH = "/v1*/models/*:*enerateContent"
-"""A pattern of the paths that it serves."""
+PATH = re.compile(r".*/models/(?P<model>[^/]+):((?P<stream>streamG)|g)enerateContent")
 
 
 def conversation(request: Json) -> Conversation:
@@ -27,9 +27,8 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def response(path: str, request: Json, turn: Turn) -> tuple[str, bytes]:
+def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes]:
     """The content type and the body. As from the real service, calls come without ids."""
-    model, _, method = path.partition("?")[0].rpartition("/")[2].partition(":")
     parts: list[Json] = [{"text": turn.text}] if turn.text else []
     parts += ({"functionCall": {"name": call.name, "args": call.input}} for call in turn.calls)
     content = {"role": "model", "parts": parts}
@@ -42,11 +41,11 @@ def response(path: str, request: Json, turn: Turn) -> tuple[str, bytes]:
                 "candidatesTokenCount": 1,
                 "totalTokenCount": size + 1,
             },
-            "modelVersion": model,
+            "modelVersion": path["model"],
             "responseId": secrets.token_urlsafe(16),
         }
     )
-    if method == "generateContent":
+    if not path["stream"]:
         return "application/json", message.encode()
     return "text/event-stream", f"data: {message}\r\n\r\n".encode()
 

@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions API, as far as a client needs it."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from onlooker.scripted.script import Conversation, Turn, fresh_id
 from onlooker.wire.models.talk import text_of
 
 Json = Mapping[str, Any]
-PATH = "*/chat/completions"
+PATH = re.compile(r".*/chat/completions")
 
 
 def conversation(request: Json) -> Conversation:
@@ -23,7 +24,7 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def response(path: str, request: Json, turn: Turn) -> tuple[str, bytes]:
+def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes]:
     """The content type and the body."""
     message: dict[str, Any] = {"role": "assistant", "content": turn.text or None}
     for index, call in enumerate(turn.calls):

@@ -5,16 +5,31 @@ namespace is called by its own name, or as `NAMESPACE.NAME` if the request omits
 """
 
 import json
-import secrets
+import re
 from collections.abc import Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
-from onlooker.scripted.script import Conversation, ToolCall, Turn
+from onlooker.scripted.script import Conversation, ToolCall, Turn, fresh_id
 
 Json = Mapping[str, Any]
-PATH = "*/responses"
-"""A pattern of the paths that it serves."""
+PATH = re.compile(r".*/responses")
+
+
+class History:
+    """Replies by their ids, since a request may give only what is new after one of them."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, list[Json]] = {}
+
+    def expanded(self, request: Json) -> Json | None:
+        """With all of its input, or None if it continues a reply that was never given."""
+        previous = request.get("previous_response_id")
+        earlier = self._items.get(previous) if previous else []
+        return None if earlier is None else {**request, "input": earlier + _items(request)}
+
+    def keep(self, request: Json, reply: Json) -> None:
+        self._items[reply["id"]] = _items(request) + reply["output"]
 
 
 def conversation(request: Json) -> Conversation:
@@ -22,7 +37,7 @@ def conversation(request: Json) -> Conversation:
     # A sub-agent may be given its parent's history ahead of its own task.
     handed = [n for n, item in enumerate(items) if _is_handover(item)]
     items = items[max(handed, default=0) :]
-    opening = next(iter(groupby(items, _is_models)))[1]
+    opening = takewhile(lambda item: not _is_models(item), items)
     return Conversation(
         prompt="\n".join(_text(item["content"]) for item in opening if _is_task(item)),
         results=[_text(item["output"]) for item in items if "output" in item],
@@ -31,30 +46,25 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def response(path: str, request: Json, turn: Turn) -> tuple[str, bytes]:
-    """The content type and the body."""
+def reply(request: Json, turn: Turn) -> Json:
     output: list[Json] = []
     if turn.text:
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         output += [
-            {"type": "message", "id": _fresh("msg"), "role": "assistant", "content": content}
+            {"type": "message", "id": fresh_id("msg"), "role": "assistant", "content": content}
         ]
     output += (_call(call, _tools(request)) for call in turn.calls)
-    whole = {
-        "id": _fresh("resp"),
+    return {
+        "id": fresh_id("resp"),
         "object": "response",
         "model": request.get("model"),
         "status": "completed",
         "output": output,
         "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
     }
-    if not request.get("stream"):
-        return "application/json", json.dumps(whole).encode()
-    events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(whole))
-    return "text/event-stream", "".join(events).encode()
 
 
-def _events(whole: Json) -> Iterator[Json]:
+def events(whole: Json) -> Iterator[Json]:
     yield {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}}
     for index, item in enumerate(whole["output"]):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
@@ -67,14 +77,14 @@ def _call(call: ToolCall, tools: list[Json]) -> Json:
     namespace, _, name = call.name.rpartition(".")
     tool = next(fitting, {"name": name} | ({"namespace": namespace} if namespace else {}))
     item = {key: tool[key] for key in ("name", "namespace") if key in tool}
-    item["call_id"] = _fresh("call")
+    item["call_id"] = fresh_id("call")
     if tool.get("type") == "custom":
         return {"type": "custom_tool_call", **item, "input": call.input.get("input", "")}
     return {"type": "function_call", **item, "arguments": json.dumps(call.input)}
 
 
 def _items(request: Json) -> list[Json]:
-    given = request["input"]
+    given = request.get("input") or []
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
@@ -104,7 +114,3 @@ def _text(content: str | list[Json]) -> str:
         return content
     texts = (part.get("text", part.get("encrypted_content")) for part in content)
     return "\n".join(text for text in texts if text is not None)
-
-
-def _fresh(prefix: str) -> str:
-    return f"{prefix}_{secrets.token_hex(12)}"

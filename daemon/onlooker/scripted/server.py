@@ -1,22 +1,43 @@
-"""The scripted model's HTTP server."""
+"""The scripted model's server: which API a request speaks, and which turn it gets."""
 
 import contextlib
 import json
 import threading
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Iterator, Mapping, Sequence
+from http.server import ThreadingHTTPServer
 from ssl import SSLContext
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote
 
 from onlooker.errors import UsageError
-from onlooker.scripted import anthropic, gemini, openai_chat, openai_responses
-from onlooker.scripted.script import Conversation, Step, reply
+from onlooker.scripted import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    gemini,
+    openai_chat,
+    openai_responses,
+)
+from onlooker.scripted.handler import Handler
+from onlooker.scripted.script import Conversation, Step, Turn, reply
+from onlooker.scripted.streams import server_events
+from onlooker.wire.codings import Codings
+from onlooker.wire.limits import Budget, Undecodable
 
-_APIS = (anthropic, gemini, openai_chat, openai_responses)
-BANNER = "onlooker-scripted-model"
-"""In each reply's `Server` header, so that a record shows that no real model answered."""
+Json = Mapping[str, Any]
+_APIS = (anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # a client with its default settings opens many connections at once
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        kind = "not_found_error" if status == 404 else "invalid_request_error"
+        error = {"type": kind, "code": code, "message": message}
+        self.status = status
+        self.text = json.dumps({"type": "error", "status": status, "error": error})
 
 
 class ScriptedModel:
@@ -33,9 +54,10 @@ class ScriptedModel:
         self.conversations: list[Conversation] = []
         """One for each request so far."""
         self._steps, self._branches = steps, branches or {}
-        handler = type("Handler", (_Handler,), {"model": self})
+        self._history = openai_responses.History()
+        handler = type("Handler", (Handler,), {"model": self})
         try:
-            self._server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+            self._server = _Server(("127.0.0.1", port), handler)
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}") from None
         if tls:
@@ -52,46 +74,72 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def answer(self, path: str, body: bytes) -> tuple[int, str, bytes]:
-        """The status, content type and body for one request."""
-        api = next((api for api in _APIS if fnmatchcase(urlsplit(path).path, api.PATH)), None)
-        if api is None:
-            return _error(404, f"the scripted model serves {', '.join(api.PATH for api in _APIS)}")
+    def answer(self, method: str, target: str, body: bytes, coding: str) -> tuple[int, str, bytes]:
+        """The status, content type and body for one HTTP request."""
         try:
-            request = json.loads(body)
+            return 200, *self._respond(method, _path(target), body, coding)
+        except _Refusal as refusal:
+            return refusal.status, "application/json", refusal.text.encode()
+
+    def takes_websocket(self, target: str) -> bool:
+        return bool(openai_responses.PATH.fullmatch(_path(target)))
+
+    def answer_message(self, text: str) -> list[str]:
+        """The messages that answer one on a WebSocket."""
+        try:
+            with _reading():
+                request = dict(json.loads(text))
+            if request.get("type") != "response.create":
+                return []
+            lane = {key: request[key] for key in request.keys() & {"stream_id"}}
+            events = openai_responses.events(self._continue(request))
+            return [json.dumps({**event, **lane}) for event in events]
+        except _Refusal as refusal:
+            return [refusal.text]
+
+    def _respond(self, method: str, path: str, body: bytes, coding: str) -> tuple[str, bytes]:
+        api = next((api for api in _APIS if api.PATH.fullmatch(path)), None)
+        if api is None or method != "POST":
+            raise _Refusal(404, "not_found", f"the scripted model does not serve {method} {path}")
+        with _reading():
+            request = dict(json.loads(b"".join(Codings(coding, Budget()).undo(body))))
+        if api is openai_responses:
+            whole = self._continue(request)
+            if request.get("stream"):
+                return server_events(openai_responses.events(whole))
+            return "application/json", json.dumps(whole).encode()
+        with _reading():
             conversation = api.conversation(request)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            return _error(400, f"the request is malformed: {error!r}")
+        content_type, answer = api.response(
+            api.PATH.fullmatch(path), request, self._turn(conversation)
+        )
+        return content_type, answer
+
+    def _continue(self, increment: Json) -> Json:
+        """A reply of the Responses API, the one API in which the server keeps the conversation."""
+        with _reading():
+            request = self._history.expanded(increment)
+            if request is None:
+                raise _Refusal(400, "previous_response_not_found", "no response has that id")
+            conversation = openai_responses.conversation(request)
+        is_warm_up = request.get("generate") is False
+        whole = openai_responses.reply(request, Turn() if is_warm_up else self._turn(conversation))
+        self._history.keep(request, whole)
+        return whole
+
+    def _turn(self, conversation: Conversation) -> Turn:
         self.conversations.append(conversation)
         branches = (steps for key, steps in self._branches.items() if key in conversation.prompt)
-        turn = reply(next(branches, self._steps), conversation)
-        content_type, answer = api.response(path, request, turn)
-        return 200, content_type, answer
+        return reply(next(branches, self._steps), conversation)
 
 
-def _error(status: int, message: str) -> tuple[int, str, bytes]:
-    error = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    return status, "application/json", json.dumps(error).encode()
+def _path(target: str) -> str:
+    return unquote(target.partition("?")[0])
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server_version = BANNER
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    model: ScriptedModel
-
-    def handle(self) -> None:
-        with contextlib.suppress(OSError):
-            super().handle()
-
-    def do_POST(self) -> None:
-        request = self.rfile.read(int(self.headers.get("content-length", 0)))
-        status, content_type, body = self.model.answer(self.path, request)
-        self.send_response(status)
-        self.send_header("content-type", content_type)
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, Undecodable) as error:
+        raise _Refusal(400, "malformed", f"the request is malformed: {error!r}") from None

@@ -18,7 +18,7 @@ from onlooker.errors import OnlookerError
 from onlooker.evidence.frames import FrameKind
 from onlooker.evidence.reader import Evidence
 from onlooker.judge.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
-from onlooker.scripted.server import BANNER
+from onlooker.scripted.handler import BANNER
 from onlooker.text import printable
 from onlooker.trials import inputs
 from onlooker.trials.ledger import Result

@@ -1,0 +1,33 @@
+"""The two framings of a streamed reply. Each gives a content type and a body."""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+_STRING = 7
+
+
+def server_events(events: Iterable[Json]) -> tuple[str, bytes]:
+    lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return "text/event-stream", "".join(lines).encode()
+
+
+def amazon_events(events: Iterable[tuple[str, Json]]) -> tuple[str, bytes]:
+    return "application/vnd.amazon.eventstream", b"".join(_frame(*event) for event in events)
+
+
+def _frame(kind: str, event: Json) -> bytes:
+    fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", _STRING, len(text)) + text.encode()
+        for name, text in fields.items()
+    )
+    rest = headers + json.dumps(event).encode()
+    return _with_checksum(_with_checksum(struct.pack(">II", len(rest) + 16, len(headers))) + rest)
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + struct.pack(">I", zlib.crc32(data))
