@@ -10,8 +10,8 @@ from h2.connection import H2Connection
 from wsproto.frame_protocol import FrameProtocol
 
 import onlooker
-from onlooker.custody.secrets import Secrets
 from onlooker.evidence.layout import FILE_ID, Kind
+from onlooker.redaction.secrets import Secrets
 from tests.evidence import checker
 from tests.evidence.leaks import everything_in, joined_in, traces
 from tests.support import holes_of, need_program, rules_of

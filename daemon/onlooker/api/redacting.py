@@ -7,16 +7,17 @@ from pathlib import Path
 
 from onlooker.api.replaying import Viewing
 from onlooker.api.verifying import Judge, named_log
-from onlooker.custody import choosing, packing, patterns, redacting
-from onlooker.custody.masking import Masking
-from onlooker.custody.rejudging import fingerprint
-from onlooker.custody.secrets import MAX_VALUES
+from onlooker.custody import packing
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.evidence import keys
 from onlooker.evidence.manifest import Manifest
 from onlooker.evidence.reader import Evidence
 from onlooker.evidence.seal import Redaction
 from onlooker.progress import Progress, silent
+from onlooker.redaction import choosing, patterns, writing
+from onlooker.redaction.masking import Masking
+from onlooker.redaction.rejudging import fingerprint
+from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.text import raw, read_text
 
 
@@ -48,8 +49,8 @@ def redact(
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
 
     masking = Masking.planned(evidence, choose, progress)
-    withheld = redacting.tally(masking, evidence)
-    manifest = redacting.masked_manifest(evidence.manifest, masking.secrets)
+    withheld = writing.tally(masking, evidence)
+    manifest = writing.masked_manifest(evidence.manifest, masking.secrets)
     if not _has_usable_policy(manifest):
         given = manifest.assignment
         given = dataclasses.replace(given, terms={**given.terms, "policy": []})
@@ -64,7 +65,7 @@ def redact(
         findings=sorted(set(map(fingerprint, result.findings))),
     )
     with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
-        redacting.write(evidence, manifest, masking, statement, key, Path(folder))
+        writing.write(evidence, manifest, masking, statement, key, Path(folder))
         packing.pack(Evidence(Path(folder)), out)
     return Evidence(out)
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from onlooker.api.verifying import Judge, collector_paused, listed, named_log, stored_log
-from onlooker.custody.masking import secrets_in
 from onlooker.custody.packing import new_file
 from onlooker.custody.trust import check_signer, chosen_signers
 from onlooker.evidence import keys
@@ -16,11 +15,12 @@ from onlooker.judge.packs import shipped_packs
 from onlooker.judge.trial import Dossier
 from onlooker.judge.verdict import Verification
 from onlooker.progress import Progress, silent
+from onlooker.redaction.masker import Masker
+from onlooker.redaction.masking import secrets_in
 from onlooker.replay import blame as blaming
 from onlooker.replay.index import building, cache
 from onlooker.replay.index.reading import Index
 from onlooker.replay.locating import last_event_by, locate, no_such_file
-from onlooker.replay.veil import Veil
 from onlooker.stores import fetched
 from onlooker.text import StrPath
 from onlooker.traffic.connections import Tap
@@ -96,5 +96,5 @@ def blame(
     found = locate(os.fsencode(path), dossier.facts, dossier.rebuilder.disk, seq)
     if found is None:
         raise no_such_file(os.fsencode(path), at)
-    veil = Veil(None if viewing.reveal else secrets_in(evidence, progress))
+    veil = Masker(None if viewing.reveal else secrets_in(evidence, progress))
     return blaming.blame(found, dossier, veil)

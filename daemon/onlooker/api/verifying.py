@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from onlooker import clients
-from onlooker.custody.rejudging import allow_for
 from onlooker.custody.trust import check_signer, chosen_signers
 from onlooker.errors import UsageError
 from onlooker.evidence.batches import Batch, Batches
@@ -22,6 +21,7 @@ from onlooker.judge.trial import Dossier, NamedLog, Trial
 from onlooker.judge.verdict import SEVERITIES, Verification
 from onlooker.progress import Progress, silent
 from onlooker.receipts.signer import read_public_key
+from onlooker.redaction.rejudging import allow_for
 from onlooker.stores import fetched, located
 from onlooker.text import StrPath, raw
 from onlooker.traffic.connections import Tap

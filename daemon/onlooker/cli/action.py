@@ -19,11 +19,11 @@ from click.core import ParameterSource
 from onlooker.api.redacting import redact
 from onlooker.api.replaying import Viewing
 from onlooker.cli import ERROR, recording
-from onlooker.custody.patterns import SHORTEST
-from onlooker.custody.secrets import Secrets
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.verdict import Verification
 from onlooker.progress import silent
+from onlooker.redaction.patterns import SHORTEST
+from onlooker.redaction.secrets import Secrets
 from onlooker.reports import files
 from onlooker.reports.report import Report
 from onlooker.text import printable, raw

@@ -99,7 +99,7 @@ def _redact(
 ) -> dict[str, Any]:
     from onlooker.api.redacting import redact
     from onlooker.api.replaying import Viewing
-    from onlooker.custody.rejudging import account_of
+    from onlooker.redaction.rejudging import account_of
 
     seal = redact(bundle, out, Viewing(**given), withhold, secrets, progress).seal
     assert seal and seal.redaction

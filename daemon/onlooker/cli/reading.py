@@ -72,16 +72,16 @@ def verify(bundle: Path, as_json: bool, **as_given: Any) -> None:
 @options.as_json
 def events(bundle: Path, reveal: bool, as_json: bool, **filters: Any) -> None:
     """List what the kernel saw, one call a line."""
-    from onlooker.custody.masking import secrets_in
     from onlooker.evidence.reader import Evidence
+    from onlooker.redaction.masker import Masker
+    from onlooker.redaction.masking import secrets_in
     from onlooker.replay.filters import Filter
     from onlooker.replay.terminal import event_line
-    from onlooker.replay.veil import Veil
 
     chosen = Filter(**filters)
     with guarded():
         evidence = Evidence(bundle)
-        veil = Veil(None if reveal else secrets_in(evidence))
+        veil = Masker(None if reveal else secrets_in(evidence))
         for row in map(veil.row, chosen.rows(evidence)):
             print(json.dumps(row) if as_json else event_line(row))
     sys.stdout.flush()

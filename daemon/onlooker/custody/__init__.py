@@ -1,1 +1,1 @@
-"""Handing evidence on: one file, chosen keys, and exports that hold no secrets."""
+"""Handing evidence on: one file, and the keys that a reader trusts."""

@@ -6,7 +6,6 @@ from typing import NoReturn
 
 from onlooker.api.bundle import Bundle, open_bundle
 from onlooker.api.replaying import Viewing
-from onlooker.custody.masking import secrets_in
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.causes import Cause
 from onlooker.facts.closing import close
@@ -15,6 +14,7 @@ from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.verdict import Verdict, Verification
 from onlooker.progress import silent
+from onlooker.redaction.masking import secrets_in
 from onlooker.replay.terminal import verdict_text
 
 

@@ -18,8 +18,8 @@ from onlooker.evidence.layout import Kind
 from onlooker.facts.content import Content, Origin
 from onlooker.facts.model import Change, Moment, Node
 from onlooker.judge.trial import Dossier
+from onlooker.redaction.masker import Masker
 from onlooker.replay.owners import Owners
-from onlooker.replay.veil import Veil
 
 _MAX_SIZE = 64 << 20
 _MAX_PAIRS = 25_000_000
@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
 
 def blame(
-    found: tuple[Node, int] | DiskEntry, dossier: Dossier, veil: Veil
+    found: tuple[Node, int] | DiskEntry, dossier: Dossier, veil: Masker
 ) -> list[dict[str, Any]]:
     if isinstance(found, DiskEntry):
         lines, source = _lines(dossier.rebuilder.kept(found), []), "outside the record"
@@ -66,7 +66,7 @@ def blame(
     return rows
 
 
-def _described(change: Change, dossier: Dossier, owners: Owners, veil: Veil) -> dict[str, Any]:
+def _described(change: Change, dossier: Dossier, owners: Owners, veil: Masker) -> dict[str, Any]:
     image, number = change.process.image_at(change.last), owners.of_change(change)
     row: dict[str, Any] = {"origin": dossier.accounts.of_change(change), "pid": change.process.pid}
     row["program"] = veil.text(image.path if image else b"")

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from onlooker.custody.masking import secrets_in
-from onlooker.custody.secrets import MAX_VALUES
 from onlooker.errors import UsageError
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.ledger import Facts
@@ -14,8 +12,10 @@ from onlooker.facts.namespace import is_within
 from onlooker.judge.conduct.changes import final_path
 from onlooker.judge.verdict import SEVERITIES, Finding, Hole, Verification
 from onlooker.progress import Progress, silent
+from onlooker.redaction.masker import Masker
+from onlooker.redaction.masking import secrets_in
+from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.replay import terminal
-from onlooker.replay.veil import Veil
 from onlooker.text import command_line, lossless, printable, raw
 
 MAX_ENTRIES = 500
@@ -63,7 +63,7 @@ class Report:
             known.add(value, "credentials")
         if known.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
-        self._veil = Veil(known)
+        self._veil = Masker(known)
         self._failing = SEVERITIES[SEVERITIES.index(fail_on) :]
 
         manifest, ending = evidence.manifest, evidence.ending

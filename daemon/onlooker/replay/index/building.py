@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onlooker.custody.masking import Masking
-from onlooker.custody.secrets import Secrets
 from onlooker.evidence.batches import Batches
 from onlooker.evidence.marks import marks_of
 from onlooker.evidence.reader import Evidence
@@ -16,11 +14,13 @@ from onlooker.facts.errnos import error_name
 from onlooker.judge.trial import Dossier
 from onlooker.judge.verdict import Finding, Verification
 from onlooker.progress import Progress
+from onlooker.redaction.masker import Masker
+from onlooker.redaction.masking import Masking
+from onlooker.redaction.secrets import Secrets
 from onlooker.replay.index import changes, claims, events
 from onlooker.replay.index.exchanges import Wiretap
 from onlooker.replay.index.tables import Tables
 from onlooker.replay.owners import Owners
-from onlooker.replay.veil import Veil
 from onlooker.text import command_line
 from onlooker.traffic.connections import Tap
 
@@ -38,7 +38,7 @@ def build(
 ) -> None:
     """`log` is the one that the user named, which the record may not hold."""
     masking = Masking(evidence, Secrets()) if reveal else Masking.planned(evidence, None, progress)
-    tables, wiretap = Tables(path, Veil(None if reveal else masking.secrets)), Wiretap()
+    tables, wiretap = Tables(path, Masker(None if reveal else masking.secrets)), Wiretap()
     with contextlib.closing(tables.database):
         result, dossier = examine(wiretap)
         owners, now = Owners(dossier), dossier.facts.now

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from onlooker.facts.content import Content, Origin
-from onlooker.replay.veil import Veil
+from onlooker.redaction.masker import Masker
 
 MAX_CONTENT = 2 << 20
 ROOM = 256 << 20
@@ -19,7 +19,7 @@ _MAX_INTEGER = (1 << 63) - 1
 
 
 class Tables:
-    def __init__(self, path: Path, veil: Veil) -> None:
+    def __init__(self, path: Path, veil: Masker) -> None:
         self.database, self.veil = sqlite3.connect(path), veil
         self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         self.database.executescript((files(__package__) / "schema.sql").read_text("utf-8"))

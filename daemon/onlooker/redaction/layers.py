@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from onlooker.custody.secrets import Secrets
+from onlooker.redaction.secrets import Secrets
 
 if TYPE_CHECKING:
     from zlib import _Decompress

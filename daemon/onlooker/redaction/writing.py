@@ -12,9 +12,6 @@ import msgpack
 import zstandard
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from onlooker.custody.masking import Masking
-from onlooker.custody.secrets import Secrets
-from onlooker.custody.sweep import lane_of
 from onlooker.evidence import manifest as manifests
 from onlooker.evidence import seal as seals
 from onlooker.evidence.batches import Batches
@@ -22,6 +19,9 @@ from onlooker.evidence.container import segment_path
 from onlooker.evidence.events import Event, Task, Transfer
 from onlooker.evidence.frames import SEGMENTS, DiskEntry, FrameKind, link
 from onlooker.evidence.reader import Evidence
+from onlooker.redaction.masking import Masking
+from onlooker.redaction.secrets import Secrets
+from onlooker.redaction.sweep import lane_of
 
 _PREAMBLE = struct.Struct("<I4x")
 _KIND_AND_FLAGS = struct.Struct("<HH")

@@ -3,17 +3,17 @@
 from functools import lru_cache
 from typing import Any
 
-from onlooker.custody import layers
-from onlooker.custody.secrets import Secrets
 from onlooker.facts.listing import Row
 from onlooker.judge.subjects import valid
+from onlooker.redaction import layers
+from onlooker.redaction.secrets import Secrets
 from onlooker.text import lossless
 
 _NAMES = ("path", "peer", "asked", "cwd", "target", "source", "address")
 _MARGIN = 8192
 
 
-class Veil:
+class Masker:
     def __init__(self, secrets: Secrets | None) -> None:
         self._secrets = secrets
         self._masked = lru_cache(maxsize=4096)(secrets.text if secrets else str)

@@ -11,10 +11,10 @@ from urllib.parse import quote_from_bytes
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from onlooker.custody import patterns
-from onlooker.custody.dumps import dumps_in
-from onlooker.custody.patterns import Sort
 from onlooker.facts.nonces import spellings
+from onlooker.redaction import patterns
+from onlooker.redaction.dumps import dumps_in
+from onlooker.redaction.patterns import Sort
 from onlooker.text import lossless, raw
 
 Span = tuple[int, int]

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from onlooker.custody.masking import Masking
-from onlooker.custody.secrets import MAX_VALUES
-from onlooker.custody.sweep import kept_files, lane_of
 from onlooker.errors import UsageError
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.content import Content, Origin
@@ -14,6 +11,9 @@ from onlooker.facts.model import END, Node
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.conditions import glob
 from onlooker.judge.subjects import valid
+from onlooker.redaction.masking import Masking
+from onlooker.redaction.secrets import MAX_VALUES
+from onlooker.redaction.sweep import kept_files, lane_of
 from onlooker.text import lossless, printable
 
 _REASON = "chosen files"

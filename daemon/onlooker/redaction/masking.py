@@ -7,10 +7,6 @@ under every encoding.
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from onlooker.custody import patterns
-from onlooker.custody.layers import Layers, Text, reveals
-from onlooker.custody.secrets import Secrets, Span, masked, merged
-from onlooker.custody.sweep import Lane, Sweep, kept_files, lane_of
 from onlooker.evidence.batches import Batch, Batches
 from onlooker.evidence.events import Event, FileId, Transfer
 from onlooker.evidence.frames import DiskEntry
@@ -18,6 +14,10 @@ from onlooker.evidence.layout import Flag, Kind
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.content import Content, Origin
 from onlooker.progress import Progress, silent
+from onlooker.redaction import patterns
+from onlooker.redaction.layers import Layers, Text, reveals
+from onlooker.redaction.secrets import Secrets, Span, masked, merged
+from onlooker.redaction.sweep import Lane, Sweep, kept_files, lane_of
 from onlooker.text import raw
 
 

@@ -4,11 +4,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
-from onlooker.custody.layers import Layers, Text
 from onlooker.evidence.events import Event, FileId, Open, Socket, Task, Transfer
 from onlooker.evidence.frames import DiskEntry, Phase
 from onlooker.evidence.layout import NO_BYTES, Flag, Kind
 from onlooker.evidence.reader import Evidence
+from onlooker.redaction.layers import Layers, Text
 from onlooker.wire import events as wire
 from onlooker.wire.limits import Budget
 from onlooker.wire.link import Link

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from onlooker.custody.patterns import compiled
+from onlooker.redaction.patterns import compiled
 
 _GROUP = r"(?:[0-9a-fA-F]{2}){1,2}\b"
 _TEXT_COLUMN = r"""(?:  +\|?(?:[^\\\r\n\0"]|\\["\\]){0,16})?"""
