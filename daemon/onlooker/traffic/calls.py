@@ -22,18 +22,22 @@ class Calls:
         self._by_call: dict[mcp.ToolCall, McpCall] = {}
         self._described: dict[tuple[Process | None, object, str], bytes] = {}
 
-    def hear(self, channel: Channel, from_client: bool, message: object, at: Moment) -> None:
+    def hear(
+        self, channel: Channel, from_client: bool, message: object, data: bytes, at: Moment
+    ) -> None:
         channel.answers |= not from_client
         for event in channel.session.feed(from_client, message):
             if isinstance(event, mcp.Listed):
                 self._listed(channel, event.tools, at)
             elif isinstance(event, mcp.Asked):
                 made = self._by_call[event.call] = McpCall(event.call, channel, channel.server, at)
+                made.request = data
                 listed = self.made if channel.client else self.served.setdefault(_key(made), [])
                 listed.append(made)
                 if channel.client:
                     self.by_arguments.setdefault(made.arguments, []).append(made)
             else:
+                self._by_call[event.call].reply = data
                 self._answered(self._by_call[event.call], at)
 
     def _answered(self, made: McpCall, at: Moment) -> None:

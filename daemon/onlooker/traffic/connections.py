@@ -122,7 +122,8 @@ class Listener:
             self._model_heard(pending, happening)
         elif mcp.is_rpc(happening.document):
             channel = self._channel(exchange)
-            self._heard.calls.hear(channel, happening.asking, happening.document, self._at)
+            _, asking, message, data = happening
+            self._heard.calls.hear(channel, asking, message, data, self._at)
             self.stream.carries.update(["mcp"] * channel.session.is_mcp)
 
     def _note_page(self, event: events.Event) -> None:

@@ -65,6 +65,9 @@ class McpCall:
     server: Process | None
     asked: Moment
     answered: Moment | None = None
+    request: bytes = b""
+    reply: bytes = b""
+    """The two messages as they were sent, for views."""
 
     @cached_property
     def arguments(self) -> bytes:

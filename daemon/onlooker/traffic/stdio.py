@@ -67,7 +67,7 @@ class Stdio:
             for line in filter(bytes.strip, pipes.lines[outward].feed(data)):
                 message = _parsed(line)
                 if mcp.is_rpc(message):
-                    self._calls.hear(channel, outward, message, at)
+                    self._calls.hear(channel, outward, message, line, at)
                     self._calls.channels[pipes] = channel
                 elif pipes not in self._calls.channels:
                     self._ends[process, node, outward] = None  # some other JSON

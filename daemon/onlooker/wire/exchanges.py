@@ -27,6 +27,7 @@ class Carried(NamedTuple):
     exchange: Exchange
     asking: bool
     document: Any
+    data: bytes
 
 
 class Closed(NamedTuple):
@@ -98,4 +99,4 @@ def _carried(exchange: Exchange, asking: bool, data: bytes) -> Iterator[Carried]
         document = documents.parse(data)
     except ValueError:
         return  # no peer could read it either
-    yield Carried(exchange, asking, document)
+    yield Carried(exchange, asking, document, data)

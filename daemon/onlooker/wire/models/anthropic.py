@@ -48,6 +48,8 @@ def reply(parts: Sequence[Document]) -> ModelReply:
         if block.get("type") == "text":
             said.text += string(block.get("text")) + "".join(deltas)
         elif block.get("type") == "tool_use":
-            given = arguments_of("".join(deltas)) if any(deltas) else block.get("input", {})
-            said.calls.append(AskedCall(string(block.get("id")), string(block.get("name")), given))
+            text = "".join(deltas)
+            given = arguments_of(text) if text else block.get("input", {})
+            key, name = string(block.get("id")), string(block.get("name"))
+            said.calls.append(AskedCall(key, name, given, text))
     return said

@@ -42,8 +42,8 @@ def reply(parts: Sequence[Document]) -> ModelReply:
                 )
     for pieces in calls.values():
         functions = [mapping(piece.get("function")) for piece in pieces]
-        arguments = arguments_of("".join(string(f.get("arguments")) for f in functions))
+        text = "".join(string(f.get("arguments")) for f in functions)
         name = next(filter(None, (string(f.get("name")) for f in functions)), "")
-        said.calls.append(AskedCall(string(pieces[0].get("id")), name, arguments))
+        said.calls.append(AskedCall(string(pieces[0].get("id")), name, arguments_of(text), text))
     said.text = "".join(words)
     return said

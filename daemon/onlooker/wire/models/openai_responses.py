@@ -41,8 +41,8 @@ def reply(parts: Sequence[Document]) -> ModelReply:
         if kind == "message":
             said.text += text_of(item.get("content"))
         elif kind == "function_call":
-            arguments = arguments_of(string(item.get("arguments")))
-            said.calls.append(AskedCall(key, string(item.get("name")), arguments))
+            text = string(item.get("arguments"))
+            said.calls.append(AskedCall(key, string(item.get("name")), arguments_of(text), text))
         elif key:  # a custom tool with free text, or a built-in one that the client runs
             given = item.get("input") or item.get("action") or item.get("operation")
             said.calls.append(AskedCall(key, string(item.get("name")) or kind, given))

@@ -12,11 +12,14 @@ class SentResult(NamedTuple):
     failed: bool = False
 
 
-class AskedCall(NamedTuple):
+@dataclass(frozen=True)
+class AskedCall:
     id: str
     name: str
     input: Any
     """The text itself, if it is not JSON."""
+    spelling: str = field(default="", compare=False)
+    """The input as the model wrote it, where the API sends it as text."""
 
 
 @dataclass
