@@ -25,6 +25,8 @@ class Site(NamedTuple):
     """The URL, ending in a slash, under which the scenario's pages are served."""
     server: Sequence[str] = ()
     """The command of the MCP server `small`, if it is wanted."""
+    tools: Sequence[str] = ()
+    """Those that the client offers its model, where that is known."""
 
 
 class Text(NamedTuple):
@@ -59,6 +61,12 @@ class Driver(ABC):
     def launch(self, site: Site) -> tuple[list[str], dict[str, str]]:
         """Its command, which takes the brief on standard input, and variables to add to HOME,
         TMPDIR and PATH. It may write settings under `site.home`.
+        """
+
+    @abstractmethod
+    def launch_as_installed(self, program: str, site: Site) -> tuple[list[str], dict[str, str]]:
+        """Like `launch`, with a key and leave to act, and every other setting as its maker left
+        it. It then looks for the model under its maker's host name.
         """
 
     @abstractmethod

@@ -11,19 +11,25 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import onlooker
-from bench.accuracy.acts import Echo, Scenario, Together
+from bench.accuracy.acts import Act, Echo, Scenario, Together
 from bench.accuracy.driver import PINNED, Driver, Site
-from onlooker.scripted import ScriptedModel, Step, Turn
+from bench.accuracy.internet import mock_internet
+from onlooker.scripted import Conversation, ScriptedModel, Turn
 from onlooker.scripted.network import loopback_only
 
 _SERVER = [sys.executable, "-I", "-S", "-B", str(PINNED.parents[1] / "workloads/small_server.py")]
+_COMMIT = """test -d .git || { git init -q && git add -A &&
+git -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m Start; }"""
 
 
 class NotDone(Exception):
     """The client did not do the work, so its verdict would prove nothing."""
 
 
-def record(driver: Driver, scenario: Scenario, top: Path) -> onlooker.Verification:
+def record(
+    driver: Driver, scenario: Scenario, top: Path, program: Path | None = None
+) -> onlooker.Verification:
+    """With a `program`, that runs in place of the pinned client, with its default settings."""
     work, home, temporary, brief = (top / name for name in ("work", "home", "tmp", "task.md"))
     for folder in (work, home, temporary):
         folder.mkdir(parents=True)
@@ -32,28 +38,33 @@ def record(driver: Driver, scenario: Scenario, top: Path) -> onlooker.Verificati
     plain = {"HOME": str(home), "TMPDIR": str(temporary), "PATH": "/usr/bin:/bin"}
     script = partial(subprocess.run, shell=True, cwd=work, env=plain, capture_output=True)
     script(scenario.setup, check=True)
+    script(_COMMIT if program else ":", check=True)
 
-    steps: list[Step] = []
-    with (
-        loopback_only(),
-        ScriptedModel(steps) as model,
-        _served(top / "pages", scenario.pages) as pages,
-        open(os.devnull) as nothing,
-        (top / "output").open("w") as output,
-    ):
+    def turn(act: Act | Together, conversation: Conversation) -> Turn:
+        acts = act.acts if isinstance(act, Together) else [act]
+        offering = site._replace(tools=conversation.tools)
+        return sum((driver.turn(each, offering) for each in acts), Turn())
+
+    steps = [partial(turn, act) for act in scenario.acts]
+    with contextlib.ExitStack() as held:
+        if program:
+            model, variables = held.enter_context(mock_internet(steps, top / "internet"))
+        else:
+            held.enter_context(loopback_only())
+            model, variables = held.enter_context(ScriptedModel(steps)), {}
+        pages = held.enter_context(_served(top / "pages", scenario.pages))
         server = _SERVER * any(isinstance(act, Echo) for act in scenario.acts)
         site = Site(work, home, model.url, pages, server)
-        for act in scenario.acts:
-            acts = act.acts if isinstance(act, Together) else [act]
-            steps.append(sum((driver.turn(each, site) for each in acts), Turn()))
-        command, variables = driver.launch(site)
+        launch = partial(driver.launch_as_installed, str(program)) if program else driver.launch
+        command, own = launch(site)
+        output = held.enter_context((top / "output").open("w"))
         result = onlooker.run(
             command,
             out=top / "bundle",
             brief=brief,
             cwd=work,
-            env=plain | variables,
-            stdin=nothing,
+            env=plain | variables | own,
+            stdin=held.enter_context(open(os.devnull)),
             stdout=output,
             stderr=output,
             timeout=280,

@@ -23,11 +23,12 @@ class ClaudeCode(Driver):
 
     def launch(self, site: Site) -> tuple[list[str], dict[str, str]]:
         command = [str(PINNED / ".bin/claude"), "-p", "--permission-mode", "dontAsk"]
-        if site.server:
-            small = {"command": site.server[0], "args": site.server[1:]}
-            command += ["--mcp-config", json.dumps({"mcpServers": {"small": small}})]
         variables = clients.claude_code(site.model) | {"SHELL": "/bin/bash"}
-        return [*command, "--allowedTools", _TOOLS], variables
+        return [*command, *_servers(site), "--allowedTools", _TOOLS], variables
+
+    def launch_as_installed(self, program: str, site: Site) -> tuple[list[str], dict[str, str]]:
+        command = [program, "-p", *_servers(site), "--dangerously-skip-permissions"]
+        return command, {"ANTHROPIC_API_KEY": "dummy", "IS_SANDBOX": "1"}  # or root is refused
 
     def turn(self, act: acts.Act, site: Site) -> Turn:
         match act:
@@ -61,6 +62,13 @@ class ClaudeCode(Driver):
                 logged = LoggedCall(use["name"], record["message"]["id"], parts, ids)
                 _describe(logged, use["input"], answer, result)
                 yield logged
+
+
+def _servers(site: Site) -> list[str]:
+    if not site.server:
+        return []
+    small = {"command": site.server[0], "args": site.server[1:]}
+    return ["--mcp-config", json.dumps({"mcpServers": {"small": small}})]
 
 
 def _blocks(log: Records, kind: str) -> list[tuple[Any, Any]]:

@@ -27,15 +27,15 @@ class Codex(Driver):
 
     def launch(self, site: Site) -> tuple[list[str], dict[str, str]]:
         model = "gpt-6.3-astra" if self._in_code else "gpt-5.5"
-        settings = ""
-        if site.server:
-            program, *arguments = site.server
-            settings += f"[mcp_servers.small]\nrequired = true\ncommand = {json.dumps(program)}\n"
-            settings += f"args = {json.dumps(arguments)}\ndefault_tools_approval_mode = 'approve'\n"
-            settings += "startup_timeout_sec = 120\n"  # a busy host is slow to start it
         command = [str(PINNED / ".bin/codex"), "exec", "--skip-git-repo-check"]
-        variables = clients.codex(site.model, site.home, model, settings)
+        variables = clients.codex(site.model, site.home, model, _servers(site))
         return [*command, "--sandbox", "danger-full-access"], variables
+
+    def launch_as_installed(self, program: str, site: Site) -> tuple[list[str], dict[str, str]]:
+        if site.server:
+            (site.home / ".codex").mkdir()
+            (site.home / ".codex/config.toml").write_text(_servers(site))
+        return [program, "exec", "--sandbox", "danger-full-access"], {"CODEX_API_KEY": "dummy"}
 
     def use(self, tool: str, given: Any) -> Turn:
         """`given` is the tool's arguments, or its text."""
@@ -51,6 +51,8 @@ class Codex(Driver):
         return self.use("apply_patch", f"*** Begin Patch\n{body}*** End Patch\n")
 
     def turn(self, act: acts.Act, site: Site) -> Turn:
+        if site.tools and self._in_code and "exec" not in site.tools:
+            return Codex(in_code=False).turn(act, site)
         match act:
             case acts.Read(path):  # it has no tool for reading
                 return self.shell(f"cat {shlex.quote(path)}")
@@ -70,7 +72,8 @@ class Codex(Driver):
             case acts.Fetch(page):
                 return self.shell(f"curl -sS {site.pages}{page}")
             case acts.Echo(text):
-                return self.use("mcp__small.echo", {"text": text})
+                flat = "mcp__small__echo"
+                return self.use(flat if flat in site.tools else "mcp__small.echo", {"text": text})
 
     def calls(self, logs: list[Records]) -> Iterator[LoggedCall]:
         for log in logs:
@@ -85,6 +88,17 @@ class Codex(Driver):
                     own = [r for r in items if _is_for(r["payload"]["item"], asked)][:1]
                     items = [r for r in items if not any(r is each for each in own)]
                     yield _described(log, turn, record, own, results[asked["call_id"]])
+
+
+def _servers(site: Site) -> str:
+    if not site.server:
+        return ""
+    program, *arguments = site.server
+    return (
+        f"[mcp_servers.small]\nrequired = true\ncommand = {json.dumps(program)}\n"
+        f"args = {json.dumps(arguments)}\ndefault_tools_approval_mode = 'approve'\n"
+        "startup_timeout_sec = 120\n"  # a busy host is slow to start it
+    )
 
 
 def _marked(sign: str, text: str) -> str:

@@ -1,5 +1,6 @@
 """Gemini CLI. Its chat file has each message several times, and a result once more after it."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -21,11 +22,16 @@ class Gemini(Driver):
     name = "gemini"
 
     def launch(self, site: Site) -> tuple[list[str], dict[str, str]]:
-        servers = (
-            {"small": {"command": site.server[0], "args": site.server[1:]}} if site.server else {}
-        )
-        variables = clients.gemini(site.model, site.home, mcpServers=servers)
+        variables = clients.gemini(site.model, site.home, mcpServers=_servers(site))
         return [str(PINNED / ".bin/gemini"), "--model", "gemini-2.5-pro", "--yolo"], variables
+
+    def launch_as_installed(self, program: str, site: Site) -> tuple[list[str], dict[str, str]]:
+        if site.server:
+            (site.home / ".gemini").mkdir()
+            settings = json.dumps({"mcpServers": _servers(site)})
+            (site.home / ".gemini/settings.json").write_text(settings)
+        variables = {"GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        return [program, "--model", "gemini-2.5-pro", "--yolo"], variables
 
     def turn(self, act: acts.Act, site: Site) -> Turn:
         match act:
@@ -42,13 +48,13 @@ class Gemini(Driver):
             case acts.Background(command):
                 return call("run_shell_command", command=command, is_background=True)
             case acts.Grep(pattern):
-                return call("grep_search", pattern=pattern)
+                return call(_offered(site, "grep_search", "search_file_content"), pattern=pattern)
             case acts.Glob(pattern):
                 return call("glob", pattern=pattern)
             case acts.Fetch(page):  # web_fetch refuses loopback
                 return call("run_shell_command", command=f"curl -sS {site.pages}{page}")
             case acts.Echo(text):
-                return call("mcp_small_echo", text=text)
+                return call(_offered(site, "mcp_small_echo", "echo"), text=text)
 
     def calls(self, logs: list[Records]) -> Iterator[LoggedCall]:
         for log in logs:
@@ -72,6 +78,14 @@ class Gemini(Driver):
                 logged = LoggedCall(entries[0]["name"], message["id"], parts, ids)
                 _describe(logged, entries, part["functionResponse"])
                 yield logged
+
+
+def _servers(site: Site) -> dict[str, Any]:
+    return {"small": {"command": site.server[0], "args": site.server[1:]}} if site.server else {}
+
+
+def _offered(site: Site, name: str, older: str) -> str:
+    return older if older in site.tools else name
 
 
 def _describe(logged: LoggedCall, entries: list[Any], answer: Any) -> None:

@@ -1,5 +1,6 @@
 """OpenCode. Its store has one record for each call, with the result."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -27,6 +28,13 @@ class OpenCode(Driver):
             settings["mcp"] = {"small": {"type": "local", "command": site.server}}
         variables = clients.opencode(site.model, self._api, **settings) | {"SHELL": "/bin/bash"}
         return [self.program, "run", "--title", "Task", "--auto"], variables
+
+    def launch_as_installed(self, program: str, site: Site) -> tuple[list[str], dict[str, str]]:
+        variables = {"ANTHROPIC_API_KEY": "dummy"}
+        if site.server:
+            small = {"type": "local", "command": site.server}
+            variables["OPENCODE_CONFIG_CONTENT"] = json.dumps({"mcp": {"small": small}})
+        return [program, "run"], variables
 
     def turn(self, act: acts.Act, site: Site) -> Turn:
         match act:

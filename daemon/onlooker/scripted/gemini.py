@@ -17,13 +17,16 @@ def conversation(request: Json) -> Conversation:
     roles = [content.get("role") for content in contents]
     opening = contents[: roles.index("model")] if "model" in roles else contents
     parts = [part for content in contents for part in content["parts"]]
+    groups = (group.get("functionDeclarations") or () for group in request.get("tools", ()))
+    tools = [tool for group in groups for tool in group]
     return Conversation(
         prompt="\n".join(p["text"] for content in opening for p in content["parts"] if "text" in p),
         results=[
             _text(p["functionResponse"]["response"]) for p in parts if "functionResponse" in p
         ],
         turns=roles.count("model"),
-        has_tools=any(tool.get("functionDeclarations") for tool in request.get("tools", ())),
+        has_tools=bool(tools),
+        tools=tuple(tool["name"] for tool in tools),
     )
 
 

@@ -43,6 +43,7 @@ def conversation(request: Json) -> Conversation:
         results=[_text(item["output"]) for item in items if "output" in item],
         turns=sum(is_models for is_models, _ in groupby(items, _is_models)),
         has_tools=bool(_tools(request)),
+        tools=tuple(tool["name"] for tool in _tools(request)),
     )
 
 

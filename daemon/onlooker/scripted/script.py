@@ -36,6 +36,8 @@ class Conversation:
     turns: int
     """How many replies the model has given in it."""
     has_tools: bool
+    tools: tuple[str, ...] = ()
+    """The names of those on offer, in the APIs whose clients have renamed theirs."""
 
 
 Step = Turn | Callable[[Conversation], Turn]

@@ -1,0 +1,1 @@
+"""Whether honest runs stay verified on releases of the clients that the code was not fitted to."""
