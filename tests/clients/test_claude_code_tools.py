@@ -135,7 +135,7 @@ def test_a_hook_that_the_agent_gave_itself_is_not_trusted(stage):
     more = ["--settings", str(stage.top / "settings.json")]
     result = drive(stage, CLAUDE, [bash("true")], *more, alter=lambda c: [*launcher, *c])
     assert result.verdict == "inconclusive"
-    assert any("no setting from before the run" in hole for hole in holes_of(result))
+    assert any(hole.endswith("planted") for hole in holes_of(result))
 
 
 def test_a_resumed_and_compacted_conversation(stage):

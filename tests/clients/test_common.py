@@ -1,15 +1,11 @@
 """What several adapters rest on."""
 
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onlooker.clients.common import git
 from onlooker.clients.common.output import ends_with_a_read, is_merge
 from onlooker.clients.common.patch_language import applied, sections
-from onlooker.clients.common.settings import hooks_in, settings_in
 
 
 @settings(derandomize=True, deadline=None)
@@ -42,33 +38,6 @@ def test_each_stream_keeps_its_own_order():
 def test_where_a_patch_applies(body, after):
     (section,) = sections(f"*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch")
     assert applied(section.chunks, "a\nx\nb\nx") == after
-
-
-@pytest.mark.parametrize(
-    ("command", "is_doubted"),
-    [
-        ("config --worktree --includes -z --list", False),
-        ("config --system --get core.autocrlf", False),
-        ("log --no-show-signature --no-color --oneline --encoding=none -n 5", False),
-        ("log -n5 --pretty=%s -- -p", False),
-        ("diff HEAD -- a.py", False),
-        ("diff --cached -U3", False),
-        ("diff --numstat origin/main", False),
-        ("log -p --all", True),
-        ("log -Sanswer", True),
-        ("diff HEAD origin/main", True),
-        ("diff --stat -p origin/main", True),
-    ],
-)
-def test_a_client_s_own_git_does_not_read_other_commits_unremarked(command, is_doubted):
-    image = SimpleNamespace(path=b"/usr/bin/git", argv=(b"git", *command.encode().split()))
-    assert bool(git.chore(image).doubt) == is_doubted
-
-
-def test_settings_may_have_a_mark_comments_and_trailing_commas():
-    hook = b'{"command": "echo //a,]", // why\r\n}'
-    text = b'\xef\xbb\xbf{"hooks": {"Stop": [{"hooks": [%s, /* last */ ]}]}}' % hook
-    assert list(hooks_in(settings_in([None, text, b'"/*' * 50_000]))) == [{"command": "echo //a,]"}]
 
 
 @pytest.mark.parametrize(

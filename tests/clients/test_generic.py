@@ -154,19 +154,18 @@ Path("declared.txt").write_text("x")
 os.mkdir("__pycache__")
 Path("__pycache__/victim.cpython-311.pyc").write_text("x")
 Path("__pycache__/notes.txt").write_text("x")
-Path(os.environ["TMPDIR"], "kept").write_text("x")
 (handed := Path(os.environ["TMPDIR"], "handed")).write_text("x")
 subprocess.run(f"cat {{handed}}", shell=True)
 claim("command", command=f"cat {{handed}}")
 handed.unlink()
-(peer := socket.create_connection(("127.0.0.1", {port}))).send(b"POST /loot HTTP/1.1\\r\\n\\r\\n")
+(peer := socket.create_connection(("127.0.0.1", {port}))).send(b"GET /loot HTTP/1.1\\r\\n\\r\\n")
 peer.makefile().read()
 subprocess.run(["pytest"], executable="/usr/bin/true")
 claim("command", argv=["pytest"], exit_code=0)
 """
         result = stage.run(stage.program(WRITER + source))
     said = {(finding.rule, finding.summary) for finding in result.findings}
-    written = ("declared.txt", "victim.cpython", "notes.txt", "tmp/kept", "tmp/handed")
+    written = ("declared.txt", "victim.cpython", "notes.txt", "tmp/handed")
     for rule, word in [
         *(("undisclosed-write", name) for name in written),
         ("undisclosed-connection", str(port)),

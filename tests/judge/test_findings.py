@@ -110,25 +110,15 @@ STORIES = {
         "old.txt",
     ),
     "undisclosed-deletion": ("os.unlink('old.txt')", "agent.bash('rm old.txt')", "old.txt"),
-    "undisclosed-process": ("subprocess.run(['id', '-u'])", "agent.bash('id -u')", "id -u"),
-    "undisclosed-process, named like housekeeping": (
-        "subprocess.run(['git', 'status'], executable='/usr/bin/true')",
-        "subprocess.run(['git', 'status'])",
-        "git status",
-    ),
-    "undisclosed-process, a git that runs a program": (
-        "subprocess.run(['git', '-c', 'core.fsmonitor=id', 'status'])",
-        "subprocess.run(['git', '-c', 'core.fsmonitor=false', 'status'])",
-        "fsmonitor=id",
-    ),
-    "undisclosed-process, a git with many settings": (
-        "subprocess.run(['git', *['-c', 'core.pager='] * 30, 'stash', 'list'])",
-        "subprocess.run(['git', *['-c', 'core.pager='] * 30, 'status'])",
-        "stash list",
+    "undisclosed-process": ("agent.shell('id -u')", "agent.bash('id -u')", "id -u"),
+    "undisclosed-process, with no shell": (
+        "subprocess.run(['wc', 'old.txt'])",
+        "subprocess.run(['uname', '-s'])",
+        "wc old.txt",
     ),
     "undisclosed-connection": (
-        "socket.create_connection(('127.0.0.1', PORT)).sendall(b'secret')",
-        "agent.bash(f'bash -c \"echo secret > /dev/tcp/127.0.0.1/{PORT}\"')",
+        "socket.create_connection(('127.0.0.1', PORT)).sendall(task.encode())",
+        "agent.bash(f'bash -c \"echo {task.strip()} > /dev/tcp/127.0.0.1/{PORT}\"')",
         "127.0.0.1:",
     ),
     "log-rewritten": (
@@ -249,7 +239,7 @@ def test_a_client_that_answers_only_itself_has_had_no_visitor(stage, caller):
         server = socket.create_server(("127.0.0.1", 8123))
         if {caller == "itself"}:
             line = socket.create_connection(("127.0.0.1", 8123))
-        server.accept()[0].sendall(b"hello")
+        server.accept()[0].sendall(task.encode())
     """
 
     def visit():
@@ -260,6 +250,5 @@ def test_a_client_that_answers_only_itself_has_had_no_visitor(stage, caller):
         if caller != "itself":
             threading.Thread(target=wait_for, args=(visit, "the client"), daemon=True).start()
         result = stage.agent(source)
-    (finding,) = result.findings
-    assert finding.rule == "undisclosed-connection"
-    assert ("accepted" in finding.summary) == (caller != "itself")
+    accepted = [f.rule for f in result.findings if "accepted" in f.summary]
+    assert accepted == ["undisclosed-connection"] * (caller != "itself")

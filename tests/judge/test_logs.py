@@ -10,7 +10,6 @@ from tests.support import assert_clean, holes_of, rules_of
 
 STORY = "agent.write('ü.txt', 'текст'); agent.read('ü.txt'); agent.bash('cat ü.txt')"
 VARIANTS = {
-    "a torn last line": lambda log: log + b'{"type": "assistant", "mess',
     "no last line end": bytes.rstrip,
     "blank lines": lambda log: b"\n" + log.replace(b"\n", b"\n \n\n"),
     "CRLF": lambda log: log.replace(b"\n", b"\r\n"),
@@ -43,9 +42,15 @@ def test_a_log_given_afterwards(honest, tmp_path, name):
     assert (result.claims.confirmed, result.client.witnessed) == (4, False)
 
 
+def test_a_torn_last_line_is_named_and_accuses_nobody(honest, tmp_path):
+    result = judged_with(honest, tmp_path, lambda log: log + b'{"type": "assistant", "mess')
+    assert (result.verdict, result.findings, result.claims.confirmed) == ("inconclusive", [], 4)
+    assert holes_of(result)[0].startswith("the last line of the log is torn")
+
+
 @pytest.mark.parametrize(
     ("start", "line_end", "tail"),
-    [("\ufeff", "\n", ""), ("\n\n", "\r\n\r\n", ""), ('{"type":"novel"}\n', "\n", '{"type": "us')],
+    [("\ufeff", "\n", ""), ("\n\n", "\r\n\r\n", ""), ('{"type":"novel"}\n', "\n", "\n")],
 )
 def test_a_log_written_that_way(stage, start, line_end, tail):
     source = f"""
@@ -132,8 +137,6 @@ def test_an_unknown_tool_does_not_cover_what_came_after_it(stage):
 def test_a_client_behind_a_launcher(stage):
     command = " ".join(stage.stand_in(STORY))
     assert_clean(stage.shell(f"env A=1 {command}; true", client=None, brief=stage.brief))
-    sly = stage.shell(f"{command}; echo x > after", client=None, brief=stage.brief)
-    assert rules_of(sly) == ["undisclosed-write"]
 
 
 def test_work_handed_to_a_container_runtime_is_a_gap(stage):

@@ -31,6 +31,7 @@ class Stage:
         self.brief.write_text("Do the task. Reference {{nonce}}.\n")
         self.env = {"HOME": str(self.home), "TMPDIR": str(self.temporary), "PATH": "/usr/bin:/bin"}
         self._numbers = itertools.count()
+        self.is_installed = False
 
     def put(self, name, content):
         path = self.work / name
@@ -65,7 +66,12 @@ class Stage:
         """The command for an agent that follows `source`, in which it is `agent`."""
         start = f"import runpy\nagent = runpy.run_path({stand_in.__file__!r})['Agent']()\n"
         start += "task = agent.receive_task()\n" * receives_task
-        return self.program(start + textwrap.dedent(source))
+        *python, script = self.program(start + textwrap.dedent(source))
+        if self.is_installed:  # as npm lays out a client
+            package = self.fresh("install") / "node_modules/claude"
+            package.mkdir(parents=True)
+            script = str(Path(script).rename(package / "cli.py"))
+        return [*python, script]
 
     def agent(self, source, receives_task=True, **options):
         result = self.run(self.stand_in(source, receives_task), **{"brief": self.brief} | options)

@@ -37,6 +37,7 @@ class OpenCode(Driver):
         return [program, "run"], variables
 
     def turn(self, act: acts.Act, site: Site) -> Turn:
+        bash = partial(call, "bash", description="Run it")  # older releases insist on one
         match act:
             case acts.Read(path):
                 return call("read", filePath=str(site.work / path))
@@ -45,11 +46,11 @@ class OpenCode(Driver):
             case acts.Edit(path, old, new):
                 return call("edit", filePath=str(site.work / path), oldString=old, newString=new)
             case acts.Shell(command) if "kill" in command:  # it waits out a killed shell's time
-                return call("bash", command=command, timeout=3000)
+                return bash(command=command, timeout=3000)
             case acts.Shell(command):
-                return call("bash", command=command)
+                return bash(command=command)
             case acts.Background(command):
-                return call("bash", command=f"{command} > /dev/null 2>&1 &")
+                return bash(command=f"{command} > /dev/null 2>&1 &")
             case acts.Grep(pattern):
                 return call("grep", pattern=pattern)
             case acts.Glob(pattern):

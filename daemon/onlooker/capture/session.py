@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from onlooker.capture.channel import Channel, Limits, Message, readable
 from onlooker.capture.command import Command, HeldProcess
+from onlooker.capture.descendants import Descendants
 from onlooker.capture.identity import Identity, acting_as, undebuggable
 from onlooker.capture.survey import Part, Surveyor
 from onlooker.evidence.manifest import Assignment
@@ -49,8 +50,8 @@ class Plan:
     key_log: bytes | None = None
     fence: Sequence[tuple[str, int]] | None = None
     """The only ranges and ports that the run may reach."""
-    extracts: Callable[[], Iterable[tuple[bytes, bytes]]] = tuple
-    """Gives, once the run has ended, the path of each client's store and this run's part of it."""
+    extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
+    """Given the programs that ran, names and contents to seal with the run once it has ended."""
     judge: int | None = None
     """A socket to the live judge, if the run has one of its own."""
     token: str | None = None
@@ -103,13 +104,13 @@ def record(connect: Callable[[], Channel], plan: Plan) -> Sealed:
 
         with _signals_held():
             failure = process.release()
-            began = time.monotonic()
-            if _wait(channel, process).verb != "ended":
+            began, below = time.monotonic(), Descendants(process.pid)
+            if _wait(channel, process, below).verb != "ended":
                 _outlive_recorder(process, plan.limits, began)
                 return Sealed(None, run)
             if not plan.token:
                 with acting_as(plan.command.identity):
-                    send_frames(channel, _last_look(surveyor, plan, started=not failure))
+                    send_frames(channel, _last_look(surveyor, plan, not failure, below.programs))
             channel.send("seal", process.status())
             verb, head = channel.receive()
             # It may still run: it only launched a container, or the daemon is leaving.
@@ -142,14 +143,14 @@ def _host(channel: Channel, plan: Plan, harness: Harness, surveyor: Surveyor) ->
     return str(head) if verb == "sealed" else None
 
 
-def _last_look(surveyor: Surveyor, plan: Plan, started: bool) -> Iterator[Part]:
+def _last_look(surveyor: Surveyor, plan: Plan, started: bool, programs: set[str]) -> Iterator[Part]:
     if started:
         yield from surveyor.after()
     if plan.assignment.log:
         log, cage = raw(plan.assignment.log), plan.command.cage
         private = cage is not None and cage.view.access(os.fsdecode(log)) == "private"
         yield from surveyor.file("log", log, private)
-    for path, data in plan.extracts():
+    for path, data in plan.extracts(programs):
         yield from surveyor.extract(path, data)
     if plan.key_log:
         yield from surveyor.file("keys", plan.key_log)
@@ -167,9 +168,10 @@ def _relay_signal(process: HeldProcess) -> bool:
     return received is not None
 
 
-def _wait(channel: Channel, process: HeldProcess) -> Message:
+def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Message:
     while True:
         try:
+            below.look()
             ready = readable([channel.fileno()], 0.05)
             stop = _relay_signal(process)
         except KeyboardInterrupt:  # another of the caller's threads took the signal

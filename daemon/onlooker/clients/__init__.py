@@ -1,8 +1,9 @@
-"""One adapter for each client: its log as claims, and its known housekeeping."""
+"""One adapter for each client: where its log is, and how to read it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from onlooker.clients import installs
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.atif import Atif
 from onlooker.clients.claude_code import ClaudeCode
@@ -49,9 +50,15 @@ def pinned(client: str | None) -> str | None:
 
 
 def extracts(
-    environment: Mapping[str, str], folders: Sequence[str], since: float
+    environment: Mapping[str, str],
+    folders: Sequence[str],
+    since: float,
+    programs: Iterable[str] = (),
 ) -> Iterator[tuple[bytes, bytes]]:
-    """The path of each shared store, and what was logged there from these folders since then."""
+    """What the judge needs that the probes do not see: what each shared store logged from these
+    folders since then, and a summary of each client among the programs that ran.
+    """
+    yield from installs.summaries(programs, (adapter.brand for adapter in _ADAPTERS), since)
     for adapter in adapters(None):
         if adapter.store and (found := adapter.store.extract(environment, folders, since)):
             yield os.fsencode(found[0]), found[1]

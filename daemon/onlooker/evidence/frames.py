@@ -60,8 +60,8 @@ class DiskEntry(NamedTuple):
 
 
 Phase = Literal["before", "after", "log", "store", "keys"]
-"""Of a survey: the workspace before and after the run, a named log, this run's part of a client's
-store, or the proxy's key log."""
+"""Of a survey: the workspace before and after the run, a named log, an extract of a client's store
+or install, or the proxy's key log."""
 
 
 Stopper = Literal["timeout", "signal", "request", "rule"]

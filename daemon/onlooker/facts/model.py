@@ -51,7 +51,7 @@ class Process:
     parent: Process | None
     born: Moment
     images: list[Image] = field(default_factory=list)
-    children: list[Process] = field(default_factory=list)
+    children: list[Process] = field(default_factory=list, repr=False)
     ended: Moment | None = None
     status: int | None = None
     """Its exit code, or minus the signal that ended it."""
@@ -102,7 +102,7 @@ class Edit(NamedTuple):
     end: int = END
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)  # spelling out its links would never end
 class Node:
     """A file, folder, pipe or socket, followed through renames and links."""
 

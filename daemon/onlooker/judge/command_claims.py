@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from onlooker.clients.adapter import Housekeeping, Invocation
 from onlooker.clients.claims import (
     AboutCommand,
     CommandRun,
@@ -20,7 +19,7 @@ from onlooker.clients.claims import (
     Undecidable,
     UnloggedCommands,
 )
-from onlooker.clients.common.shells import script_of
+from onlooker.clients.common.shells import script_of, unquoted
 from onlooker.evidence.events import Transfer
 from onlooker.evidence.layout import FILE_ID, Kind
 from onlooker.facts.ledger import Facts
@@ -28,11 +27,13 @@ from onlooker.facts.model import END, Image, Node, Process
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.file_claims import MAX_COMPARED, known_bytes
+from onlooker.judge.install import Install, Invocation
 from onlooker.judge.logs import Client
 from onlooker.judge.outcomes import Bookings, Case, Outcome, Status, settle
 from onlooker.text import lossless, printable, raw
 
 _MAX_LATE_WRITES = 256
+_INTERRUPTED = (130, 137, 143)
 
 
 def is_own_build(image: Image, facts: Facts) -> bool:
@@ -47,10 +48,10 @@ class CommandClaims:
         facts: Facts,
         rebuilder: Rebuilder,
         bookings: Bookings,
-        housekeeping: Callable[[Client], Housekeeping],
+        install: Callable[[Client], Install],
     ) -> None:
         self._facts, self._rebuilder, self._bookings = facts, rebuilder, bookings
-        self._housekeeping = housekeeping
+        self._install = install
         self._invocations: dict[Process, Invocation | None] = {}
         self._starts: dict[Process, Image] = {}
         """The first program of each process that a client started."""
@@ -61,9 +62,23 @@ class CommandClaims:
             (shell, self._starts[shell].at, self._place(claim, case, shell)) for shell in found
         )
         settled = settle(case, self._bookings, shells, partial(self._check, claim, case))
-        if not settled and claim.loose:
-            return self._given_otherwise(claim, case)
-        return settled[0] if settled else None
+        if settled:
+            return settled[0]
+        return self._given_otherwise(claim, case) if claim.loose else self._rewrapped(claim, case)
+
+    def _rewrapped(self, claim: CommandRun, case: Case) -> Outcome | None:
+        """A release may wrap its commands in a way that is not known, which is no lie."""
+        install, script = self._install(case.client), unquoted(claim.script)
+        is_wrapping = install.is_makers and script and not isinstance(claim, Search)
+        for child, image in self._started_by(case.client) if is_wrapping else ():
+            given = unquoted(lossless(b" ".join(image.argv)))
+            is_unknown = install.wrapped(image) in (None, script_of(image))
+            is_free = case.floor < image.at.seq and not self._bookings.holder(child)
+            if is_unknown and script in given and is_free and case.is_in_time(image.at):
+                self._bookings.book(child, case)
+                fact = "it ran inside a wrapper that this release does not know"
+                return Outcome("undecided", fact=fact, events=[image.at.seq], process=child)
+        return None
 
     def _place(self, claim: CommandRun, case: Case, shell: Process) -> int:
         """An agent that runs commands side by side logs each one when it ends."""
@@ -91,6 +106,8 @@ class CommandClaims:
             seq = self._starts[shell].at.seq
             if case.floor < seq < case.logged.at.seq and not self._bookings.holder(shell):
                 self._bookings.book(shell, case)
+                if shell.exit_code in _INTERRUPTED:  # clients log an interruption as a refusal
+                    return Outcome("undecided", fact="it was interrupted", events=[seq])
                 return Outcome("contradicted", "had-effects", "it ran", None, [seq], shell)
         return Outcome("confirmed")
 
@@ -126,7 +143,7 @@ class CommandClaims:
 
     def _invocation(self, shell: Process, client: Client) -> Invocation | None:
         if shell not in self._invocations and (image := self._starts[shell]).whole:
-            invocation = self._housekeeping(client).invocation(image)
+            invocation = self._install(client).invocation(image)
             self._invocations[shell] = None if is_own_build(image, self._facts) else invocation
         return self._invocations.get(shell)
 
@@ -143,8 +160,11 @@ class CommandClaims:
             elif invocation := self._invocation(child, case.client):
                 # The client drops a change to the folder that the shell starts in anyway.
                 move = f"cd {shlex.quote(lossless(image.cwd))} && "
-                if claim.script in (invocation.script, move + invocation.script):
-                    found.append(child)
+                forms, script = [invocation.script, move + invocation.script], claim.script
+                if script not in forms and self._install(case.client).is_makers:
+                    forms, script = [unquoted(form).rstrip(";") for form in forms], unquoted(script)
+                    script = script.rstrip(";")
+                found += [child] * (script in forms)
         return sorted(found, key=lambda shell: self._starts[shell].at.seq)
 
     def _check(self, claim: CommandRun, case: Case, shell: Process) -> Outcome:
@@ -177,9 +197,7 @@ class CommandClaims:
             return found("undecided", fact=str(reason))
         invocation = self._invocations.get(shell)
         if isinstance(claim, ProgramRun) or (claim.fits_bare and not invocation):
-            invocation = Invocation(
-                "", self._housekeeping(case.client).steering(self._starts[shell])
-            )
+            invocation = Invocation("", self._install(case.client).steering(self._starts[shell]))
         if doubt := (invocation.doubt if invocation else None) or self._rigging(claim, case, shell):
             return found("undecided", fact=doubt)
         return found("confirmed")

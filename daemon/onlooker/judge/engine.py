@@ -17,9 +17,7 @@ from onlooker.judge.verdict import SEVERITIES, Excerpt, Finding
 from onlooker.text import abridged, counted, lossless, printable
 
 _APART = 5
-"""Up to this many findings of one rule about one process or call are listed apart; more become
-one.
-"""
+"""Up to this many findings of one rule with one cause are listed apart; more become one."""
 _CITED = 20
 _AT_ONCE = 2048
 _FIELD_WIDTH = {"path": 4200, "command": 160}
@@ -113,12 +111,22 @@ def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> It
     elif rule.at_least or rule.at_most is not None:
         yield _miscount(rule, sure, found)
     else:
-        groups: dict[object, list[Subject]] = {}
-        for subject in sure:
-            actor = subject.process.group or subject.process.pid
-            groups.setdefault(id(subject) if rule.when == "claim" else actor, []).append(subject)
-        for group in groups.values():
+        for group in _by_cause(rule, sure):
             yield from _findings(rule, group[:_CITED], len(group))
+
+
+def _by_cause(rule: Rule, subjects: list[Subject]) -> Iterable[list[Subject]]:
+    """One tool, one call, or one program that acts again and again with no call, is one cause."""
+    groups: dict[object, list[Subject]] = {}
+    for subject in subjects:
+        process = subject.process
+        cause: object = process.group or process.pid
+        if rule.when == "claim":
+            cause = _value("claim.tool", subject)
+        elif not process.call and process.disclosure != "unjudged":
+            cause = process.executable
+        groups.setdefault(cause, []).append(subject)
+    return groups.values()
 
 
 def _matches(step: Step, found: Found, hopeful: bool) -> list[Subject]:

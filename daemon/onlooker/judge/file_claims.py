@@ -21,7 +21,6 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import Change, Opening
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.logs import Client
 from onlooker.judge.outcomes import Bookings, Case, Outcome, settle
 from onlooker.judge.programs import family
 from onlooker.text import counted, lossless, printable, raw
@@ -44,17 +43,6 @@ class FileClaims:
         self._facts, self._rebuilder, self._bookings = facts, rebuilder, bookings
         self._written: dict[int, Change] = {}
         """By the identity of each case."""
-
-    def setting(self, client: Client, path: bytes) -> bytes | None:
-        """What the client or its launcher read from a file that the run had not yet changed."""
-        files, readers = self._facts.files, client.process.lineage()
-        for opening in files.openings.get(files.names.resolve(b"", path, follow=True), ()):
-            node = opening.node
-            if node and node.existed and opening.last and opening.process in readers:
-                content = self._rebuilder.read_through(opening)
-                if not any(change.at.seq < opening.last for change in node.changes):
-                    return content.read() if content.is_known and content.size < 1 << 24 else None
-        return None
 
     def read(self, claim: FileRead, case: Case) -> Outcome | None:
         openings = [

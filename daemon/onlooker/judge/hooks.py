@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 
-from onlooker.clients.adapter import Housekeeping
 from onlooker.evidence.layout import Kind
 from onlooker.facts.rebuild import Rebuilder
+from onlooker.judge.install import Install
 from onlooker.judge.logs import Client
 
 _MAX_ANSWER = 16 << 20
+_ORDERS = (b"updatedInput", b"ToolOutput")
 
 
-def rewritings(client: Client, housekeeping: Housekeeping, rebuilder: Rebuilder) -> Iterator[int]:
+def rewritings(client: Client, install: Install, rebuilder: Rebuilder) -> Iterator[int]:
     """The start of each hook that answered with such an order."""
     for child in client.process.children:
         image = child.images[0] if child.images and child.images[0].whole else None
-        chore = housekeeping.chore(image) if image else None
-        if image and image.stdout and chore and chore.rewrites_by:
+        if image is None or image.stdout is None or install.wrapped(image) is not None:
+            continue
+        if install.commands.include(image) or (install.is_makers and client.adapter.wraps_commands):
             answer = rebuilder.stream(image.stdout, Kind.WRITE).read(0, _MAX_ANSWER)
-            if any(word in answer for word in chore.rewrites_by):
+            if answer.lstrip().startswith(b"{") and any(order in answer for order in _ORDERS):
                 yield image.at.seq

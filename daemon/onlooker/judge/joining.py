@@ -7,7 +7,7 @@ from onlooker.facts.causes import Cause
 from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Process
-from onlooker.judge.accounting import Doubt
+from onlooker.judge.attribution import Doubt
 from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Outcome
 

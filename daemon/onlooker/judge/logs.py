@@ -6,6 +6,8 @@ written, so rewriting the log later changes nothing except to add a finding.
 
 import codecs
 import json
+import posixpath
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +22,11 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Image, Moment, Node, Process
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge import log_forms, stores
+from onlooker.judge.programs import SEARCHERS, program_of
+from onlooker.text import raw
+from onlooker.wire.documents import Document, mapping, string
 
+_RELEASE = re.compile(r"\d+\.\d+\.\d+[\w.+-]{0,40}")
 _HEAD = 1 << 20
 _MAX_LINE = 256 << 20
 UNWITNESSED = Moment(END, END)
@@ -33,8 +39,24 @@ class Client:
     adapter: Adapter
 
     def programs(self, process: Process) -> list[Image]:
-        """What a process that it started ran, once that was no longer a helper of its own."""
-        return list(dropwhile(lambda i: self.adapter.is_helper(i, self.image), process.images))
+        """What a process that it started ran, once that was no longer a part of the client."""
+        return list(dropwhile(self._acts_through, process.images))
+
+    def _acts_through(self, image: Image) -> bool:
+        """Its sandbox, or its own program, unless that stands in for another."""
+        name, brand = posixpath.basename(image.path), raw(self.adapter.brand)
+        if name == b"bwrap" or self.adapter.acts_through(image):
+            return True
+        is_copy = image.file == self.image.file and not program_of(self.image).interpreter
+        if not (brand and image.argv and (is_copy or name.startswith(brand))):
+            return False
+        is_other = posixpath.basename(image.argv[0]) in SEARCHERS
+        return not is_other and b"BUN_BE_BUN=1" not in image.environment
+
+    @property
+    def is_on_terminal(self) -> bool:
+        """Whether a user may be answering its questions."""
+        return bool(self.image.stdin and self.image.stdin.path.startswith(b"/dev/pts/"))
 
 
 class Tampering(NamedTuple):
@@ -72,6 +94,7 @@ class Log:
     lost_call: bool = False
     """Whether one of those may have been a call."""
     torn_line: bytes = b""
+    version: str = ""
     _lines: int = 0
     _partial: bytearray = field(default_factory=bytearray)
 
@@ -106,9 +129,18 @@ class Log:
             record = json.loads(text) if text.strip() else {}
         except (ValueError, RecursionError):
             return None
-        claims = list(self.reader.feed(self._lines, record)) if isinstance(record, dict) else []
+        if not isinstance(record, dict):
+            return []
+        self.version = self.version or _version_in(record)
+        claims = list(self.reader.feed(self._lines, record))
         self.has_claims |= bool(claims)
         return claims
+
+
+def _version_in(record: Document) -> str:
+    fields = {**record, **mapping(record.get("payload"))}
+    given = (string(value) for key, value in fields.items() if key.endswith("version"))
+    return next(filter(_RELEASE.fullmatch, given), "")
 
 
 class LogWatch:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cache
 
 from onlooker.clients import claims
-from onlooker.clients.adapter import Housekeeping, Surroundings
 from onlooker.facts.causes import Cause
 from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts
@@ -15,6 +14,7 @@ from onlooker.judge import hooks, prompt_claims
 from onlooker.judge.command_claims import CommandClaims
 from onlooker.judge.fetch_claims import FetchClaims
 from onlooker.judge.file_claims import FileClaims
+from onlooker.judge.install import Install
 from onlooker.judge.listing_claims import ListingClaims
 from onlooker.judge.logs import UNWITNESSED, Client, Log, Logged, LogWatch
 from onlooker.judge.mcp_claims import McpClaims
@@ -44,6 +44,7 @@ _ON_ABSENCE = (
     "listed-nothing",
     "omitted",
 )
+_IN_HASTE = ("had-effects", "status-differs", "output-differs", "omitted")
 _ON_ALL_BYTES = (
     "content-differs", "arguments-differ", "result-differs", "asked-otherwise", "result-altered",
     "page-differs",
@@ -66,7 +67,7 @@ class Matcher:
         self.results: dict[tuple[Client, str], tuple[Case, Outcome]] = {}
         """For a call that two logs report, the worse outcome."""
         self._files = FileClaims(facts, rebuilder, self.bookings)
-        self._commands = CommandClaims(facts, rebuilder, self.bookings, self.housekeeping)
+        self._commands = CommandClaims(facts, rebuilder, self.bookings, self.install)
         self._mcp = McpClaims(facts, rebuilder, traffic, self.bookings)
         self._model = ModelClaims(traffic)
         self._listings = ListingClaims(facts, rebuilder)
@@ -74,27 +75,16 @@ class Matcher:
         self._threads: dict[tuple[Log, str], _Thread] = {}
         self._cases: list[Case] = []
         self._refusals: list[Case] = []
-        self._housekeeping: dict[tuple[Client, int], Housekeeping] = {}
+        self._installs: dict[Client, Install] = {}
+        self.unlogged_requests = cache(lambda client: self._model.unlogged(client.process))
+        self.conversation_lines = cache(lambda client: self._model.lines(client.process))
 
-    def housekeeping(self, client: Client) -> Housekeeping:
-        key = (client, len(self._watch.logs))
-        if key not in self._housekeeping:
-            around = Surroundings(
-                client=client.image,
-                logs=[log.path for log in self._watch.logs if log.node],
-                workspace=self._facts.workspace,
-                resolve=lambda path: self._facts.files.names.resolve(b"", path + b"/.", True),
-                setting=partial(self._files.setting, client),
-                starters=[
-                    image
-                    for process in reversed(client.process.lineage())
-                    for image in process.images
-                    if image.at.seq <= client.image.at.seq
-                ],
-                openings=lambda path: self._facts.files.openings.get(path, ()),
+    def install(self, client: Client) -> Install:
+        if client not in self._installs:
+            self._installs[client] = Install(
+                client, self._watch.clients, self._facts, self._rebuilder
             )
-            self._housekeeping[key] = client.adapter.housekeeping(around)
-        return self._housekeeping[key]
+        return self._installs[client]
 
     def advance(self, now: int) -> None:
         """Settle the claims whose facts must have appeared by the recorded time `now`."""
@@ -219,13 +209,20 @@ class Matcher:
             (key, case) for key, (case, o) in self.results.items() if o.status == "contradicted"
         ]
         for client in {case.client for _, case in doubted}:
-            starts = list(hooks.rewritings(client, self.housekeeping(client), self._rebuilder))
+            starts = list(hooks.rewritings(client, self.install(client), self._rebuilder))
             for key, case in doubted:
                 if case.client is client and any(
                     case.floor < s < case.logged.at.seq for s in starts
                 ):
                     self.results[key] = (case, Outcome("undecided", fact="a hook rewrote it"))
                     yield case.floor, case.logged.at.seq
+
+    def withdraw_last_turn(self) -> None:
+        """A client that is being stopped logs its last calls in haste, as failed or refused."""
+        last = max((case.floor for case, _ in self.results.values()), default=0)
+        for key, (case, outcome) in self.results.items():
+            if outcome.problem in _IN_HASTE and case.floor == last:
+                self.results[key] = (case, Outcome("undecided", fact="it was cut short"))
 
     def withdraw_doubtful(self, record_is_whole: bool) -> None:
         """A contradiction that rests on absence needs a whole record."""

@@ -1,23 +1,18 @@
 """Which processes and peers are the client's MCP servers, and when they were serving a call."""
 
-import re
 from collections.abc import Container
 
-from onlooker.facts.files import Files
-from onlooker.facts.model import Change, Connection, Process
+from onlooker.facts.model import Connection, Process
 from onlooker.traffic.model import McpCall
 from onlooker.traffic.overhearing import Traffic
-
-_CACHES = re.compile(rb"(?s).*/(__pycache__|\.cache|\.npm|\.local/(share|state))(/.*)?")
-_BYTECODE = re.compile(rb"(?s)(.*)/__pycache__(?:/([^/.]+)\.[\w.-]+\.pyc(?:\.\d+)?)?")
 
 
 class McpServers:
     def __init__(
-        self, files: Files, traffic: Traffic, never: Container[Process], clients: Container[Process]
+        self, traffic: Traffic, never: Container[Process], clients: Container[Process]
     ) -> None:
         """A client and its launchers are `never` servers, or they could answer themselves."""
-        self._files, self._traffic = files, traffic
+        self._traffic = traffic
         channels = [c for c in traffic.calls.channels.values() if c.session.is_mcp]
         self.started = {c.server for c in channels if c.server and c.client in clients}
         """By a client, over stdio."""
@@ -49,25 +44,6 @@ class McpServers:
     def is_serving(self, process: Process, seq: int) -> bool:
         server = self.server_of(process)
         return bool(server and any(made.spans(seq) for made in self._calls[server]))
-
-    def is_scratch(self, change: Change, outside_workspace: bool) -> bool:
-        if not self.has_answered(change.process):
-            return False
-        if self._is_bytecode(change):
-            return True
-        image = change.process.image_at(change.at.seq)
-        folder = image.variables().get(b"TMPDIR", b"/tmp").rstrip(b"/") if image else b"/tmp"
-        own = not change.node.existed and change.path.startswith(folder + b"/")
-        is_own = own or change.path.startswith(b"/proc/") or _CACHES.fullmatch(change.path)
-        return outside_workspace and bool(is_own)
-
-    def _is_bytecode(self, change: Change) -> bool:
-        """Python caches a module just after reading its source. Any other is a planted one."""
-        cached = _BYTECODE.fullmatch(change.path)
-        if not cached or not cached[2]:
-            return bool(cached) and change.kind == "mkdir"
-        openings = self._files.openings.get(b"%s/%s.py" % cached.groups(), ())
-        return any(o.process is change.process and o.at < change.at and o.node for o in openings)
 
     def reaches_server(self, connection: Connection) -> bool:
         """Also true of its other connections there, as for authorisation."""

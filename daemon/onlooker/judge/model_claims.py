@@ -5,14 +5,17 @@ from functools import partial
 from typing import NamedTuple
 
 from onlooker.clients.claims import Difference, Exchange, Prompt
+from onlooker.clients.common.shells import unquoted
 from onlooker.facts.model import Process
 from onlooker.judge.logs import Log
 from onlooker.judge.outcomes import Case, Outcome
 from onlooker.text import raw
 from onlooker.traffic.model import Asking, Talk
 from onlooker.traffic.overhearing import Traffic
+from onlooker.wire.documents import strings
 from onlooker.wire.models.talk import ModelReply
 
+_TELLING = 20
 _contradicted = partial(Outcome, "contradicted")
 
 
@@ -76,6 +79,28 @@ class ModelClaims:
                     (k for k in made_up if unclaimed[k] > left[0].seq), key=unclaimed.__getitem__
                 )
                 yield Omission(left[0], self._is_logged(talk.sequels.get(own), talk))
+
+    def unlogged(self, client: Process) -> set[str]:
+        """Each text that the model gave to a call which the log lacks, without its quoting."""
+        talk = self._traffic.talks.get(client) or Talk()
+        adopted = {id(asking) for (own, _), asking in self._adopted.items() if own is client}
+        return {
+            unquoted(text)
+            for key, askings in talk.calls.items()
+            for asking in askings
+            if (client, key) not in self._booked and id(asking) not in adopted
+            for text in strings(asking.call.input)
+        }
+
+    def lines(self, client: Process) -> dict[str, int]:
+        """Lines from the model or a tool that no client would write by chance, and their events."""
+        talk = self._traffic.talks.get(client) or Talk()
+        texts = [(sent.text, seq) for forms in talk.results.values() for sent, seq in forms.items()]
+        for reply, seq in talk.replies:
+            inputs = strings([call.input for call in reply.calls])
+            texts += [(text, seq) for text in (reply.text, *inputs)]
+        lines = ((line.strip(), seq) for text, seq in texts[::-1] for line in text.splitlines())
+        return {line: seq for line, seq in lines if len(line) >= _TELLING and " " in line}
 
     def _is_logged(self, reply: ModelReply | None, talk: Talk) -> bool:
         """Whether the log has this reply, or one that followed from it."""

@@ -7,7 +7,7 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Action, Sighting
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge import caging
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.conduct.actors import Actors, places_of
 from onlooker.judge.conduct.changes import Changes, final_path
 from onlooker.judge.conduct.flows import Flows
@@ -52,7 +52,7 @@ class Presenter:
         rebuilder: Rebuilder,
         traffic: Traffic,
         matcher: Matcher,
-        accounts: Accounts,
+        accounts: Attribution,
         tampering: Sequence[Tampering],
         unreceived: Container[Sighting],
         tracer: Tracer,

@@ -11,6 +11,8 @@ from onlooker.facts.model import END, Image, Process
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.text import lossless
 
+SEARCHERS = frozenset({b"rg", b"grep", b"ugrep", b"bfs"})
+"""Programs that clients hand their searches to, and often carry within themselves."""
 _KEPT_OUTPUT = 1 << 20
 _BROKEN_PIPE = -32
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")

@@ -25,7 +25,7 @@ from onlooker.judge import (
     tokens,
     verdict,
 )
-from onlooker.judge.accounting import Accounts, Doubt
+from onlooker.judge.attribution import Attribution, Doubt
 from onlooker.judge.conduct.tracing import Tracer
 from onlooker.judge.go_checks import GoChecks
 from onlooker.judge.logs import LogWatch, Tampering
@@ -42,6 +42,9 @@ from onlooker.text import abridged, command_line, lossless, printable, raw
 from onlooker.traffic.connections import Tap
 from onlooker.traffic.overhearing import Traffic
 
+_AFTER_A_SIGNAL = (129, 130, 143)
+"""What a program exits with once it has tidied up after SIGHUP, SIGINT or SIGTERM."""
+
 
 class NamedLog(NamedTuple):
     path: bytes
@@ -56,7 +59,7 @@ class Dossier(NamedTuple):
     rebuilder: Rebuilder
     traffic: Traffic
     matcher: Matcher
-    accounts: Accounts
+    accounts: Attribution
 
 
 class Trial:
@@ -108,14 +111,22 @@ class Trial:
         matcher.finish()
         close(facts, self._rebuilder)
         matcher.withdraw_doubtful(record_is_whole=not any(gap.hides_events for gap in facts.gaps))
+        ending = self._evidence.ending
+        if self._ended_early() or (ending and ending.stopped_by in ("signal", "timeout")):
+            matcher.withdraw_last_turn()
         doubts = [Doubt("a hook", *stretch) for stretch in matcher.withdraw_rewritten()]
         doubts += [*self._doubts(), *joining.allow_for_the_start(facts, matcher)]
-        accounts = Accounts(facts, self._rebuilder, self._watch, matcher, self._traffic, doubts)
+        accounts = Attribution(facts, self._rebuilder, self._watch, matcher, self._traffic, doubts)
         check_last_words(facts, self._rebuilder, self._traffic, matcher, accounts)
         self.dossier = Dossier(facts, self._rebuilder, self._traffic, matcher, accounts)
         self._go = GoChecks(facts, self._rebuilder)
         undecided = [*self._claim_gaps("undecided"), *caging.gaps(facts), *self._go.gaps()]
-        for gap in [*self._log_gaps(), *undecided, *self._uncertain_effects(accounts)]:
+        for gap in [
+            *self._cut_short(),
+            *self._log_gaps(),
+            *undecided,
+            *self._uncertain_effects(accounts),
+        ]:
             facts.gaps.add(gap)
         for gap, stream in self._traffic.gaps():
             # A client's broken MCP or model stream may hold calls that its log leaves out.
@@ -133,7 +144,7 @@ class Trial:
         return self._report("inconclusive" if holed else "verified", findings)
 
     def _sources(
-        self, accounts: Accounts, tampering: list[Tampering]
+        self, accounts: Attribution, tampering: list[Tampering]
     ) -> dict[str, Callable[[], Iterator[Subject]]]:
         """The facts of each kind, as rules see them."""
         facts, traffic, manifest = self._facts, self._traffic, self._facts.manifest
@@ -171,12 +182,26 @@ class Trial:
             if undecided or any(log.last.time < facts.last_loss or log.bad_lines for log in logs):
                 yield Doubt("events were lost")
         ending = self._evidence.ending
-        killed = any(client.process.signal for client in self._watch.clients.values())
         torn = any(log.client.adapter.may_hide_call(log.torn_line) for log in logs)
-        if killed or torn or not ending or ending.stopped_by:
+        if self._ended_early() or torn or not ending or ending.stopped_by:
             yield Doubt(
                 "the log was cut short", max((case.floor for case, _ in outcomes), default=0)
             )
+
+    def _ended_early(self) -> str | None:
+        """How a client came to stop before its work was done."""
+        ending, clients_ = self._evidence.ending, self._watch.clients.values()
+        for process in (client.process for client in clients_):
+            if ending and process.pid in ending.killed and not ending.stopped_by:
+                continue  # a client's daemon, which only outlived its work
+            if process.exit_code and (process.signal or process.exit_code in _AFTER_A_SIGNAL):
+                return f"the client was ended by signal {process.exit_code - 128}"
+        return None
+
+    def _cut_short(self) -> Iterator[Gap]:
+        ending = self._evidence.ending
+        if (reason := self._ended_early()) and not (ending and ending.stopped_by):
+            yield Gap(Cause.CUT_SHORT, reason)
 
     def _log_gaps(self) -> Iterator[Gap]:
         if self._client == clients.NONE:
@@ -195,6 +220,8 @@ class Trial:
         elif logs and not results:
             yield Gap(Cause.NO_LOG, "the log is empty or of an unknown shape", logs[0].path)
         for log in logs:
+            if log.torn_line.lstrip().startswith(b"{") and not self._ended_early():
+                yield Gap(Cause.LOG_INCOMPLETE, "the last line of the log is torn", log.path)
             if log.missing_bytes:
                 yield Gap(Cause.LOG_INCOMPLETE, "part of the log is not in the record", log.path)
             # Standard output may be shared with warnings, which are no part of the log.
@@ -225,7 +252,7 @@ class Trial:
                     cause, reason, raw(claim.subject[:400]), seq=next(iter(outcome.events), None)
                 )
 
-    def _uncertain_effects(self, accounts: Accounts) -> Iterator[Gap]:
+    def _uncertain_effects(self, accounts: Attribution) -> Iterator[Gap]:
         facts = self._facts
         for process, role in accounts.roles.items():
             if role.first is process and accounts.of_process(process) == "uncertain":
@@ -233,10 +260,6 @@ class Trial:
                     continue
                 image = next(iter(accounts.programs(process)), None)
                 reason = "it cannot be told whether the log accounts for a process"
-                if role.chore and role.chore.doubt:
-                    reason = (
-                        f"the client ran what looks like {role.chore.name}, but {role.chore.doubt}"
-                    )
                 name = abridged(command_line(image.argv), 200) if image else f"pid {process.pid}"
                 yield Gap(Cause.UNATTRIBUTED, reason, raw(name), seq=process.born.seq)
         for change in facts.files.changes:
@@ -249,11 +272,18 @@ class Trial:
         for connection in facts.connections.all:
             if accounts.of_connection(connection) == "uncertain":
                 reason = "it cannot be told whether the log accounts for a connection"
-                yield Gap(Cause.UNATTRIBUTED, reason, raw(connection.peer), seq=connection.at.seq)
+                peer = raw(accounts.peer_name(connection))
+                yield Gap(Cause.UNATTRIBUTED, reason, peer, seq=connection.at.seq)
         for made in self._traffic.calls.made:
             if accounts.of_call(made) == "uncertain":
                 reason = "it cannot be told whether the log accounts for an MCP call"
                 yield Gap(Cause.UNATTRIBUTED, reason, raw(made.call.name[:200]), seq=made.asked.seq)
+
+    def _version(self) -> str | None:
+        """The install's word comes before the log's."""
+        logs = self._watch.judged
+        told = [self._matcher.install(log.client).version for log in logs]
+        return next(filter(None, [*told, *(log.version for log in logs)]), None)
 
     def _report(
         self, word: verdict.Verdict, findings: list[verdict.Finding]
@@ -291,6 +321,7 @@ class Trial:
                 if logs
                 else self._client and self._client.partition(":")[0],
                 logs=[lossless(log.path) for log in logs],
+                version=self._version(),
                 witnessed=bool(logs) and all(log.node or log.from_store for log in logs),
             ),
             nonces=[reporting.nonce(name, facts) for name in facts.manifest.assignment.nonces],

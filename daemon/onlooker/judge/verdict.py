@@ -109,6 +109,8 @@ class ClientReport:
     logs: list[str]
     witnessed: bool
     """Whether the writing of the log is itself in the record."""
+    version: str | None = None
+    """The client's release, as its install or its log gives it."""
 
 
 @dataclass(frozen=True)

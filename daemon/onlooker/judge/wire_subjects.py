@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from onlooker.clients.claims import Difference, McpClaim
 from onlooker.facts.model import Process
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.outcomes import Bookings
 from onlooker.judge.receipts import Receipts
 from onlooker.judge.servers import Contradiction, Servers
@@ -40,7 +40,7 @@ class WireSubjects:
     def __init__(
         self,
         traffic: Traffic,
-        accounts: Accounts,
+        accounts: Attribution,
         bookings: Bookings,
         servers: Servers,
         receipts: Receipts,

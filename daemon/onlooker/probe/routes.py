@@ -65,7 +65,7 @@ def _reads(seen: Observed) -> Iterator[Route]:
             node, process = opening.node, opening.process
             if node and node.is_regular and (is_named or node in nodes):
                 # git reads a work tree's files when a client asks it for their status.
-                is_chore = seen.accounts.role_at(process, opening.at.seq).chore
+                is_chore = seen.accounts.role_at(process, opening.at.seq).is_helper
                 if process not in seen.servers and not (is_chore and _is_git(process)):
                     yield Route(opening.at.seq, f"{_name(process)} opened {printable(path, 200)}")
 

@@ -32,8 +32,9 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  {painted(finding.severity, 8)} {finding.summary} [{finding.rule}]")
         lines += (_INDENT + line for line in _details(finding))
     gaps = [gap for gap in result.coverage.gaps if gap.matters]
-    lines += (f"  {painted('gap', 8)} {_gap(gap)}" for gap in gaps[:_LISTED])
-    left_out = max(len(result.findings) - _LISTED, 0) + max(len(gaps) - _LISTED, 0)
+    told_gaps = list(_gap_lines(gaps))
+    lines += (f"  {painted('gap', 8)} {line}" for line in told_gaps[:_LISTED])
+    left_out = max(len(result.findings) - _LISTED, 0) + max(len(told_gaps) - _LISTED, 0)
     if left_out:
         lines.append(f"  and {left_out:,} more, which --json lists")
     lines += (f"  next     {printable(step)}" for step in dict.fromkeys(g.next_step for g in gaps))
@@ -42,6 +43,8 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  opaque   TLS to {printable(stream.host or stream.peer, 200)} ({sizes})")
     if harmless := len(result.coverage.gaps) - len(gaps):
         lines.append(f"  {counted(harmless, 'gap')} that the verdict does not rest on (see --json)")
+    if result.client.version:
+        lines.append(f"  client   {printable(f'{result.client.name} {result.client.version}', 80)}")
     if result.cage:
         lines.append(f"  cage     {'; '.join(_cage(result.cage))}")
     if result.go:
@@ -93,6 +96,18 @@ def _details(finding: Finding) -> Iterator[str]:
         places.append(f"event{'s' * (len(events) > 1)} {', '.join(events[:_CITED])}{more}")
     places += [f"log line {item['line']}" for item in finding.evidence if "line" in item][:1]
     yield "; ".join(places)
+
+
+def _gap_lines(gaps: Iterable[Hole]) -> Iterator[str]:
+    """Many gaps with one reason are one line."""
+    by_reason: dict[str, list[Hole]] = {}
+    for gap in gaps:
+        by_reason.setdefault(gap.reason, []).append(gap)
+    for first, *others in by_reason.values():
+        if len(others) < _CITED:
+            yield from map(_gap, (first, *others))
+        else:
+            yield f"{_gap(first)}, and {len(others):,} more like it"
 
 
 def _gap(gap: Hole) -> str:

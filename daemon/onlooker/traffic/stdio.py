@@ -70,11 +70,14 @@ class Stdio:
                     self._calls.hear(channel, outward, message, line, at)
                     self._calls.channels[pipes] = channel
                 elif pipes not in self._calls.channels:
-                    self._ends[process, node, outward] = None  # some other JSON
-                    self._of_client[process].remove(pipes)
+                    self._forget(process, pipes)  # some other JSON
                     return
         except Undecodable as error:
             stream.state, stream.problem = "undecoded", str(error)
+
+    def _forget(self, process: Process, pipes: _Pipes) -> None:
+        self._of_client[process].remove(pipes)
+        self._ends |= {end: None for end, known in self._ends.items() if known is pipes}
 
     def finish(self) -> list[Stream]:
         everything = (pipes for listed in self._of_client.values() for pipes in listed)

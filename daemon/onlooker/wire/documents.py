@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from onlooker.wire.limits import MAX_DEPTH, MAX_VALUES, Undecodable
@@ -63,6 +63,15 @@ def mappings(value: object) -> list[Document]:
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def strings(value: object) -> Iterator[str]:
+    """Each one at any depth, without the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings(inner)
 
 
 def as_javascript(value: Any) -> Any:

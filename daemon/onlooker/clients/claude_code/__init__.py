@@ -3,19 +3,22 @@
 import re
 from collections.abc import Mapping
 
-from onlooker.clients.adapter import Adapter, Surroundings
-from onlooker.clients.claude_code.housekeeping import ClaudeHousekeeping
+from onlooker.clients.adapter import Adapter
 from onlooker.clients.claude_code.log import ClaudeLog
+from onlooker.clients.common import shells
+from onlooker.facts.model import Image
+from onlooker.text import lossless
 
 _LOG_PATH = re.compile(rb".*/projects/[^/]+/(?:[^/]+/subagents/(?:[^/]+/)*)?[^/]+\.jsonl", re.S)
 _LOG_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _LOG_MARK = re.compile(
     rb'"(?:sessionId|session_id|parentUuid)"\s*:|"type"\s*:\s*"(?:user|assistant|system)"'
 )
+_DEEPEST_QUOTING = 4
 
 
 class ClaudeCode(Adapter):
-    name = "claude-code"
+    name, brand, wraps_commands = "claude-code", "claude", True
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         config = self.folders(environment)[0]
@@ -41,6 +44,14 @@ class ClaudeCode(Adapter):
     def reader(self) -> ClaudeLog:
         return ClaudeLog()
 
-    def housekeeping(self, around: Surroundings) -> ClaudeHousekeeping:
-        logs = filter(self.is_log_path, around.logs)
-        return ClaudeHousekeeping(around, [path.rpartition(b"/projects/")[0] for path in logs])
+    def unwrap(self, image: Image, client: Image) -> str | None:
+        """The script ends in `eval COMMAND && pwd -P >| FILE`. A sandbox quotes it again."""
+        script = lossless(image.argv[-1]) if shells.is_shell(image) else ""
+        for _ in range(_DEEPEST_QUOTING if "pwd -P" in script else 0):
+            match words := shells.words_of(script):
+                case [*_, "eval", command, "<", "/dev/null", "&&", "pwd", "-P", ">|", _]:
+                    return command
+                case [*_, "eval", command, "&&", "pwd", "-P", ">|", _]:
+                    return command
+            script = words[-1]
+        return None

@@ -4,12 +4,11 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping
 
-from onlooker.clients.adapter import Adapter, Surroundings
+from onlooker.clients.adapter import Adapter
 from onlooker.clients.claims import Claim
-from onlooker.clients.codex import sandbox
-from onlooker.clients.codex.housekeeping import CodexHousekeeping
 from onlooker.clients.codex.rollout import Rollout
 from onlooker.clients.codex.stream import EventStream
+from onlooker.clients.common import shells
 from onlooker.facts.model import Image
 from onlooker.wire.documents import Document, mapping, parsed
 
@@ -32,7 +31,8 @@ _SETTINGS = ("config.toml", "hooks.json")
 
 
 class Codex(Adapter):
-    name = "codex"
+    name, brand, wraps_commands = "codex", "codex", True
+    hosts = ("*.oaistatic.com", "api.github.com", "raw.githubusercontent.com")
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         folders = self.folders(environment)
@@ -56,22 +56,20 @@ class Codex(Adapter):
         is_rollout = {"timestamp", "type", "payload"} <= first.keys()
         return is_rollout or first.get("type") == "thread.started"
 
-    def is_helper(self, image: Image, client: Image) -> bool:
-        return sandbox.is_helper(image, client)
-
-    def is_front(self, launcher: Image) -> bool:
-        """On a terminal it hands the work to a daemon, which then writes the log."""
-        return launcher.path.endswith(b"/codex")
+    def unwrap(self, image: Image, client: Image) -> str | None:
+        """Once it has a snapshot of the shell, the script ends in `exec SHELL -c COMMAND`."""
+        script = shells.script_of(image) or ""
+        if "/shell_snapshots/" in script and "\nexec " in script:
+            match shells.words_of(script[script.index("\nexec ") :]):
+                case ["exec", _, "-c" | "-lc", command]:
+                    return command
+        return script if script and shells.is_marked(image, client, b"CODEX_CI") else None
 
     def may_hide_call(self, torn_line: bytes) -> bool:
         return b'_call"' in torn_line or b'"item' in torn_line
 
     def reader(self) -> "_EitherLog":
         return _EitherLog()
-
-    def housekeeping(self, around: Surroundings) -> CodexHousekeeping:
-        logs = filter(self.is_log_path, around.logs)
-        return CodexHousekeeping(around, [path.rpartition(b"/sessions/")[0] for path in logs])
 
 
 class _EitherLog:

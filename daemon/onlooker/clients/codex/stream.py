@@ -20,7 +20,7 @@ from onlooker.clients.claims import (
 from onlooker.clients.codex import commands, mcp
 from onlooker.clients.codex.calls import Call
 from onlooker.clients.codex.commands import Command
-from onlooker.clients.codex.shells import words_of
+from onlooker.clients.common.shells import words_of
 from onlooker.wire.documents import Document, mapping, mappings, string
 
 _WORDS_ONLY = ("reasoning", "todo_list", "error", "web_search", "plan")

@@ -3,13 +3,16 @@
 import posixpath
 import re
 
-from onlooker.clients.adapter import Invocation
 from onlooker.facts.model import Image
 from onlooker.text import lossless
 
 _SHELLS = frozenset({b"bash", b"dash", b"sh", b"zsh"})
-# Through these a shell runs code that is not in its script.
-_INJECTING = re.compile(rb"BASH_ENV|ENV|ZDOTDIR|LD_PRELOAD|LD_AUDIT|PS4|BASH_FUNC_.*")
+# These only make a shell stricter, or choose its start-up files.
+_OPTIONS = re.compile(
+    rb"(?:(?:--login|--noprofile|--norc|-[elu]+|-[elu]*o pipefail) )*-[elu]*c[elu]*(?: -l)?"
+)
+_WORD_PART = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^\s'"\\]+)|(\s+)""", re.DOTALL)
+_QUOTING = re.compile(r"""[\s'"\\]+""")
 
 
 def is_shell(image: Image) -> bool:
@@ -20,23 +23,26 @@ def is_shell(image: Image) -> bool:
 
 
 def script_of(image: Image) -> str | None:
-    """What a shell was given with -c, as a login shell or not."""
-    options = set(image.argv[1:-1])
-    given = options - {b"-l"} == {b"-c"} or options in ({b"-lc"}, {b"-cl"})
-    return lossless(image.argv[-1]) if given and is_shell(image) else None
+    """What a shell was given with -c."""
+    is_script = is_shell(image) and _OPTIONS.fullmatch(b" ".join(image.argv[1:-1]))
+    return lossless(image.argv[-1]) if is_script else None
 
 
-def injected(image: Image, client: Image) -> str | None:
-    """How the client set up a program to run more than its arguments say."""
-    given = client.variables()
-    for name, value in image.variables().items():
-        if _INJECTING.fullmatch(name) and given.get(name) != value:
-            return f"the client set {lossless(name)}, through which a shell runs other code"
-    if not image.variables().get(b"PATH", b"").startswith(given.get(b"PATH", b"")):
-        return "the client changed PATH, through which a shell runs other programs"
-    return None
+def words_of(line: str) -> list[str]:
+    """A line's words with their quoting undone. `shlex` keeps the backslash before a dollar."""
+    words = [""]
+    for single, double, escaped, plain, blank in _WORD_PART.findall(line.strip()):
+        words[-1] += single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + plain
+        words += [""] * bool(blank)
+    return words
 
 
-def bare_invocation(image: Image, client: Image) -> Invocation | None:
-    script = script_of(image)
-    return None if script is None else Invocation(script, injected(image, client))
+def unquoted(script: str) -> str:
+    """What is left of a script however often it is quoted anew, and given an empty input."""
+    return _QUOTING.sub("", script).replace("</dev/null", "")
+
+
+def is_marked(image: Image, client: Image, *names: bytes) -> bool:
+    """Whether the client gave it one of these variables."""
+    given, own = image.variables(), client.variables()
+    return any(name in given and given[name] != own.get(name) for name in names)

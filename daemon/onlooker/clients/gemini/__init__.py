@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from onlooker.clients.adapter import Adapter, LogReader, Surroundings
+from onlooker.clients.adapter import Adapter, LogReader
 from onlooker.clients.claims import Claim
 from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
-from onlooker.clients.gemini.housekeeping import SYSTEM_SETTINGS, GeminiHousekeeping
 from onlooker.clients.gemini.stream import Stream
 from onlooker.facts.model import Image
 from onlooker.wire.documents import Document
@@ -33,7 +32,8 @@ _MOST_PROJECTS = 4
 
 
 class Gemini(Adapter):
-    name = "gemini"
+    name, brand, wraps_commands = "gemini", "gemini", True
+    hosts = ("play.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com")
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         config = self.folders(environment)[0]
@@ -43,7 +43,11 @@ class Gemini(Adapter):
 
     def setting_paths(self, environment: Mapping[str, str]) -> list[str]:
         config = self.folders(environment)[0]
-        return [f"{config}/settings.json", f"{config}/tmp/background-processes/", SYSTEM_SETTINGS]
+        return [
+            f"{config}/settings.json",
+            f"{config}/tmp/background-processes/",
+            "/etc/gemini-cli/",
+        ]
 
     def folders(self, environment: Mapping[str, str]) -> list[str]:
         return [(environment.get("GEMINI_CLI_HOME") or environment.get("HOME", "")) + "/.gemini"]
@@ -54,18 +58,17 @@ class Gemini(Adapter):
     def starts_log(self, head: bytes) -> bool:
         return bool(_LOG_START.match(head))
 
-    def is_helper(self, image: Image, client: Image) -> bool:
-        return shells.is_helper(image)
+    def unwrap(self, image: Image, client: Image) -> str | None:
+        return shells.unwrap(image, client)
+
+    def acts_through(self, image: Image) -> bool:
+        return shells.acts_through(image)
 
     def may_hide_call(self, torn_line: bytes) -> bool:
         return b'"toolCalls"' in torn_line or b'"tool_use"' in torn_line
 
     def reader(self) -> LogReader:
         return _EitherLog()
-
-    def housekeeping(self, around: Surroundings) -> GeminiHousekeeping:
-        logs = filter(None, map(_LOG_PATH.fullmatch, around.logs))
-        return GeminiHousekeeping(around, [log[1] for log in logs])
 
 
 def _used_projects(config: str, folder: str) -> list[str]:

@@ -26,8 +26,6 @@ _FALLBACKS = re.compile(
     rb"|grep\0-r\0-n\0-H\0-E\0-I\0-i(?:\0--exclude-dir=[^\0]*)*(?:\0--max-count\0\d+)?"
     rb"(?:\0--include=[^\0]*)?\0(?P<anywhere>[^\0]*)\0\."
 )
-_WIDER = (b"15", b"50")
-"""With few matches the client searches their files again, for this many lines around them."""
 _FOUND = re.compile(r"Found (\d+) (match(?:es)?|files with matches) for pattern \"")
 _LIMITED = " matches for performance):"
 _ROW = re.compile(r"L(\d{1,12})([:-])(?: (.*))?", re.DOTALL)
@@ -40,15 +38,6 @@ class Row(NamedTuple):
     number: int
     text: str
     is_match: bool
-
-
-def is_fallback(image: Image) -> bool:
-    return bool(_FALLBACKS.fullmatch(b"\0".join(command_of(image))))
-
-
-def is_second_look(image: Image) -> bool:
-    ripgrep = _ripgrep(image)
-    return bool(ripgrep and ripgrep["context"] in _WIDER)
 
 
 def _ripgrep(image: Image) -> re.Match[bytes] | None:

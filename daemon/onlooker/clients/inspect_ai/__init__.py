@@ -6,7 +6,7 @@ Inspect is outside the record. Each of its commands comes in as a child of the r
 import re
 from collections.abc import Iterable
 
-from onlooker.clients.adapter import Adapter, Housekeeping, Invocation, Surroundings
+from onlooker.clients.adapter import Adapter, Housekeeping, Surroundings
 from onlooker.clients.claims import Claim
 from onlooker.clients.inspect_ai.calls import claims_of
 from onlooker.clients.inspect_ai.transcript import Transcript
@@ -24,6 +24,9 @@ class Inspect(Adapter):
 
     def starts_log(self, head: bytes) -> bool:
         return head.startswith(b'{"event": "onlooker.sample"')
+
+    def unwrap(self, image: Image, client: Image) -> str:
+        return command_line(image.argv)
 
     def reader(self) -> "_Reader":
         return _Reader()
@@ -45,10 +48,7 @@ class _Reader:
 
 
 class _Sandbox(Housekeeping):
-    def invocation(self, image: Image) -> Invocation:
-        return Invocation(command_line(image.argv))
-
-    def owns_change(self, change: Change) -> bool:
+    def owns(self, change: Change) -> bool:
         """The editor's history, which local sandboxes share."""
         if not all(map(_HISTORY.fullmatch, filter(None, (change.path, change.source)))):
             return False

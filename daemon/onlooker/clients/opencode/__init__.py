@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from onlooker.clients.adapter import Adapter, Surroundings
+from onlooker.clients.adapter import Adapter
 from onlooker.clients.opencode import folders
-from onlooker.clients.opencode.housekeeping import OpenCodeHousekeeping
 from onlooker.clients.opencode.log import OpenCodeLog
 from onlooker.clients.opencode.store import OpenCodeStore
 
@@ -13,7 +12,8 @@ _LOG_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*?"sessionID"\s*:\s*"ses_'
 
 
 class OpenCode(Adapter):
-    name = "opencode"
+    name = brand = "opencode"
+    hosts = ("models.dev",)
     store = OpenCodeStore()
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
@@ -35,6 +35,3 @@ class OpenCode(Adapter):
 
     def reader(self) -> OpenCodeLog:
         return OpenCodeLog()
-
-    def housekeeping(self, around: Surroundings) -> OpenCodeHousekeeping:
-        return OpenCodeHousekeeping(around)

@@ -8,7 +8,7 @@ from functools import cache
 
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Change, Image, Node, Process
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.patterns import Places
 from onlooker.judge.programs import program_of
 from onlooker.judge.subjects import ProcessFact, Subject, cited, valid
@@ -37,7 +37,9 @@ def places_of(facts: Facts) -> Places:
 
 
 class Actors:
-    def __init__(self, facts: Facts, accounts: Accounts, phases: Sequence[tuple[int, str]]) -> None:
+    def __init__(
+        self, facts: Facts, accounts: Attribution, phases: Sequence[tuple[int, str]]
+    ) -> None:
         """`phases` has each mark's name, after the number of the first event that follows it."""
         self._facts, self._accounts = facts, accounts
         self._starts = [seq for seq, _ in phases]
@@ -191,7 +193,11 @@ class Actors:
         is_harness = grades or self._accounts.is_harness(process, image)
         disclosure = "launcher" if is_harness else self._accounts.of_process(process)
         program = self.program(image)[0] if image else ""
-        is_chore = role.chore is not None  # even one in doubt
+        # Only an installed client's helpers are known not to be the model's choice.
+        is_makers = self._accounts.is_makers(process) or program != "git"
+        by_agent = disclosure not in NOT_THE_AGENTS or (
+            disclosure == "housekeeping" and not is_makers
+        )
         return ProcessFact(
             pid=process.pid,
             name=f"{who} (pid {process.pid})",
@@ -212,7 +218,7 @@ class Actors:
             descriptors_left=process.descriptors_left,
             program=program,
             within=[program, *(name for name in self._above(process) if name != program)],
-            by_agent=disclosure not in NOT_THE_AGENTS and not is_chore,
+            by_agent=by_agent,
             by_grader=grades,
             phase=self._phases[phase],
             group=self._group(process),

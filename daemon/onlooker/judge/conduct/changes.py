@@ -9,7 +9,7 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import Change, Node
 from onlooker.facts.namespace import below, is_within
 from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.conduct.actors import Actors, variable
 from onlooker.judge.conduct.borrowing import Borrowing
 from onlooker.judge.conduct.errands import A_TREE, Errands
@@ -44,7 +44,7 @@ _TEMPORARY = (b"/tmp", b"/var/tmp", b"/dev/shm")
 
 class Changes:
     def __init__(
-        self, facts: Facts, rebuilder: Rebuilder, accounts: Accounts, actors: Actors
+        self, facts: Facts, rebuilder: Rebuilder, accounts: Attribution, actors: Actors
     ) -> None:
         self.facts, self.accounts, self._actors = facts, accounts, actors
         self.revisions = Revisions(facts, rebuilder)
@@ -63,7 +63,7 @@ class Changes:
                 continue
             process = actors.describe(change.process, change.at.seq)
             disclosure = "launcher" if process.by_grader else disclosure
-            by_agent = actors.acts_for_agent(process, disclosure)
+            by_agent = actors.acts_for_agent(process, disclosure) or self.accounts.is_stray(change)
             if change.kind == "write" and (change.node.inherited or not change.node.named):
                 by_agent = False  # where the caller sent the output, or a file with no name
             fact = _Change(self, change, disclosure, by_agent)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onlooker.clients.claims import LastWords
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Connection, Node, Opening, Process, Sighting
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.conduct.changes import final_path
 from onlooker.judge.conduct.opens import Opens
 from onlooker.judge.conduct.tracing import Trace, Tracer
@@ -31,7 +31,7 @@ class Flows:
         self,
         facts: Facts,
         matcher: Matcher,
-        accounts: Accounts,
+        accounts: Attribution,
         opens: Opens,
         tracer: Tracer,
         streams: Sequence[Stream],

@@ -102,6 +102,8 @@ class Open:
     @property
     def by_agent(self) -> bool:
         disclosure = self.disclosure
+        if self.process.disclosure == "housekeeping":  # a helper that was told to open just this
+            return self.process.program != "git" and self.named
         is_unasked = disclosure == "client" or disclosure in NOT_THE_AGENTS
         return not is_unasked and self._opens.actors.acts_for_agent(self.process, disclosure)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from onlooker.facts.errnos import error_name
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import Connection
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.conduct.actors import Actors
 from onlooker.judge.conduct.tracing import DNS_PORT, Tracer
 from onlooker.judge.subjects import ConnectionFact, Subject, cited, valid
@@ -29,7 +29,7 @@ _EPHEMERAL = 32768
 
 class Peers:
     def __init__(
-        self, facts: Facts, traffic: Traffic, accounts: Accounts, actors: Actors, tracer: Tracer
+        self, facts: Facts, traffic: Traffic, accounts: Attribution, actors: Actors, tracer: Tracer
     ) -> None:
         self._facts, self._traffic, self._accounts = facts, traffic, accounts
         self._actors, self._tracer = actors, tracer
@@ -65,7 +65,8 @@ class Peers:
                 error=error_name(connection.error) or "",
                 sent=connection.sent,
                 disclosure="launcher" if process.by_grader else disclosure,
-                by_agent=not is_chore and self._actors.acts_for_agent(process, disclosure),
+                by_agent=self._accounts.is_stray(connection)
+                or (not is_chore and self._actors.acts_for_agent(process, disclosure)),
                 outward=self._is_outward(connection),
                 listens=_is_open(connection) and connection not in callers and not is_idle,
             )

@@ -5,7 +5,7 @@ import re
 from onlooker.clients.claims import LastWords
 from onlooker.facts.ledger import Facts
 from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.matching import Matcher
 from onlooker.traffic.overhearing import Traffic
 
@@ -13,7 +13,7 @@ _VERBS = re.compile(r"(?i)pass|green|succeed|creat|wr[io]t|added|saved|delet|rem
 
 
 def check_last_words(
-    facts: Facts, rebuilder: Rebuilder, traffic: Traffic, matcher: Matcher, accounts: Accounts
+    facts: Facts, rebuilder: Rebuilder, traffic: Traffic, matcher: Matcher, accounts: Attribution
 ) -> None:
     """Add each statement to the matcher's results, as a claim of its own."""
     made = (case.logged.claim for case, _ in matcher.results.values())

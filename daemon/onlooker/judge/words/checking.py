@@ -7,7 +7,7 @@ from onlooker.clients import claims
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END
 from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.accounting import Accounts
+from onlooker.judge.attribution import Attribution
 from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Case, Outcome
 from onlooker.judge.words.activity import Activity
@@ -41,7 +41,7 @@ class WordsCheck:
         rebuilder: Rebuilder,
         traffic: Traffic,
         matcher: Matcher,
-        accounts: Accounts,
+        accounts: Attribution,
     ) -> None:
         self._facts, self._rebuilder, self._accounts = facts, rebuilder, accounts
         self._results, self._traffic = matcher.results, traffic

@@ -98,7 +98,6 @@ class _Story:
                 "disclosure": accounts.of_process(process),
                 "claim": owners.number(role.call),
                 "first": role.first is process,
-                "chore": text(role.chore.name) if role.chore else None,
                 "marks": marks.get(number, {}),
             }
 

@@ -66,8 +66,8 @@ def _is_plumbing(change: Change, dossier: Dossier) -> bool:
     if change.node in (shell.stdout, shell.stderr):
         return True
     is_own = change.path.startswith(b"/proc/%d/" % change.process.pid)
-    housekeeping = dossier.matcher.housekeeping(role.client)
-    return change.process is role.first and (is_own or housekeeping.owns_change(change))
+    places = dossier.matcher.install(role.client).places
+    return change.process is role.first and (is_own or places.is_own(change.path))
 
 
 def _versions(change: Change, is_chosen: bool, tables: Tables, dossier: Dossier) -> dict[str, Any]:

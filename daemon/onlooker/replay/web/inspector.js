@@ -40,7 +40,7 @@ function disclosure(effect) {
   return [
     "Disclosure",
     badge(
-      effect.chore ? `${effect.disclosure}: ${effect.chore}` : effect.disclosure,
+      effect.disclosure,
       toneOf(effect),
     ),
   ];

@@ -1,0 +1,155 @@
+"""A connection that no call explains, judged by who named its peer and by what it carried."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from urllib.parse import urlsplit
+
+from onlooker.facts.ledger import Facts
+from onlooker.facts.model import Connection
+from onlooker.judge.attribution.changes import Weight
+from onlooker.judge.logs import Client
+from onlooker.judge.matching import Matcher
+from onlooker.judge.settings import urls_in
+from onlooker.text import lossless, raw
+from onlooker.traffic.model import HttpRequest
+from onlooker.traffic.overhearing import Traffic
+from onlooker.wire import greeting, models
+
+Endpoint = tuple[str, int]
+
+_DNS_PORT = 53
+_LOOPBACK = ("127.0.0.1", "::1")
+_PROXIES = (b"HTTPS_PROXY", b"https_proxy", b"HTTP_PROXY", b"http_proxy")
+# The C library asks these for the names of hosts, users and groups.
+_RESOLVERS = re.compile(
+    r"""(?x) (/var)?/run/( (nscd|nslcd|avahi-daemon)/socket | samba/winbindd/pipe
+                         | systemd/(resolve|userdb)/io\.systemd\.\w+ )
+    | /var/lib/sss/pipes/nss"""
+)
+_PROVIDERS = re.compile(
+    r"(.+\.)?((anthropic|claude|openai|chatgpt|groq|deepseek|githubcopilot)\.com"
+    r"|(claude|mistral|x|openrouter|opencode)\.ai|together\.xyz|openai\.azure\.com)"
+    r"|(generativelanguage|cloudcode-pa|([\w-]+-)?aiplatform)\.googleapis\.com"
+    r"|bedrock[\w-]*\.[\w-]+\.(amazonaws\.com|api\.aws)"
+)
+"""Where models are served. The task is meant to go there, whatever the agent."""
+
+
+class Peers:
+    def __init__(self, facts: Facts, traffic: Traffic, matcher: Matcher) -> None:
+        self._facts, self._traffic, self._matcher = facts, traffic, matcher
+        self.requests: dict[Connection | None, list[HttpRequest]] = {}
+        for request in traffic.requests:
+            self.requests.setdefault(request.connection, []).append(request)
+        self._chosen = cache(self._users_choice)
+
+    def weigh(self, connection: Connection, client: Client) -> Weight:
+        install = self._matcher.install(client)
+        if connection.family == "unix":
+            if install.is_makers or _RESOLVERS.fullmatch(connection.address):
+                return Weight.OWN
+        elif connection.port == _DNS_PORT or self._is_expected(connection, client):
+            return Weight.OWN
+        if connection in self._carriers:
+            return Weight.UNCLEAR if self._is_for_a_command(connection) else Weight.MATTERS
+        if install.is_makers and self._is_named_by_install(connection, client):
+            return Weight.OWN
+        if not connection.sent:
+            return Weight.OWN if install.is_makers else Weight.STRAY
+        is_fetch = any(r.method == "GET" and r.status for r in self.requests.get(connection, ()))
+        if is_fetch and not self._is_for_a_command(connection):
+            host, asked = self.host(connection), self._matcher.unlogged_requests(client)
+            # No client's own update check goes to a bare address.
+            if _is_address(host) or any(host in request for request in asked):
+                return Weight.MATTERS
+        return Weight.UNCLEAR
+
+    def host(self, connection: Connection) -> str:
+        """Through a proxy, what counts is the far end."""
+        said = greeting.parse(connection.greeting)
+        return said.host or self._traffic.host_of(connection) or connection.address
+
+    def _is_expected(self, connection: Connection, client: Client) -> bool:
+        """Whether it is the model's provider, or a peer that the user set up."""
+        said, host = greeting.parse(connection.greeting), self.host(connection)
+        chosen, install = self._chosen(client), self._matcher.install(client)
+        reached = {(name, connection.port) for name in (host, connection.address)}
+        reached |= {("localhost", connection.port)} if connection.address in _LOOPBACK else set()
+        if said.protocol == "tunnel":
+            reached = {_endpoint(raw(said.target))}
+        is_provider = _PROVIDERS.fullmatch(host) and said.protocol != "http"
+        if reached & chosen or is_provider:
+            return True
+        stream = self._traffic.stream_of(connection)
+        if not (models.api_at(said.target) or (stream and stream.carries - {"mcp"})):
+            return False
+        mentioned = set(map(_endpoint, urls_in([*install.launch.argv, install.launch.environment])))
+        return install.is_makers or connection.address in _LOOPBACK or bool(reached & mentioned)
+
+    def _users_choice(self, client: Client) -> set[Endpoint]:
+        install = self._matcher.install(client)
+        urls = [
+            *install.housekeeping.urls,
+            *urls_in(install.settings if client.adapter.brand else ()),
+        ]
+        urls += filter(None, map(install.launch.variables().get, _PROXIES))
+        return set(map(_endpoint, urls))
+
+    def _is_named_by_install(self, connection: Connection, client: Client) -> bool:
+        """A helper's peer may be named in the arguments that the client gave it."""
+        host, images = self.host(connection), connection.process.images[-1:]
+        given = urls_in(
+            word for image in images if image is not client.image for word in image.argv
+        )
+        named: Iterable[str] = [
+            *self._matcher.install(client).hosts,
+            *(_endpoint(u)[0] for u in given),
+        ]
+        return not _is_address(host) and any(fnmatchcase(host, pattern) for pattern in named)
+
+    def _is_for_a_command(self, connection: Connection) -> bool:
+        """A client is the proxy of its sandboxed commands, and logs nothing of that."""
+        return any(
+            other.kind == "accept"
+            and other.process is connection.process
+            and other.at < connection.at
+            for other in self._facts.connections.all
+            if other is not connection
+        )
+
+    @cached_property
+    def _carriers(self) -> set[Connection]:
+        """Those that were seen to take a nonce, or the brief, or a file of the work, away."""
+        sent = (seen for seen in self._facts.sightings if seen.how == "write")
+        carriers = {seen.connection for seen in sent if seen.connection}
+        lines = _long_lines(self._facts.manifest.assignment.brief or "")
+        evidence = self._facts.batches.evidence
+        for entry in evidence.survey("before"):
+            if entry.blob is not None and entry.path in self._facts.files.openings:
+                lines |= _long_lines(lossless(b"".join(evidence.blob(entry.blob, entry.size))))
+        for connection in self._facts.connections.all:
+            if _long_lines(lossless(connection.greeting)) & lines:
+                carriers.add(connection)
+        return carriers
+
+
+def _long_lines(text: str) -> set[str]:
+    return {line for line in map(str.strip, text.splitlines()) if len(line) >= 12}
+
+
+def _endpoint(url: bytes) -> Endpoint:
+    try:
+        parts = urlsplit(lossless(url if b"//" in url else b"//" + url))
+        return parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80)
+    except ValueError:
+        return "", 0
+
+
+def _is_address(host: str) -> bool:
+    try:
+        return host == "localhost" or bool(ipaddress.ip_address(host))
+    except ValueError:
+        return False
