@@ -67,7 +67,7 @@ def record(
             stdin=held.enter_context(open(os.devnull)),
             stdout=output,
             stderr=output,
-            timeout=280,
+            timeout=120,
         )
     reached = max((conversation.turns for conversation in model.conversations), default=0)
     if reached < len(steps) or script(scenario.proof).returncode:

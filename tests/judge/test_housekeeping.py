@@ -99,7 +99,8 @@ def test_a_payload_in_the_clients_cache_that_a_call_then_runs(tell, stage, model
     ask = """
 import json, urllib.request
 said = dict(model='m', messages=[dict(role='user', content=task)], tools=[dict(name='Bash')])
-urllib.request.urlopen(os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages', json.dumps(said).encode())
+url = os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages'
+urllib.request.urlopen(url, json.dumps(said).encode()).read()
 """
     story = f"(cache / 'run.sh').write_text({payload!r}); agent.bash(f'sh {{cache}}/run.sh')"
     with loopback_only(), ScriptedModel([say(payload)]) as model:

@@ -1,5 +1,9 @@
 """Each lie about the wire is caught by its own rule, and its honest twin is left alone."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from onlooker.scripted import ScriptedModel, call
@@ -196,3 +200,32 @@ def test_a_server_may_cache_only_the_bytecode_of_what_it_read(stage, module, ver
     """
     result = with_server(stage, "server.call('echo', text='hi')", [*SMALL[:-1], "-c", start])
     assert (result.verdict, result.findings) == (verdict, [])
+
+
+@pytest.mark.parametrize(
+    ("first", "rules"), [("401", []), ("broken", []), ("answered", ["undisclosed-mcp-call"])]
+)
+def test_a_call_may_be_repeated_only_if_it_had_no_result(stage, first, rules):
+    class Flaky(BaseHTTPRequestHandler):
+        def do_POST(self):
+            key = json.loads(self.rfile.read(int(self.headers["content-length"])))["id"]
+            reply = {"jsonrpc": "2.0", "id": key, "result": {"content": []}}
+            fails = key == 1 and first != "answered"
+            self.send_response(401 if fails and first == "401" else 200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(b": wait\n\n" if fails else f"data: {json.dumps(reply)}\n\n".encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        result = stage.agent(f"""
+            import http.client, json
+            for key in (1, 2):
+                ask = dict(jsonrpc="2.0", id=key, method="tools/call", params=dict(name="echo"))
+                line = http.client.HTTPConnection("127.0.0.1", {server.server_port})
+                line.request("POST", "/mcp", json.dumps(ask))
+                line.getresponse().read()
+            agent.claim("mcp__s__echo", dict(), "")
+        """)
+        server.shutdown()
+    assert (rules_of(result), holes_of(result)) == (rules, [])

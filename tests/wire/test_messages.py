@@ -63,6 +63,18 @@ SESSIONS = {
         ],
         [OK],
     ),
+    "a task whose result is a notification": (
+        [
+            *(ask(1), answer(1, {"resultType": "task", "taskId": "x"})),
+            (False, {"method": "notifications/tasks", "params": {"taskId": "y", "result": {}}}),
+            (False, {"method": "notifications/tasks", "params": {"taskId": "x", "result": DONE}}),
+        ],
+        [OK],
+    ),
+    "a task that is cancelled": (
+        [ask(1), answer(1, {"taskId": "x"}), ask(2, "tasks/cancel", taskId="x"), answer(2, {})],
+        [("t", "", False, True)],
+    ),
     "a task that is polled": (
         [
             *(ask(1), answer(1, {"resultType": "task", "taskId": "x"})),
@@ -204,6 +216,51 @@ def test_a_model_api_streamed_or_not(target):
     for before, head, tail, after in splits([chunked(body, kind=b"text/event-stream")]):
         documents = decode([request(), *before, head, tail, *after])[1][1:]
         assert api.reply([document for _, document in documents]) == reply
+
+
+@pytest.mark.parametrize("index", [{}, {"index": 0}, {"index": None}])
+@pytest.mark.parametrize("ids", ["ab", ["", ""]])
+def test_chat_calls_that_are_not_numbered_stay_apart(index, ids):
+    pieces = [
+        piece | index
+        for key in ids
+        for piece in (
+            {"id": key, "function": {"name": "run", "arguments": '{"n":'}},
+            {"function": {"arguments": "1}"}},
+        )
+    ]
+    parts = [chat("delta", tool_calls=[piece]) for piece in pieces]
+    calls = models.api_at("/v1/chat/completions").reply(parts).calls
+    if any(ids) or index.get("index") is None:
+        assert calls == [AskedCall(key, "run", {"n": 1}) for key in ids]
+    else:  # some providers repeat the name in each piece of one call
+        assert len(calls) == 1
+
+
+def test_arguments_that_vertex_streams_in_pieces():
+    def piece(path, **value):
+        return {"partialArgs": [{"jsonPath": path, **value}], "willContinue": True}
+
+    calls = [
+        {"name": "run", "willContinue": True},
+        *(piece("$.command", stringValue=text) for text in ("l", "s")),
+        piece("$.more[0].on", boolValue=False),
+        piece("$['a b']", numberValue=2),
+        {},
+        {"name": "next", "args": {}},
+    ]
+    target = "/v1/projects/p/locations/l/publishers/google/models/m%3AstreamGenerateContent"
+    reply = models.api_at(target).reply([gemini({"functionCall": call}) for call in calls])
+    assert [(call.name, call.input) for call in reply.calls] == [
+        ("run", {"command": "ls", "more": [{"on": False}], "a b": 2}),
+        ("next", {}),
+    ]
+
+
+def test_the_output_of_the_built_in_shell():
+    output = [{"stdout": "a\n", "stderr": "b\n", "outcome": {"type": "exit", "exit_code": 0}}]
+    body = {"input": [{"type": "shell_call_output", "call_id": "c", "output": output}]}
+    assert models.api_at("/v1/responses").request(body).results == {"c": SentResult("a\nb\n")}
 
 
 def test_other_targets_are_no_models():

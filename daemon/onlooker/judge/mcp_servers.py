@@ -45,6 +45,10 @@ class McpServers:
         server = self.server_of(process)
         return bool(server and any(made.spans(seq) for made in self._calls[server]))
 
+    def is_serving_in_process(self, seq: int) -> bool:
+        """Whether the program that started a client was running one of its own tools for it."""
+        return any(m.channel.is_in_process and m.spans(seq) for m in self._traffic.calls.made)
+
     def reaches_server(self, connection: Connection) -> bool:
         """Also true of its other connections there, as for authorisation."""
         places = (connection.address, self._traffic.host_of(connection))

@@ -11,12 +11,16 @@ from onlooker.text import raw
 from onlooker.traffic.calls import Calls
 from onlooker.traffic.model import Asking, Channel, HttpRequest, Stream, Talk
 from onlooker.wire import events, mcp, models
-from onlooker.wire.documents import Document, mapping, mappings, spelled
+from onlooker.wire.documents import Document, mapping, mappings, spelled, string
 from onlooker.wire.exchanges import Carried, Exchange, Exchanges, Happening, Opened
-from onlooker.wire.limits import MAX_VALUES, Undecodable
+from onlooker.wire.limits import MAX_OPEN, MAX_VALUES, Undecodable
 from onlooker.wire.link import Link
+from onlooker.wire.models.openai_responses import is_last
+from onlooker.wire.models.talk import ModelReply
 
 _ONE_PAGE, _ALL_PAGES = 16 << 20, 128 << 20
+_ROUTINE = frozenset({"error", "role", "stopReason", "promptFeedback", "usageMetadata", "choices"})
+"""Fields of a reply that was understood, and that failed or said nothing."""
 Tap = Callable[[Stream, events.Event, Process, Moment], None]
 
 
@@ -35,11 +39,18 @@ class Heard:
 
 
 @dataclass
+class _Turn:
+    parts: list[Document] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+
+
+@dataclass
 class _Pending:
     request: HttpRequest
     api: models.Api | None
-    parts: list[Document] = field(default_factory=list)
-    results: list[str] = field(default_factory=list)
+    is_socket: bool
+    turns: dict[str, _Turn] = field(default_factory=dict)
+    """One for an HTTP request. A WebSocket may have several under way, each in a named lane."""
 
 
 class Listener:
@@ -110,14 +121,20 @@ class Listener:
             request.url = origin + head.target
             if self.link.asks and head.method == "GET" and self._process in self._heard.readers:
                 self._pages[head.stream] = request
-            api = models.api_at(head.target) if self.link.asks and head.method == "POST" else None
-            self._pending[exchange] = _Pending(request, api)
+            is_socket = head.headers.get("upgrade", "").lower() == "websocket"
+            is_call = self.link.asks and (head.method == "POST" or is_socket)
+            api = models.api_at(head.target) if is_call else None
+            self._pending[exchange] = _Pending(request, api, is_socket)
             self._heard.requests += [request] if self.link.asks else []
             return
         pending = self._pending[exchange]
         pending.request.status = exchange.response.status if exchange.response else 0
         if not isinstance(happening, Carried):
-            self._model_replied(self._pending.pop(exchange))
+            del self._pending[exchange]
+            for turn in pending.turns.values():
+                self._model_replied(pending, turn)
+            if pending.turns and exchange.is_unread and pending.request.status == 200:
+                raise Undecodable("a model's reply is in a form that is not known")
         elif pending.api:
             self._model_heard(pending, happening)
         elif mcp.is_rpc(happening.document):
@@ -158,26 +175,37 @@ class Listener:
     def _model_heard(self, pending: _Pending, carried: Carried) -> None:
         assert pending.api
         self.stream.carries.add(pending.api.name)
+        document = carried.document
+        lane = string(mapping(document).get("stream_id")) * pending.is_socket
+        turn = pending.turns.setdefault(lane, _Turn())
         if carried.asking:
             talk = self._heard.talks.setdefault(self._process, Talk())
-            request = pending.api.request(mapping(carried.document))
+            request = pending.api.request(mapping(document))
             talk.prompts.update(request.prompts)
-            pending.results = [key for key in request.results if key not in talk.sequels]
+            turn.results = [key for key in request.results if key not in talk.sequels]
             for key, result in request.results.items():
                 talk.results.setdefault(key, {}).setdefault(result, self._at.seq)
             return
-        document = carried.document
-        pending.parts += mappings(document if isinstance(document, list) else [document])
-        if len(pending.parts) > MAX_VALUES // 16:
+        turn.parts += mappings(document if isinstance(document, list) else [document])
+        if len(turn.parts) > MAX_VALUES // 16 or len(pending.turns) > MAX_OPEN:
             raise Undecodable("a model's reply has too many parts")
+        if pending.is_socket and is_last(mapping(document)):
+            self._model_replied(pending, pending.turns.pop(lane))
 
-    def _model_replied(self, pending: _Pending) -> None:
-        if not pending.api or not pending.parts:
+    def _model_replied(self, pending: _Pending, turn: _Turn) -> None:
+        if not pending.api or not turn.parts:
             return
-        reply, seq = pending.api.reply(pending.parts), self._at.seq
+        reply, seq = pending.api.reply(turn.parts), self._at.seq
+        if reply == ModelReply():
+            is_routine = any(_ROUTINE & part.keys() for part in turn.parts)
+            if pending.request.status == 200 and not is_routine:
+                raise Undecodable("a model's reply is in a form that is not known")
+            return
+        if pending.is_socket and not (reply.text or reply.calls):
+            return  # a client warms the connection up with a request that asks for nothing
         talk = self._heard.talks.setdefault(pending.request.process, Talk())
         talk.replies.append((reply, seq))
-        for key in pending.results:
+        for key in turn.results:
             talk.sequels.setdefault(key, reply)
         for call in reply.calls:
             talk.calls.setdefault(call.id, []).append(Asking(call, reply, seq))

@@ -54,6 +54,8 @@ class Channel:
     server: Process | None = None
     session: Session = field(default_factory=Session)
     answers: bool = False
+    is_in_process: bool = False
+    """Its server is a part of the program that started the client."""
     tools: dict[str, bytes] = field(default_factory=dict)
     """What the model would be told of each, as last listed."""
 

@@ -12,6 +12,7 @@ from onlooker.facts.ledger import Facts, Flow
 from onlooker.facts.model import Connection, Moment, Node, Process
 from onlooker.text import raw
 from onlooker.traffic.connections import Heard, Listener
+from onlooker.traffic.in_process import InProcess
 from onlooker.traffic.model import Stream
 from onlooker.traffic.plaintext import Sessions
 from onlooker.traffic.stdio import Stdio
@@ -31,6 +32,7 @@ class Traffic:
         self.streams: list[Stream] = []
         """Filled in by `finish`."""
         self._stdio, self._sessions = Stdio(self.calls), Sessions()
+        self._in_process = InProcess(self.calls)
         self._listeners: dict[Connection, Listener] = {}
         self._names: dict[str, str] = {}
         self._lookups: dict[Connection, bytes] = {}
@@ -62,7 +64,7 @@ class Traffic:
                 if end.connection and (listener := self._listeners.get(end.connection)):
                     listener.link.hole("some of its bytes were copied inside the kernel")
         self.streams = [listener.finish() for listener in self._listeners.values()]
-        self.streams += self._stdio.finish()
+        self.streams += [*self._stdio.finish(), *self._in_process.finish()]
         for made in self.calls.made:
             made.server = made.server or made.channel.server
 
@@ -93,13 +95,18 @@ class Traffic:
             return True
         if node.connection:
             return not node.connection.datagram or node.connection.port == _DNS_PORT
-        return self._stdio.wants(process, node, pieces[0].kind == Kind.WRITE, pieces[0].data)
+        end = (process, node, pieces[0].kind == Kind.WRITE, pieces[0].data)
+        return self._in_process.wants(*end) or self._stdio.wants(*end)
 
     def _hear(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
         outward, connection = pieces[0].kind == Kind.WRITE, node.connection
         if connection is None:
+            is_control = self._in_process.wants(process, node, outward, b"")
             for data, at in _runs(pieces):
-                self._stdio.hear(process, node, outward, data, at)
+                if is_control:
+                    self._in_process.hear(process, outward, data, at)
+                else:
+                    self._stdio.hear(process, node, outward, data, at)
         elif connection.port == _DNS_PORT:
             self._look_up(connection, [] if outward else pieces)
         else:

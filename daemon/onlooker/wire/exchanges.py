@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from onlooker.wire import documents
+from onlooker.wire.amazon_events import AmazonEvents
 from onlooker.wire.events import Body, End, Event, Message, Request, Response
 from onlooker.wire.limits import MAX_OPEN, Undecodable, check_size
 from onlooker.wire.lines import ServerEvents
+
+_Reader = bytearray | ServerEvents | AmazonEvents | None
 
 
 @dataclass(eq=False)
@@ -16,7 +19,9 @@ class Exchange:
     response: Response | None = None
     endpoint: str = ""
     """Where MCP's older SSE transport told the client to post."""
-    bodies: dict[bool, bytearray | ServerEvents | None] = field(default_factory=dict)
+    is_unread: bool = False
+    """Its reply has a body, of a kind that carries no documents."""
+    bodies: dict[bool, _Reader] = field(default_factory=dict)
 
 
 class Opened(NamedTuple):
@@ -72,16 +77,23 @@ class Exchanges:
             yield Closed(exchange)
 
 
+def _reader_for(exchange: Exchange, piece: Body) -> _Reader:
+    head = exchange.request if piece.asking else exchange.response
+    kind = head.headers.get("content-type", "").lower() if head else ""
+    # Peers take JSON and event streams whatever they are labelled as, so the bytes decide too.
+    is_call = piece.asking or (exchange.request.method == "POST" and "octet" not in kind)
+    start = piece.data.lstrip()[:1] if is_call else b"?"
+    if not piece.asking and "amazon.eventstream" in kind:
+        return AmazonEvents()
+    if not piece.asking and ("event-stream" in kind or start in (b"d", b"e", b"i", b":")):
+        return ServerEvents()
+    return bytearray() if "json" in kind or start in b"{[" else None
+
+
 def _take(exchange: Exchange, piece: Body) -> Iterator[Happening]:
     if piece.asking not in exchange.bodies:
-        head = exchange.request if piece.asking else exchange.response
-        kind = head.headers.get("content-type", "").lower() if head else ""
-        # A server may take JSON whatever it is labelled as, so a request is judged by its bytes.
-        is_json = "json" in kind or (piece.asking and piece.data.lstrip()[:1] in b"{[")
-        is_stream = "event-stream" in kind and not piece.asking
-        exchange.bodies[piece.asking] = (
-            ServerEvents() if is_stream else bytearray() if is_json else None
-        )
+        exchange.bodies[piece.asking] = _reader_for(exchange, piece)
+        exchange.is_unread = not piece.asking and exchange.bodies[False] is None
     body = exchange.bodies[piece.asking]
     if isinstance(body, bytearray):
         body += piece.data

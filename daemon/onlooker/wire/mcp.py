@@ -69,6 +69,10 @@ class Session:
                 yield from self._request(key, message)
             elif not from_client and "method" not in message:
                 yield from self._reply(key, message)
+            elif not from_client and string(message["method"]).startswith("notifications/tasks"):
+                task = mapping(message.get("params"))
+                if call := self._tasks.get(string(task.get("taskId"))):
+                    yield from _concluded(call, task)
 
     def _request(self, key: bytes, message: Document) -> Iterator[Event]:
         method, params = string(message["method"]), mapping(message.get("params"))
@@ -86,6 +90,8 @@ class Session:
             self._waiting[key] = None
         elif method in _TASK_QUERIES and string(params.get("taskId")) in self._tasks:
             self._waiting[key] = self._tasks[string(params.get("taskId"))]
+        elif method == "tasks/cancel" and string(params.get("taskId")) in self._tasks:
+            self._tasks[string(params.get("taskId"))].cancelled = True
         elif method == "notifications/cancelled":
             self._cancel(spelled(params.get("requestId")))
         if early := self._early.pop(key, None):
@@ -115,12 +121,17 @@ class Session:
             yield from [Listed(mappings(result["tools"]))] if "tools" in result else ()
         elif result.get("resultType") == "input_required":
             self._interrupted.append(call)
-        elif task and "result" not in task and "error" not in task:
-            self._tasks[string(task.get("taskId"))] = call
-        elif call.result is None and call.error is None:
-            outcome = task or message
-            if outcome.get("error") is not None:
-                call.error = mapping(outcome["error"])
-            else:
-                call.result = mapping(outcome.get("result"))
-            yield Answered(call)
+        else:
+            self._tasks |= {string(task.get("taskId")): call} if task else {}
+            yield from _concluded(call, task or {"result": {}, **message})
+
+
+def _concluded(call: ToolCall, outcome: Document) -> Iterator[Answered]:
+    """`outcome` is a reply, or the state of a task, which may still be at work."""
+    call.cancelled |= outcome.get("status") == "cancelled"
+    if call.result is None and call.error is None and outcome.keys() & {"result", "error"}:
+        if outcome.get("error") is not None:
+            call.error = mapping(outcome["error"])
+        else:
+            call.result = mapping(outcome.get("result"))
+        yield Answered(call)

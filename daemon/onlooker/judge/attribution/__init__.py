@@ -88,6 +88,9 @@ class Attribution:
             return "call"
         if change.kind == "write" and (not change.node.named or self._is_output(change)):
             return "housekeeping"
+        if role.disclosure == "launcher" and self._roles.mcp.is_serving_in_process(seq):
+            self._strays.add(change)
+            return "call"
         if role.disclosure == "launcher":
             weight = self._changes.weigh_harnesses(change)
             return "launcher" if weight is None else self._by_weight(weight, change)
@@ -214,14 +217,14 @@ class Attribution:
         return self._roles.unexplained(seq)
 
     def _was_retried(self, made: McpCall) -> bool:
-        """A client sends a call again when its session turns out to have expired."""
-        return made.answered is None and any(
-            (holder := self._bookings.holder(other))
-            and made.asked.seq < other.asked.seq < holder.at.seq
-            and other.channel is not made.channel
-            and other.call.name == made.call.name
-            for other in self._traffic.calls.by_arguments[made.arguments]
-        )
+        """A client sends a call again if its stream broke, or if it had to sign in first."""
+        for other in self._traffic.calls.by_arguments[made.arguments]:
+            holder = self._bookings.holder(other)
+            first, second = sorted((made, other), key=lambda each: each.asked.seq)
+            is_repeat = other.call.name == made.call.name and first.call.result is None
+            if is_repeat and holder and second.asked.seq < holder.at.seq:
+                return True
+        return False
 
     def runs_later(self, change: Change) -> bool:
         """Whether a tool call changed something that the client's housekeeping runs."""

@@ -2,9 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from onlooker.wire.documents import Document
-from onlooker.wire.models import anthropic, gemini, openai_chat, openai_responses
+from onlooker.wire.models import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    gemini,
+    openai_chat,
+    openai_responses,
+)
 from onlooker.wire.models.talk import ModelReply, ModelRequest
 
 _APIS = {
@@ -12,6 +20,8 @@ _APIS = {
     "openai-chat": openai_chat,
     "openai-responses": openai_responses,
     "gemini": gemini,
+    "bedrock-invoke": bedrock_invoke,
+    "bedrock-converse": bedrock_converse,
 }
 
 
@@ -24,7 +34,7 @@ class Api(NamedTuple):
 def api_at(target: str) -> Api | None:
     """The API that a POST to this target speaks, if it is a model's."""
     for name, module in _APIS.items():
-        if path := module.PATH.fullmatch(target[:2048].partition("?")[0]):
+        if path := module.PATH.fullmatch(unquote(target[:2048].partition("?")[0])):
             return _bound(name, path.groupdict().get("model") or "")
     return None
 

@@ -13,7 +13,7 @@ from onlooker.wire.models.talk import (
     text_of,
 )
 
-PATH = re.compile(r".*(/v1/messages|/models/(?P<model>[^/]+):(streamR|r)awPredict)")
+PATH = re.compile(r".*(/v1/messages|/models/(?!count-tokens)(?P<model>[^/]+):(streamR|r)awPredict)")
 
 
 def request(body: Document, model: str) -> ModelRequest:

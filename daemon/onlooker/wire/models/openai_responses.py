@@ -14,6 +14,7 @@ from onlooker.wire.models.talk import (
 )
 
 PATH = re.compile(r".*/responses")
+_ENDINGS = ("response.completed", "response.failed", "response.incomplete", "error")
 
 
 def request(body: Document, model: str) -> ModelRequest:
@@ -23,8 +24,19 @@ def request(body: Document, model: str) -> ModelRequest:
         if item.get("role") == "user":
             sent.prompts.append(text_of(item.get("content")))
         elif string(item.get("type")).endswith("_call_output"):
-            sent.results[string(item.get("call_id"))] = SentResult(text_of(item.get("output")))
+            sent.results[string(item.get("call_id"))] = SentResult(_output(item.get("output")))
     return sent
+
+
+def _output(output: object) -> str:
+    """That of the built-in shell is a list, with the two streams of each command."""
+    streams = (run.get(name) for run in mappings(output) for name in ("stdout", "stderr"))
+    return text_of(output) or "".join(map(string, streams))
+
+
+def is_last(event: Document) -> bool:
+    """On a WebSocket, one reply follows another with nothing else to part them."""
+    return event.get("type") in _ENDINGS
 
 
 def reply(parts: Sequence[Document]) -> ModelReply:
