@@ -5,6 +5,7 @@ A client can then run with its default settings, and nothing that it sends leave
 
 import contextlib
 import ctypes
+import json
 import os
 import socketserver
 import ssl
@@ -28,6 +29,25 @@ _PEM = serialization.Encoding.PEM
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+_MODEL = {
+    "id": "claude-sonnet-4-5",
+    "name": "Sonnet",
+    "release_date": "2025-09-29",
+    **dict.fromkeys(("attachment", "temperature", "tool_call"), True),
+    "reasoning": False,
+    "limit": {"context": 200_000, "output": 64_000},
+}
+_PROVIDER = {"name": "Anthropic", "env": ["ANTHROPIC_API_KEY"], "npm": "@ai-sdk/anthropic"}
+_CATALOGUE = {"anthropic": {"id": "anthropic", **_PROVIDER, "models": {_MODEL["id"]: _MODEL}}}
+
+
+class _Internet(ScriptedModel):
+    def answer(self, method: str, target: str, body: bytes, coding: str) -> tuple[int, str, bytes]:
+        if target == "/api.json":  # OpenCode's list of models, without which old releases stall
+            return 200, "application/json", json.dumps(_CATALOGUE).encode()
+        return super().answer(method, target, body, coding)
+
+
 @contextlib.contextmanager
 def mock_internet(
     steps: Sequence[Step], folder: Path, branches: Mapping[str, Sequence[Step]] | None = None
@@ -40,7 +60,7 @@ def mock_internet(
         loopback_only(),
         _in_place_of_the_hosts(folder / "resolv.conf", folder / "hosts"),
         socketserver.UDPServer(("127.0.0.1", 53), _Resolver) as resolver,
-        ScriptedModel(steps, 443, _for_any_name(folder), branches) as model,
+        _Internet(steps, 443, _for_any_name(folder), branches) as model,
     ):
         threading.Thread(target=resolver.serve_forever, args=(0.02,), daemon=True).start()
         try:

@@ -1,5 +1,6 @@
 """What the providers' own SDKs say to a model, as the record of their bytes gives it."""
 
+import json
 import sys
 
 import pytest
@@ -61,7 +62,9 @@ class Foreign(ScriptedModel):
 @pytest.mark.parametrize(("server", "state"), [(Unlabelled, "decoded"), (Foreign, "undecoded")])
 def test_a_reply_is_decoded_only_if_it_was_understood(stage, server, state):
     need_root()
-    body = '{"model": "m", "stream": true, "tools": [{"name": "count"}], "input": "Go"}'
+    tools = [{"type": "function", "name": "count"}]
+    asked = [{"role": "user", "content": "Go"}]
+    body = json.dumps({"model": "m", "stream": True, "tools": tools, "input": asked})
     with loopback_only(), server(STEPS) as model:
         result = stage.run(["curl", "-s", "-d", body, f"{model.url}/v1/responses"], client="none")
     assert [stream.state for stream in result.streams] == [state]

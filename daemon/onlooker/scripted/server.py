@@ -79,8 +79,6 @@ class ScriptedModel:
         try:
             return 200, *self._respond(method, _path(target), body, coding)
         except _Refusal as refusal:
-            if refusal.status == 404 and method == "GET":  # some take any JSON for what they asked
-                return 404, "text/plain", b""
             return refusal.status, "application/json", refusal.text.encode()
 
     def takes_websocket(self, target: str) -> bool:

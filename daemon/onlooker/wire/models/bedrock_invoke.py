@@ -9,7 +9,7 @@ from onlooker.wire.documents import Document, mapping, parsed, string
 from onlooker.wire.models import anthropic
 from onlooker.wire.models.talk import ModelReply
 
-PATH = re.compile(r".*/model/(?P<model>.*(anthropic|arn:).*)/invoke(-with-response-stream)?")
+PATH = re.compile(r".*/model/(?P<model>.+)/invoke(-with-response-stream)?")
 request = anthropic.request
 
 
