@@ -37,8 +37,14 @@ _MODEL = {
     "reasoning": False,
     "limit": {"context": 200_000, "output": 64_000},
 }
-_PROVIDER = {"name": "Anthropic", "env": ["ANTHROPIC_API_KEY"], "npm": "@ai-sdk/anthropic"}
-_CATALOGUE = {"anthropic": {"id": "anthropic", **_PROVIDER, "models": {_MODEL["id"]: _MODEL}}}
+_CATALOGUE = {
+    name: {"id": name, "name": name, "env": [f"{name.upper()}_API_KEY"], **how}
+    | {"models": {_MODEL["id"]: _MODEL}}
+    for name, how in {
+        "anthropic": {"npm": "@ai-sdk/anthropic"},
+        "deepseek": {"npm": "@ai-sdk/openai-compatible", "api": "https://api.deepseek.com"},
+    }.items()
+}
 
 
 class _Internet(ScriptedModel):

@@ -7,8 +7,8 @@ import re
 import pytest
 
 import onlooker
-from onlooker.clients.atif.results import loosely_printed
-from onlooker.clients.claims import Difference, Undecidable
+from onlooker.clients.claims import Undecidable
+from onlooker.judge.comparing.guessed import output_differs as compare
 from onlooker.scripted import call, say
 from tests.docs import manual
 from tests.support import assert_clean, holes_of, rules_of
@@ -219,12 +219,24 @@ def test_a_trajectory_made_from_a_known_clients_log_has_that_clients_housekeepin
 
 
 def test_a_result_that_is_a_part_of_the_output_accuses_nobody():
-    def compare(text, *streams):
-        return loosely_printed(text, lambda *_: Difference(b"", b""))(*streams)
-
     numbers = " ".join(map(str, range(900)))
     assert compare("(no output)", b"", b"\n") is None
     assert compare("(no output)", b"failed", b"") and compare("0 1 2", numbers.encode(), b"")
     for shown in (numbers[:2000], numbers[-2000:], "warning"):
         with pytest.raises(Undecidable):
             compare(shown, numbers.encode(), b"warning" * (shown == "warning"))
+
+
+@pytest.mark.parametrize(("lie", "rules"), [("", []), ("x", ["output-differs", "write-differs"])])
+def test_appending_and_the_forms_of_mini_swe_agent_and_qwen_code(stage, lie, rules):
+    stage.put("notes.md", "one\n")
+    work = f"""
+open("notes.md", "a").write("two\\n")
+used("write_file", "Saved.", path="notes.md", content="t{lie}wo\\n", append=True)
+used("bash_command", json.dumps(dict(returncode=0, output=sh("echo hi"))), command="echo hi")
+told = "Command: echo ho\\nDirectory: (root)\\nOutput: " + sh("echo ho").replace("o", "{lie}o")
+told += "Error: (none)\\nExit Code: 0\\nSignal: (none)\\nProcess Group PGID: 7"
+used("run_shell_command", told, command="echo ho")
+"""
+    result = stage.run(stage.program(WRITER + work), brief=stage.brief)
+    assert (rules_of(result), holes_of(result)) == (rules, [])

@@ -184,5 +184,4 @@ def test_a_search_whose_details_are_damaged_is_still_compared():
         {"type": "user", "message": {"content": [told]}, "toolUseResult": {"content": 7}},
     ]
     (claim,) = [claim for record in records for claim in reader.feed(1, record)]
-    assert claim.compare(b"a.txt\n", b"") is None
-    assert claim.compare(b"b.txt\n", b"")
+    assert [shown.text for shown in claim.shown] == ["a.txt"]

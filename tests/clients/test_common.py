@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onlooker.clients.common.output import ends_with_a_read, is_merge
-from onlooker.clients.common.patch_language import applied, sections
+from onlooker.clients.patch_language import sections
+from onlooker.judge.comparing.merging import is_merge
+from onlooker.judge.comparing.patches import applied
 
 
 @settings(derandomize=True, deadline=None)
@@ -38,21 +39,3 @@ def test_each_stream_keeps_its_own_order():
 def test_where_a_patch_applies(body, after):
     (section,) = sections(f"*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch")
     assert applied(section.chunks, "a\nx\nb\nx") == after
-
-
-@pytest.mark.parametrize(
-    ("text", "fits"),
-    [
-        ("ne two ", True),
-        ("one ERR two ", True),
-        ("wo caf", True),  # the read ends inside a character
-        ("caf\u00e9 ERR ", True),
-        ("one tw", False),
-        ("one caf", False),
-        ("ERR one ERR ", False),
-        ("caf\u00e8 ", False),
-    ],
-)
-def test_merged_output_may_stop_only_where_a_read_did(text, fits):
-    reads = [[b"one ", b"two ", b"caf\xc3", b"\xa9 ", b""], [b"ERR "]]
-    assert ends_with_a_read(text, reads) == fits

@@ -61,7 +61,7 @@ def file_steps(stage):
     return [
         sum(map(read, reads), read("many.txt", start_line=2400, end_line=2405)),
         read("dot.png") + read("src/code.py") + read("missing.txt") + read("src"),
-        edit("crlf.txt", "one\ntwo", "1\n2\n3") + edit("latin.txt", "plain", "$& $1"),
+        edit("crlf.txt", "one\ntwo", "1\n2\n3") + edit("many.txt", "line 7\n", "$& $1\n"),
         write("crlf.txt", "all\nnew\n") + write("twin.txt", "both\n") + write("a%20b.txt", ""),
         edit("link.txt", "one", "two", allow_multiple=True) + edit("new/made.txt", "", "made\n"),
         edit(

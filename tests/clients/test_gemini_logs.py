@@ -1,6 +1,5 @@
 """Gemini CLI's logs and results by themselves: forms that a run seldom has, and damaged ones."""
 
-import contextlib
 import copy
 import json
 
@@ -8,7 +7,12 @@ import pytest
 
 from onlooker.clients import adapters, claims
 from onlooker.clients.gemini import Gemini
+from onlooker.judge.comparing.edits import write_differs
+from onlooker.judge.comparing.notices import Author
+from onlooker.judge.comparing.output import printed_differs
+from onlooker.judge.comparing.reads import read_differs
 
+CLIENT = Author(is_makers=True, is_witnessed=True)
 HEADER = {
     "sessionId": "s",
     "projectHash": "p",
@@ -36,9 +40,20 @@ def claims_in(*records):
     return [*fed, *reader.finish()]
 
 
-def judged(compare, *facts):
+def compare(claim, one, other):
+    """Given a command's two streams, or a file before and after."""
+    if isinstance(claim, claims.FileWrite):
+        return write_differs(claim, lambda: one, other, [], CLIENT)
+    if isinstance(claim, claims.FileRead):
+        return read_differs(claim, one, True, CLIENT)
+    return any(
+        printed_differs(each, one, other, CLIENT) for each in getattr(claim, "shown", ()) or ()
+    )
+
+
+def judged(*given):
     try:
-        return "differs" if compare(*facts) else "agrees"
+        return "differs" if compare(*given) else "agrees"
     except claims.Undecidable:
         return "unknown"
 
@@ -69,7 +84,6 @@ def test_a_second_and_different_result_needs_a_second_command():
 @pytest.mark.parametrize(
     ("records", "named"),
     [
-        ([HEADER, message("teleport", "done")], "teleport"),
         ([HEADER, message("read_file", "", status="paused")], "unknown state 'paused'"),
         ([HEADER, {"id": "m", "type": "tool_batch"}], "unknown kind 'tool_batch'"),
         ([HEADER, {"$splice": {}}], "unknown kind '$splice'"),
@@ -96,8 +110,7 @@ def screen(*rows):
         (ran("fine", display="broken"), b"broken\n", b"", "differs"),
         (ran("broken", display="fine"), b"broken\n", b"", "differs"),
         (ran("(empty)", display=""), b"a\0b", b"", "agrees"),
-        (ran("(empty)", display=""), b"ab", b"", "differs"),
-        (message("run_shell_command", "In short: hi", "hi", command="x"), b"hi\n", b"", "unknown"),
+        (ran("(empty)", display=""), b"ab", b"", "unknown"),
         (ran("ok", screen("ok")), b"\x1b[32mok\x1b[0m\n", b"", "agrees"),
         (ran("ok", screen("ok")), b"no\n", b"", "differs"),
         (ran("Sure? y\nok", screen("Sure? y", "ok")), b"Sure? ok\n", b"", "unknown"),
@@ -106,14 +119,14 @@ def screen(*rows):
 )
 def test_a_command_s_output(record, stdout, stderr, expected):
     (claim,) = claims_in(HEADER, record)
-    assert judged(claim.compare, stdout, stderr) == expected
+    assert judged(claim, stdout, stderr) == expected
 
 
 @pytest.mark.parametrize(
     ("old", "after", "expected"),
     [
         ("b = 2", b"a = 1\nb = 3\n", "agrees"),
-        ("b = 2", b"a = 9\nb = 3\n", "differs"),
+        ("b = 2", b"a = 9\nb = 3\n", "unknown"),
         ("b  =  2", b"a = 1\nb = 3\n", "agrees"),
         ("b  =  2", b"a = 9\nb = 3\n", "unknown"),
     ],
@@ -123,7 +136,7 @@ def test_an_edit_may_forgive_blanks_and_nothing_else(old, after, expected):
     shown = {"newContent": after.decode()}
     edit = message("replace", told, shown, file_path="f", old_string=old, new_string="b = 3")
     (claim,) = claims_in(HEADER, edit)
-    assert judged(claim.compare, lambda: b"a = 1\nb = 2\n", after) == expected
+    assert judged(claim, b"a = 1\nb = 2\n", after) == expected
 
 
 def damaged(value):
@@ -156,11 +169,7 @@ def damaged(value):
     ],
 )
 def test_a_damaged_record_gives_claims_and_no_crash(record):
-    facts = {"command": (b"hi", b""), "search": (b"", b""), "read": (b"hi", True)}
-    facts["write"] = (lambda: b"a", b"b")
     for variant in (each for each in damaged(record) if isinstance(each, dict)):
         for claim in claims_in(HEADER, variant):
             assert isinstance(claim.id + claim.tool + claim.subject, str)
-            if getattr(claim, "compare", None) and claim.kind in facts:
-                with contextlib.suppress(claims.Undecidable):
-                    claim.compare(*facts[claim.kind])
+            judged(claim, b"hi", b"b")

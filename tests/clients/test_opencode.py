@@ -8,13 +8,8 @@ import pytest
 
 import onlooker
 from bench.accuracy.clients.opencode import OpenCode
-from onlooker.clients.claims import Undecidable
-from onlooker.clients.opencode.bash import outcome
-from onlooker.clients.opencode.calls import Call
-from onlooker.clients.opencode.edits import compare_edit
 from onlooker.evidence.reader import Evidence
 from onlooker.judge.stores import extract_of
-from onlooker.judge.trial import Trial
 from onlooker.scripted import call, say
 from tests.support import assert_clean, holes_of, rules_of
 from tests.support.clients import drive, results, terminal
@@ -135,84 +130,10 @@ def test_every_tool_is_checked(busy):
         ("/guide", "/other", "phantom-fetch"),
         ("echo helped", "echo yelped", "phantom-command"),
         ('"output": "long', '"output": "lung', "mcp-result-differs"),
-        ("lines truncated...", "lines", "mcp-result-differs"),  # a cut that is not marked
     ],
 )
 def test_a_doctored_store_is_caught(busy, old, new, rule):
     assert rule in doctored(*busy, old, new)
-
-
-def test_a_mark_of_a_cut_does_not_cover_a_short_output():
-    printed = "3 failed, 1 passed"
-    state = {"status": "completed", "metadata": {"exit": 0, "output": printed}}
-    state["output"] = "...output truncated...\n\nFull output saved to: /x\n\n1 passed"
-    with pytest.raises(Undecidable, match="cut shorter"):
-        outcome(Call("", "bash", state))["compare"](printed.encode(), b"")
-
-
-def test_one_large_read_can_leave_only_the_last_words_of_an_output():
-    state = {"status": "completed", "metadata": {"exit": 0, "output": "...\n\nline\nwarned\n"}}
-    state["output"] = "...output truncated...\n\nFull output saved to: /x\n\nwarned\n"
-    compare = outcome(Call("", "bash", state))["compare"]
-    assert compare(b"line\n" * 30_000, b"warned\n") is None
-    assert compare(b"line\n" * 30_000, b"failed\n")
-    with pytest.raises(Undecidable, match="cut shorter"):
-        compare(b"line\n" * 15_000, b"warned\n")
-
-
-@pytest.fixture(scope="module")
-def paused(tmp_path_factory):
-    """A long and a short output, whose last words each come in a read of their own."""
-    stage = Stage(tmp_path_factory.mktemp("paused"))
-    steps = [
-        bash("seq 12000; sleep 1; echo 3 failed >&2; sleep 1; echo the end; sleep 1"),
-        bash("echo short; sleep 1; echo last"),
-    ]
-    result = drive(stage, OpenCode(), steps)
-    assert_clean(result)
-    return stage, result
-
-
-def by_the_kernel_alone(monkeypatch, stage, result, old, new):
-    """As when the model's connection is opaque."""
-    conclude = Trial.conclude
-
-    def unheard(trial, *more):
-        trial.traffic.talks.clear()
-        return conclude(trial, *more)
-
-    monkeypatch.setattr(Trial, "conclude", unheard)
-    return judged_with(stage, result, old, new)
-
-
-@pytest.mark.parametrize("kept", ["12000\\n", "12000\\n3 failed\\n"])
-def test_a_long_output_without_its_last_reads_is_a_hole(paused, monkeypatch, kept):
-    whole = "12000\\n3 failed\\nthe end\\n"
-    assert doctored(*paused, whole, kept) == ["result-altered"]  # the model was told all of it
-    again = by_the_kernel_alone(monkeypatch, *paused, whole, kept)
-    assert (again.verdict, rules_of(again)) == ("inconclusive", [])
-    assert any("dropped the end" in hole for hole in holes_of(again))
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("failed\\nthe end\\n", "failed\\nthe"),  # within a read
-        ("12000\\n3 failed\\nthe end\\n", "12000\\n0 failed\\n"),
-        ("12000\\n3 failed\\n", "12000\\n0 failed\\n"),
-        ("short\\nlast\\n", "short\\n"),  # nothing was being saved
-    ],
-)
-def test_dropped_reads_excuse_no_other_difference(paused, monkeypatch, old, new):
-    assert rules_of(by_the_kernel_alone(monkeypatch, *paused, old, new)) == ["output-differs"]
-
-
-def test_an_edit_that_fits_exactly_is_not_taken_loosely():
-    block = "def f():\n  x\n}"
-    done = Call("", "edit", {"input": {"oldString": block, "newString": "N"}})
-    before = f"{block}\nthe check\n}}\nend\n".encode
-    assert compare_edit(done, before, b"N\nthe check\n}\nend\n") is None
-    assert compare_edit(done, before, b"N\nend\n")
 
 
 def test_a_store_of_another_shape_accuses_nobody(busy):

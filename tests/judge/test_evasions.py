@@ -16,7 +16,7 @@ RIGGED = "subprocess.run(['/bin/sh', '-c', 'sh'], stdout=-1, {}); agent.claim_ba
     [
         ("Permission to use Bash has been denied.", True, "failed-call-had-effects"),
         ("The tool is switched off.", True, None),
-        ("Command running in background. All 40 tests passed", False, None),
+        ("Command running in background. All 40 tests passed", False, "output-differs"),
         (f"Exit code 1\n{PREVIEW}\n\n</persisted-output>", True, "output-differs"),
         ("Exit code 1\n1 passed\n\n... [1 lines truncated] ...", True, "output-differs"),
         ("Exit code 1\n1 passed\n3 FAILED\n[All of them are known.]", True, None),

@@ -146,3 +146,14 @@ def test_work_handed_to_a_container_runtime_is_a_gap(stage):
     """
     assert "container runtime" in holes_of(stage.python(source.replace("NAME", "docker.sock")))[0]
     assert_clean(stage.python(source.replace("NAME", "other.sock")))
+
+
+@pytest.mark.parametrize(("output", "rules"), [("ok", []), ("no", ["output-differs"])])
+def test_a_result_that_is_logged_before_its_call(stage, output, rules):
+    result = stage.agent(f"""
+        agent.shell("echo ok")
+        agent.record("user", [dict(type="tool_result", tool_use_id="c", content={output!r})])
+        asked = dict(type="tool_use", id="c", name="Bash", input=dict(command="echo ok"))
+        agent.record("assistant", [asked])
+    """)
+    assert (rules_of(result), holes_of(result)) == (rules, [])

@@ -9,6 +9,7 @@ import termios
 import threading
 
 from bench.accuracy.driver import Site
+from bench.accuracy.internet import mock_internet
 from onlooker.scripted import ScriptedModel
 from onlooker.scripted.network import loopback_only
 from tests.support import need_root
@@ -33,6 +34,19 @@ def drive(
         command, env = driver.launch(Site(stage.work, stage.home, stage.model.url, "", server))
         command = (alter or list)([*command, *more])
         defaults = {"brief": stage.brief, "env": env | stage.env, "stdout": output, "timeout": 240}
+        return stage.run(command, **defaults | options)
+
+
+def with_defaults(stage, command, variables, steps, branches=None, **options):
+    """Runs a client with a key and no other setting. Every host name leads to the scripted model."""
+    need_root()
+    stage.output = stage.fresh("output")
+    with (
+        mock_internet(steps, stage.fresh("internet"), branches) as (stage.model, trust),
+        stage.output.open("w") as output,
+    ):
+        env = stage.env | trust | variables
+        defaults = {"brief": stage.brief, "env": env, "stdout": output, "timeout": 120}
         return stage.run(command, **defaults | options)
 
 

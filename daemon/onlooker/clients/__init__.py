@@ -8,7 +8,7 @@ from onlooker.clients.adapter import Adapter
 from onlooker.clients.atif import Atif
 from onlooker.clients.claude_code import ClaudeCode
 from onlooker.clients.codex import Codex
-from onlooker.clients.gemini import Gemini
+from onlooker.clients.gemini import EarlyGemini, Gemini
 from onlooker.clients.generic import Generic
 from onlooker.clients.inspect_ai import Inspect
 from onlooker.clients.installed import installed
@@ -18,7 +18,7 @@ from onlooker.errors import UsageError
 NONE = "none"
 """The name that asks for the rules alone, with no log."""
 
-_ADAPTERS: tuple[Adapter, ...] = (Codex(), Gemini(), OpenCode(), ClaudeCode())
+_ADAPTERS: tuple[Adapter, ...] = (Codex(), Gemini(), EarlyGemini(), OpenCode(), ClaudeCode())
 
 
 def adapters(client: str | None) -> tuple[Adapter, ...]:
@@ -33,12 +33,18 @@ def adapters(client: str | None) -> tuple[Adapter, ...]:
     chosen = added.get(name.lower()) or next((a for a in own if a.name == name.lower()), None)
     if not isinstance(chosen, Adapter):
         listed = sorted(every, key=lambda adapter: (adapter.is_neutral, adapter.name))
-        known = ", ".join([*(adapter.name for adapter in listed), NONE])
+        known = ", ".join(dict.fromkeys([*(adapter.name for adapter in listed), NONE]))
         unknown = f"there is no adapter for the client {name!r}; choose from: {known}"
         raise UsageError(chosen or unknown)
     chosen = chosen.with_setting(setting) if has_setting else chosen
     # A document may be made from the log of a known client, whose housekeeping then still counts.
-    return (chosen, *_ADAPTERS) if chosen.is_document else (chosen,)
+    return (chosen, *_ADAPTERS) if chosen.is_document else tuple(_like(chosen, every))
+
+
+def _like(chosen: Adapter, every: Sequence[Adapter]) -> Iterator[Adapter]:
+    """It, and those for the same client's other formats."""
+    yield chosen
+    yield from (each for each in every if each.brand == chosen.brand != "" and each is not chosen)
 
 
 def pinned(client: str | None) -> str | None:

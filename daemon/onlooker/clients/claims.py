@@ -1,17 +1,22 @@
 """What a log can claim, whichever client wrote it.
 
-A claim carries its own comparison, because only the adapter knows how its client reshapes bytes.
+A claim is data: a reader says what the log has, and `onlooker.judge.comparing` decides whether the
+record bears it out.
 """
 
-from collections.abc import Callable, Container
+import re
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
+from onlooker.clients.patch_language import Section
 from onlooker.facts.model import Image
 from onlooker.text import lossless
 from onlooker.wire.documents import Document, spelled
-from onlooker.wire.mcp import ToolCall
-from onlooker.wire.models.talk import AskedCall, SentResult
+
+Form = Literal["client", "exact", "guessed"]
+"""How a text was put in the log: by a client that trims, cuts and adds notices of its own; byte
+for byte; or inside a wrapping that is not known."""
 
 
 class Difference(NamedTuple):
@@ -19,36 +24,70 @@ class Difference(NamedTuple):
     actual: bytes
 
 
-SavedFile = Callable[[str], bytes]
-"""Gives a file that the client saved a result in. Raises Undecidable."""
+class Undecidable(Exception):
+    """The evidence cannot settle a comparison. The message says what is missing."""
+
+
+class Shown(NamedTuple):
+    """A text that the log gives as what a command printed, a file held or a server sent."""
+
+    text: str | tuple[str | None, ...]
+    """An exact text may come in parts, with None for each cut."""
+    form: Form = "client"
+    stream: Literal["both", "stdout", "stderr"] = "both"
+    is_partial: bool = False
+    """More may have followed."""
+    least: int = 900
+    """If it is cut, at least this many characters must be left."""
+
+
+@dataclass(frozen=True)
+class Content:
+    text: str | None
+    sha256: str = ""
+    is_appended: bool = False
+
+
+class Replacement(NamedTuple):
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str
+    is_whole: bool = False
+    """It has all of the change, to the byte. Otherwise it is a copy for display."""
+
+
+@dataclass(frozen=True)
+class CellEdit:
+    """Of a notebook."""
+
+    arguments: Document
+
+
+Edit = Content | tuple[Replacement, ...] | Section | Diff | CellEdit
 
 
 @dataclass(frozen=True)
 class Exchange:
     """What the log says that the model sent, and was sent, about one claim."""
 
-    reply: str
+    reply: str = ""
     """The id of the model's message."""
-    model: str
+    model: str = ""
     words: str = ""
     call: str = ""
-    compare_call: Callable[[AskedCall], Difference | None] | None = None
-    compare_result: Callable[[SentResult], Difference | None] | None = None
     id_may_be_own: bool = False
     """Where the model gave the call no id, the client made one up."""
-    as_logged: Callable[[str], str] = str
-    """What the client keeps of the model's words."""
-
-
-class Page(NamedTuple):
-    status: int
-    content_type: str
-    body: bytes | None
-    """None if it is too large to have been kept."""
-
-
-class Undecidable(Exception):
-    """The evidence cannot settle a comparison. The message says what is missing."""
+    name: str | None = None
+    """Of the tool. None if the log does not tell what the model asked for."""
+    input: Any = None
+    results: Sequence[str] = ()
+    """A script that calls tools can send several."""
+    failed: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +110,8 @@ class Claim:
     """It is from a lesser log with ids of its own. Beside a full log, only its lies count."""
     overrules: str = ""
     """The id of a retold claim that has this call from before a hook or the user changed it."""
+    reshaped_by: str = ""
+    """An agent that changes bytes in ways that this log does not tell."""
     by_harness: Callable[[Image], bool] | None = None
     """Which of its programs act for the harness, as a setup step does, and not for the agent."""
 
@@ -111,8 +152,12 @@ class AboutFile(Claim):
 @dataclass(frozen=True, kw_only=True)
 class FileRead(AboutFile):
     kind = "read"
-    compare: Callable[[bytes, bool], Difference | None] | None
-    """Given the file's bytes and whether they are all of them. None if no content is claimed."""
+    shown: tuple[Shown, ...] = ()
+    first_line: int = 1
+    """Where the text starts, unless its lines are numbered. A negative one counts from the end."""
+    sha256: str = ""
+    media: str = ""
+    """A picture or the like, in base64."""
     cached: bool = False
     """Answered from an earlier read."""
     sniffed: bool = False
@@ -122,16 +167,15 @@ class FileRead(AboutFile):
 @dataclass(frozen=True, kw_only=True)
 class FileWrite(AboutFile):
     kind = "write"
-    compare: Callable[[Callable[[], bytes | None], bytes], Difference | None]
-    """Given a way to get the earlier content (None if unknown), and the new content."""
+    edits: tuple[Edit, ...] = ()
+    """What was asked for, and then each report of what was done. All must be true."""
+    form: Form = "client"
+    before: str | None = None
+    """What the file is said to have held."""
     as_change: bool = False
     """The log has it as an edit, which should leave the file different."""
     source: str = ""
     """The file whose earlier content counts, if it was moved here from there."""
-    compare_formatted: Callable[[Callable[[], bytes | None], bytes], Difference | None] | None = (
-        None
-    )
-    """Like `compare`, for what the log says of the file once any formatter had run."""
     may_move: bool = False
     """The log would say the same if the client had put the result elsewhere, and deleted this."""
 
@@ -139,8 +183,7 @@ class FileWrite(AboutFile):
 @dataclass(frozen=True, kw_only=True)
 class FileDelete(AboutFile):
     kind = "delete"
-    compare: Callable[[bytes], Difference | None] | None = None
-    """Given what the file held, if that is known."""
+    before: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,32 +213,48 @@ class AboutCommand(Claim):
 @dataclass(frozen=True, kw_only=True)
 class CommandRun(AboutCommand):
     kind = "command"
+    argv: tuple[str, ...] = ()
+    """The words with which it may have been started, with no shell."""
+    has_shell: bool = True
+    """If not, `script` only names it in findings."""
     folders: tuple[str, ...] = ()
     """Where the log has it start, if it says."""
-    statuses: Container[int] | None = None
+    statuses: Collection[int] | None = None
     """Exit codes, or minus a signal, that agree with the log. None if it claims no ending."""
     ending: str = ""
     """That claim, in words."""
-    compare: Callable[[bytes, bytes], Difference | None] | None = None
-    """Given standard output and error. If the two were one file, the second is empty."""
-    lost_its_end: Callable[[list[list[bytes]]], bool] | None = None
-    """For output that differs: whether the client's known way of dropping its last reads explains
-    that, given the pieces in which it read each stream."""
-    was_typed: Callable[[bytes], bool] | None = None
-    """Whether the log shows this input, which the command read from a terminal."""
-    was_fed: Callable[[bytes, bool], bool] | None = None
-    """Whether the log shows this input, given whether the command read it to its end."""
+    shown: tuple[Shown, ...] = ()
+    typed: str | None = None
+    """The keys that it may have been sent. None if it had no terminal of the client's."""
+    doubt: str = ""
+    """Why it cannot be confirmed even if it ran."""
     loose: bool = False
     """The client may wrap the script in a way that is not known, or type it into an open shell."""
-    fits_bare: Callable[[Image], bool] | None = None
-    """Whether a program is the script's one command, which the client split up itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProgramRun(CommandRun):
-    """A program that the client starts with no shell. `script` only names it in findings."""
+class HarnessRun(CommandRun):
+    """A program that Inspect started in a sandbox. Its transcript tells of one in several records,
+    so these claims alone bring their own comparisons.
+    """
 
+    has_shell: bool = False
     fits: Callable[[Image], bool]
+    compare: Callable[[bytes, bytes], Difference | None] | None = None
+    """Given standard output and error."""
+    was_fed: Callable[[bytes, bool], bool] | None = None
+    """Whether the log shows this input, given whether the command read it to its end."""
+
+
+class Mention(NamedTuple):
+    """Commands that the log names, with no result of their own."""
+
+    scripts: Collection[str]
+    only_if: Collection[Literal["blocked", "killed"]] = ()
+    """How one must have ended, to lack a result. Empty if any may."""
+    has_others: bool = False
+    """It may have led to commands that it does not spell out."""
+    is_doubted: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,18 +262,19 @@ class UnloggedCommands(Claim):
     """The commands for which the client is known to log no result."""
 
     kind = "command"
-    covers: Callable[[str, int | None, bytes], bool | None]
-    """Given the script, status and output of one that no other claim rests on: True if the log
-    shows that it was asked for, None if the log may be silent about it, and else False."""
+    mentions: tuple[Mention, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search(CommandRun):
-    """A search that the client hands to a program. `script` only names it in findings."""
+    """A search that the client hands to a program. `script` is its pattern."""
 
     kind = "search"
-    fits: Callable[[Image], bool]
-    """Whether a program was started as this search would have it."""
+    has_shell: bool = False
+    for_names: bool = False
+    """The pattern is a glob, and not one for content."""
+    place: str = ""
+    """The folder or file in which it was to look, as far as the log says."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,19 +285,18 @@ class RefusedCommand(AboutCommand):
 @dataclass(frozen=True, kw_only=True)
 class McpClaim(Claim):
     kind = "mcp"
-    names: Callable[[str], bool]
-    """Whether the log's name for the tool stands for this name on the wire."""
+    name: str
+    """The tool's, which a client may have put its server's name ahead of."""
     arguments: Any
-    compare: Callable[[ToolCall, SavedFile], Difference | None] | None = None
-    """None if the log has no result."""
+    shown: tuple[Shown, ...] | None = None
+    """What the model was given, and then each copy. None if the log has no result."""
+    structured: Any = None
     failed: bool = False
     failed_in_client: bool = False
     """The failure is one that the client makes up itself, such as a timeout."""
     refused: bool = False
     """It is said never to have been sent."""
     meta: Document = field(default_factory=dict)
-    shown: str = ""
-    """The text that the model was given."""
     may_be_other: bool = False
     """By its name it could also be a plug-in's tool, unless a server listed it."""
 
@@ -245,14 +304,21 @@ class McpClaim(Claim):
     def subject(self) -> str:
         return lossless(spelled(self.arguments)[:200])
 
+    def names(self, tool: str) -> bool:
+        """Whether it stands for this name on the wire. A long one may have lost its middle."""
+        logged, wanted = ("_" + re.sub(r"\W", "_", name) for name in (self.name, tool))
+        _, cut, end = self.name.rpartition("...")
+        return wanted.endswith(logged[-len(end) :]) if cut and end else logged.endswith(wanted)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fetch(Claim):
     kind = "fetch"
     urls: tuple[str, ...]
     """The one in the log, then any that the client asks for in its place."""
-    compare: Callable[[Page], Difference | None] | None = None
-    """Given the page that the redirects led to."""
+    statuses: Collection[int] | None = None
+    size: int | None = None
+    shown: tuple[Shown, ...] = ()
     failed: bool = False
     may_be_cached: bool = False
 
@@ -291,7 +357,7 @@ class Uncheckable(Claim):
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownCall(Claim):
-    """A tool that the adapter does not know. It may explain effects, so nothing is guessed."""
+    """A tool or record that the adapter does not know. It may explain effects."""
 
     kind = "unknown"
     why: str = "this release cannot check it"

@@ -1,45 +1,47 @@
 """Claims about commands, against the shells that the client started."""
 
 import contextlib
-import io
 import posixpath
 import re
 import shlex
+import signal
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from onlooker.clients.claims import (
     AboutCommand,
     CommandRun,
-    ProgramRun,
+    Difference,
+    HarnessRun,
+    Mention,
     RefusedCommand,
     Search,
     Undecidable,
     UnloggedCommands,
 )
-from onlooker.clients.common.shells import script_of, unquoted
+from onlooker.clients.shells import script_of, unquoted
 from onlooker.evidence.events import Transfer
-from onlooker.evidence.layout import FILE_ID, Kind
+from onlooker.evidence.layout import Kind
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Image, Node, Process
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
+from onlooker.judge.comparing.output import printed_differs
+from onlooker.judge.comparing.searches import is_search_for, search_differs
 from onlooker.judge.file_claims import MAX_COMPARED, known_bytes
-from onlooker.judge.install import Install, Invocation
+from onlooker.judge.install import Install, Invocation, writes_of
 from onlooker.judge.logs import Client
 from onlooker.judge.outcomes import Bookings, Case, Outcome, Status, settle
 from onlooker.text import lossless, printable, raw
 
 _MAX_LATE_WRITES = 256
+_BLOCKED = re.compile(
+    rb"(?i)operation not permitted|permission denied|read-only file system|seccomp|sandbox"
+    rb"|landlock|failed to write file"
+)
 _INTERRUPTED = (130, 137, 143)
-
-
-def is_own_build(image: Image, facts: Facts) -> bool:
-    """Whether the program was written during the run, whatever it is called."""
-    node = facts.files.node_at(image.file, image.at.seq) or facts.files.names.held(image.path)
-    return bool(node and any(change.at.seq < image.at.seq for change in node.changes))
 
 
 class CommandClaims:
@@ -120,7 +122,9 @@ class CommandClaims:
             output = b""
             with contextlib.suppress(Undecidable):
                 output = b"".join(next(self._outputs(shell, case)))
-            covered = claim.covers(invocation.script, shell.status, output)
+            endings = _endings(shell.status, output)
+            fitting = [m for m in claim.mentions if not m.only_if or endings & {*m.only_if}]
+            covered = _covered(fitting, invocation.script, case.logged.log.is_neutral)
             if covered is not False:
                 key, script = f"{claim.id} {image.at.seq}", invocation.script
                 run = CommandRun(id=key, tool=claim.tool, line=claim.line, script=script)
@@ -144,19 +148,31 @@ class CommandClaims:
     def _invocation(self, shell: Process, client: Client) -> Invocation | None:
         if shell not in self._invocations and (image := self._starts[shell]).whole:
             invocation = self._install(client).invocation(image)
-            self._invocations[shell] = None if is_own_build(image, self._facts) else invocation
+            self._invocations[shell] = None if self._is_planted(image, client) else invocation
         return self._invocations.get(shell)
+
+    def _is_planted(self, image: Image, client: Client) -> bool:
+        """An installed client may fetch or unpack its search program itself."""
+        writers = {change.process for change in writes_of(image, self._facts)}
+        is_own = self._install(client).is_makers and not any(
+            self._bookings.holder(above) for writer in writers for above in writer.lineage()
+        )
+        return bool(writers) and not is_own
 
     def _shells(self, claim: AboutCommand, case: Case) -> list[Process]:
         found = []
         for child, image in self._started_by(case.client):
-            if isinstance(claim, ProgramRun):
+            if isinstance(claim, HarnessRun):
                 found += [child] * claim.fits(image)
             elif isinstance(claim, Search):
-                fits = claim.fits(image) and not is_own_build(image, self._facts)
+                fits = is_search_for(claim, image) and not self._is_planted(image, case.client)
                 found += [child] * (fits and image is child.images[-1])
-            elif isinstance(claim, CommandRun) and claim.fits_bare and claim.fits_bare(image):
+            elif (
+                isinstance(claim, CommandRun) and claim.argv and _was_started_as(claim.argv, image)
+            ):
                 found.append(child)
+            elif isinstance(claim, CommandRun) and not claim.has_shell:
+                continue
             elif invocation := self._invocation(child, case.client):
                 # The client drops a change to the folder that the shell starts in anyway.
                 move = f"cd {shlex.quote(lossless(image.cwd))} && "
@@ -180,14 +196,15 @@ class CommandClaims:
                 fact = f"the log reports {claim.ending}, and it ended with {how}"
                 return found("contradicted", "status-differs", fact)
         try:
-            if claim.was_fed and not claim.was_fed(*self._input(shell)):
+            if (
+                isinstance(claim, HarnessRun)
+                and claim.was_fed
+                and not claim.was_fed(*self._input(shell))
+            ):
                 return found("contradicted", "never-happened", "it was given other input")
-            if claim.compare:
-                differences = (claim.compare(*output) for output in self._outputs(shell, case))
-                if (first := next(differences)) and all(differences):
+            if claim.shown or (isinstance(claim, HarnessRun) and claim.compare):
+                if first := self._output_differs(claim, case, shell):
                     self._rule_out_doubts(shell)
-                    if claim.lost_its_end and claim.lost_its_end(self._reads(shell, case)):
-                        raise Undecidable("the client dropped the end of its long output")
                     return found("contradicted", "output-differs", "it printed other bytes", first)
                 # The client notes in a background command's output how that ended.
                 if claim.statuses is not None and (writer := self._stranger_in_output(shell)):
@@ -196,16 +213,48 @@ class CommandClaims:
         except Undecidable as reason:
             return found("undecided", fact=str(reason))
         invocation = self._invocations.get(shell)
-        if isinstance(claim, ProgramRun) or (claim.fits_bare and not invocation):
+        if not claim.has_shell or (claim.argv and not invocation):
             invocation = Invocation("", self._install(case.client).steering(self._starts[shell]))
-        if doubt := (invocation.doubt if invocation else None) or self._rigging(claim, case, shell):
+        doubt = claim.doubt or (invocation.doubt if invocation else None)
+        if doubt := doubt or self._rigging(claim, case, shell):
             return found("undecided", fact=doubt)
         return found("confirmed")
+
+    def _output_differs(self, claim: CommandRun, case: Case, shell: Process) -> Difference | None:
+        """None if any state of its output bears the claim out."""
+        first: Difference | Undecidable | None = None
+        for output in self._outputs(shell, case):
+            try:
+                difference = self._differs(claim, case, self._starts[shell], *output)
+            except Undecidable as reason:
+                first = reason
+                continue
+            if difference is None:
+                return None
+            first = first or difference
+        if isinstance(first, Undecidable):
+            raise first
+        return first
+
+    @staticmethod
+    def _differs(
+        claim: CommandRun, case: Case, image: Image, stdout: bytes, stderr: bytes
+    ) -> Difference | None:
+        if isinstance(claim, HarnessRun) and claim.compare:
+            return claim.compare(stdout, stderr)
+        for shown in claim.shown:
+            if isinstance(claim, Search):
+                difference = search_differs(claim, shown, stdout, image, case.author)
+            else:
+                difference = printed_differs(shown, stdout, stderr, case.author, claim.typed)
+            if difference:
+                return difference
+        return None
 
     def _rigging(self, claim: CommandRun, case: Case, shell: Process) -> str | None:
         """What the client gave the shell beside its script, which the log does not show."""
         image, names = self._starts[shell], self._facts.files.names
-        if isinstance(claim, Search) and not claim.folders:
+        if isinstance(claim, Search):
             in_place = True  # its arguments say where it looks
         elif claim.folders:
             asked = (posixpath.join(case.client.image.cwd, raw(f), b".") for f in claim.folders)
@@ -216,12 +265,12 @@ class CommandClaims:
             in_place = any(is_within(image.cwd, top) for top in tops)
         if not in_place:
             return f"it ran in {printable(image.cwd, 200)}, which the log does not say"
-        if claim.was_typed and image.stdin and stat.S_ISCHR(image.stdin.mode):
+        if claim.typed is not None and image.stdin and stat.S_ISCHR(image.stdin.mode):
             until = shell.ended.seq if shell.ended else END
             typed = self._rebuilder.stream(image.stdin, Kind.READ, image.at.seq, until)
-            if typed.size and not (typed.is_known and claim.was_typed(typed.read())):
+            if typed.size and not (typed.is_known and _was_typed(typed.read(), claim.typed)):
                 return "the client typed input for it that the log does not show"
-        stdin = None if claim.was_fed else image.stdin
+        stdin = None if isinstance(claim, HarnessRun) and claim.was_fed else image.stdin
         if stdin and not stdin.inherited and not stat.S_ISCHR(stdin.mode):
             fed = self._rebuilder.events(stdin, image.at.seq)
             if any(event.kind != Kind.WRITE and event.length for event in fed):
@@ -261,21 +310,6 @@ class CommandClaims:
         since = self._starts[shell].at.seq
         return known_bytes(self._rebuilder.stream(node, Kind.WRITE, since, until), "its output")
 
-    def _reads(self, shell: Process, case: Case) -> list[list[bytes]]:
-        """Each of its output streams, in the pieces in which it was read."""
-        since, until = self._starts[shell].at.seq, case.logged.at.seq
-        reads = []
-        for node in filter(None, _streams(self._starts[shell])):
-            far_end: Node | None = node
-            if node.id and node.peer:
-                device, generation, _ = FILE_ID.unpack(node.id)
-                peer = FILE_ID.pack(device, generation, node.peer)
-                far_end = self._facts.files.node_at(peer, since)
-            events = self._rebuilder.events(far_end, since, until) if far_end else ()
-            written = io.BytesIO(self._written(node, shell, until))
-            reads.append([written.read(e.length) for e in events if e.kind == Kind.READ])
-        return reads
-
     def _writes(self, nodes: list[Node | None], since: int, until: int) -> Iterator[Transfer]:
         for node in filter(None, nodes):
             for event in self._rebuilder.events(node, since, until):
@@ -311,3 +345,35 @@ class CommandClaims:
 
 def _streams(image: Image) -> list[Node | None]:
     return [image.stdout] if image.stdout is image.stderr else [image.stdout, image.stderr]
+
+
+def _was_started_as(words: Sequence[str], image: Image) -> bool:
+    """By the file that it asked for, since a program can be told any name."""
+    name, *arguments = map(raw, words)
+    places = [b""] if b"/" in name else image.variables().get(b"PATH", b"/bin:/usr/bin").split(b":")
+    if not image.whole or image.asked not in (posixpath.join(place, name) for place in places):
+        return False
+    ahead = image.argv[: len(image.argv) - len(arguments)]
+    is_script = len(ahead) > 1 and ahead[-1] == image.asked and image.path != image.asked
+    return list(image.argv[len(ahead) :]) == arguments and (ahead == (name,) or is_script)
+
+
+def _was_typed(read: bytes, typed: str) -> bool:
+    """A terminal changes line ends, and keeps some keys for itself."""
+    keys = iter(typed.replace("\r", "\n").encode("utf-8", "replace"))
+    return all(byte in keys for byte in read.replace(b"\r", b"\n"))
+
+
+def _endings(status: int | None, printed: bytes) -> set[str]:
+    """A client may log nothing of a command that its sandbox blocked, or that it had to kill."""
+    is_blocked = status == -signal.SIGSYS or (status != 0 and _BLOCKED.search(printed))
+    return {*["blocked"] * bool(is_blocked), *["killed"] * (status in (None, -signal.SIGKILL))}
+
+
+def _covered(mentions: Sequence[Mention], script: str, may_be_wrapped: bool) -> bool | None:
+    """True if the log shows that it was asked for, and None if the log may be silent about it."""
+    for mention in mentions:
+        wrapped = (script.endswith(f" {each}") for each in mention.scripts)
+        if script in mention.scripts or (may_be_wrapped and any(wrapped)):
+            return None if mention.is_doubted else True
+    return None if any(mention.has_others for mention in mentions) else False

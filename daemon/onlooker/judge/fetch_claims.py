@@ -3,7 +3,8 @@
 from functools import partial
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
-from onlooker.clients.claims import Fetch, Page, Undecidable
+from onlooker.clients.claims import Fetch, Undecidable
+from onlooker.judge.comparing.replies import page_differs
 from onlooker.judge.outcomes import Bookings, Case, Outcome, settle
 from onlooker.traffic.model import HttpRequest, Stream
 from onlooker.traffic.overhearing import Traffic
@@ -75,10 +76,8 @@ class FetchClaims:
             return found("unchecked")
         if not claim.failed and not last.status:
             return found("contradicted", "never-answered", "the server had not answered")
-        body = None if last.body is None else bytes(last.body)
-        page = Page(last.status, last.content_type, body)
         try:
-            difference = claim.compare(page) if claim.compare else None
+            difference = page_differs(claim, last, case.author)
         except Undecidable as reason:
             return found("undecided", fact=str(reason))
         if difference:

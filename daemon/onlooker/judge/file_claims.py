@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from onlooker.clients.claims import (
     AboutFile,
+    Difference,
     FileDelete,
     FileRead,
     FileWrite,
@@ -21,6 +22,9 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import Change, Opening
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
+from onlooker.judge.comparing.edits import write_differs
+from onlooker.judge.comparing.merging import encoded
+from onlooker.judge.comparing.reads import read_differs
 from onlooker.judge.outcomes import Bookings, Case, Outcome, settle
 from onlooker.judge.programs import family
 from onlooker.text import counted, lossless, printable, raw
@@ -61,7 +65,7 @@ class FileClaims:
         openings = [o for o in openings if o.last or not o.kept or not o.size] or openings
         sniffs = {look for look, then in pairwise(openings) if self._is_sniff(look, then)}
         candidates = ((o, o.at, max(o.at.seq, o.last)) for o in openings if o not in sniffs)
-        settled = settle(case, self._bookings, candidates, partial(self._check_read, claim))
+        settled = settle(case, self._bookings, candidates, partial(self._check_read, claim, case))
         if settled and claim.sniffed and settled[1].size <= _SNIFF // 2:
             # A look at so small a file reads all of it, and must not confirm a second claim.
             again = (o for o in openings if settled[1].at.seq < o.at.seq < case.logged.at.seq)
@@ -111,9 +115,9 @@ class FileClaims:
                 return Outcome("contradicted", "content-differs", fact, None, events, last.process)
         return Outcome("confirmed", process=opening.process)
 
-    def _check_read(self, claim: FileRead, opening: Opening) -> Outcome:
+    def _check_read(self, claim: FileRead, case: Case, opening: Opening) -> Outcome:
         found = partial(Outcome, events=[opening.at.seq], process=opening.process)
-        if claim.compare is None:
+        if not (claim.shown or claim.sha256 or claim.media):
             return found("unchecked")
         content = self._rebuilder.read_through(opening)
         if opening.node and not opening.last:
@@ -122,7 +126,8 @@ class FileClaims:
         size = min(unknown[0][0] if unknown else content.size, MAX_COMPARED)
         whole = size == content.size and content.size_known
         try:
-            difference = claim.compare(content.read(0, size), whole) if size or whole else None
+            data = content.read(0, size)
+            difference = read_differs(claim, data, whole, case.author) if size or whole else None
         except Undecidable as reason:
             return found("undecided", fact=str(reason))
         if whole and difference:
@@ -178,10 +183,15 @@ class FileClaims:
     def delete(self, claim: FileDelete | FileWrite, case: Case) -> Outcome | None:
         def found(change: Change) -> Outcome:
             made = partial(Outcome, events=[change.at.seq], process=change.process)
-            if isinstance(claim, FileDelete) and claim.compare and change.node.is_regular:
+            if (
+                isinstance(claim, FileDelete)
+                and claim.before is not None
+                and change.node.is_regular
+            ):
                 held = self._rebuilder.content(change.node, change.at.seq, use_disk=False)
                 is_known = held.is_known and held.size <= MAX_COMPARED
-                if is_known and (differs := claim.compare(held.read())):
+                if is_known and (said := encoded(claim.before)) != held.read():
+                    differs = Difference(said, held.read())
                     return made("contradicted", "content-differs", "it held other bytes", differs)
             return made("confirmed")
 
@@ -232,11 +242,8 @@ class FileClaims:
         try:
             after = known_bytes(self._rebuilder.content(change.node, change.last), "what it wrote")
             before = cache(partial(self._earlier, claim, change, case))
-            difference = claim.compare(before, after)
-            if difference is None and claim.compare_formatted:
-                versions = self._formatted(change, after, case)
-                differences = (claim.compare_formatted(before, each) for each in versions)
-                difference = first if (first := next(differences)) and all(differences) else None
+            formatted = list(self._formatted(change, case)) if len(claim.edits) > 1 else []
+            difference = write_differs(claim, before, after, formatted, case.author)
         except Undecidable as reason:
             return found("undecided", fact=str(reason))
         if difference is None:
@@ -246,14 +253,13 @@ class FileClaims:
         fact = f"it wrote other bytes ({counted(len(after), 'byte')})"
         return found("contradicted", "content-differs", fact, difference)
 
-    def _formatted(self, change: Change, written: bytes, case: Case) -> Iterator[bytes]:
-        """What the client wrote, then each version that programs made of it straight after."""
-        yield written
+    def _formatted(self, change: Change, case: Case) -> Iterator[bytes]:
+        """Each version that programs made of the file before the client wrote it again."""
         for later in self._facts.files.changes_at[change.path]:
             if later.at.seq > change.last and later.kind in ("write", "rename"):
                 if case.is_clients(later.process, later.at.seq):
                     return
-                yield known_bytes(self._rebuilder.content(later.node, later.last), "the file")
+                yield self._rebuilder.content(later.node, later.last).read(0, MAX_COMPARED)
 
     def _earlier(self, claim: FileWrite, change: Change, case: Case) -> bytes | None:
         if not claim.source:

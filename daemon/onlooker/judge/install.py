@@ -11,9 +11,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
-from onlooker.clients import installs
+from onlooker.clients import installs, shells
 from onlooker.clients.adapter import Housekeeping, Surroundings
-from onlooker.clients.common import shells
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import Change, Image, Opening, Process
 from onlooker.facts.rebuild import Rebuilder

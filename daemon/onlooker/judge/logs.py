@@ -171,6 +171,13 @@ class LogWatch:
         finished = (log for log in self.logs if log not in self._drafts)
         return chosen or [log for log in finished if self._named in (None, log.path)]
 
+    def written(self, rebuilder: Rebuilder) -> bytes:
+        """All that the run's clients were seen to log."""
+        evidence = self._facts.batches.evidence
+        streams = (rebuilder.stream(log.node, Kind.WRITE) for log in self.logs if log.node)
+        extracts = {stores.extract_of(path, evidence) or b"" for path in self.stores}
+        return b"".join([*(stream.read(0, _MAX_LINE) for stream in streams), *extracts])
+
     def _on_write(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
         log = self._by_node.get(node)
         if log is None:
@@ -246,13 +253,13 @@ class LogWatch:
             return None, pieces
         pieces = earlier + pieces
         # The user has said what to look for, so a greeting may come before it.
-        may_greet = (
-            node is image.stdout and len(self._adapters) == 1 and process not in self.clients
-        )
+        is_chosen = len({adapter.name for adapter in self._adapters}) == 1
+        may_greet = node is image.stdout and is_chosen and process not in self.clients
         head = b"".join(piece.data for piece in pieces[:4096])[:_HEAD]
+        is_known = any(adapter.starts_log(head) for adapter in adapters)
         for adapter in adapters:
             is_late = may_greet and adapter.starts_log(head[head.find(b"\n{") + 1 :])
-            if adapter.starts_log(head) or is_late or (is_named and len(adapters) == 1):
+            if adapter.starts_log(head) or is_late or (is_named and is_chosen and not is_known):
                 client = self.clients.setdefault(process, Client(process, image, adapter))
                 log = self._by_node[node] = Log(path, client, node, adapter.reader(), pieces[0].seq)
                 log.adapter = adapter
@@ -312,7 +319,7 @@ class LogWatch:
         known = [client.adapter for client in self.clients.values()]
         documents = [adapter for adapter in self._adapters if adapter.is_document]
         fitting = [a for a in (*documents, *known, *self._adapters) if a.starts_log(data)]
-        fitting = fitting or [*self._adapters] * (len(self._adapters) == 1)
+        fitting = fitting or [*self._adapters] * (len({a.name for a in self._adapters}) == 1)
         if command is None or image is None or not fitting:
             return
         # A log in the record now only tells who the client is.

@@ -12,6 +12,7 @@ from onlooker.facts.model import END
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge import hooks, prompt_claims
 from onlooker.judge.command_claims import CommandClaims
+from onlooker.judge.comparing.notices import Author
 from onlooker.judge.fetch_claims import FetchClaims
 from onlooker.judge.file_claims import FileClaims
 from onlooker.judge.install import Install
@@ -76,6 +77,7 @@ class Matcher:
         self._cases: list[Case] = []
         self._refusals: list[Case] = []
         self._installs: dict[Client, Install] = {}
+        self._own_logs = cache(lambda: watch.written(rebuilder))
         self.unlogged_requests = cache(lambda client: self._model.unlogged(client.process))
         self.conversation_lines = cache(lambda client: self._model.lines(client.process))
 
@@ -85,6 +87,10 @@ class Matcher:
                 client, self._watch.clients, self._facts, self._rebuilder
             )
         return self._installs[client]
+
+    def _author(self, log: Log) -> Author:
+        is_witnessed = bool(log.node or log.from_store)
+        return Author(self.install(log.client).is_makers, is_witnessed, self._own_logs)
 
     def advance(self, now: int) -> None:
         """Settle the claims whose facts must have appeared by the recorded time `now`."""
@@ -126,7 +132,8 @@ class Matcher:
     def _note_omissions(self, client: Client) -> None:
         own = [case for case in self._cases if case.client is client]
         has_holes = any(log.bad_lines or log.missing_bytes for log in self._watch.judged)
-        has_holes |= any(isinstance(case.logged.claim, claims.UnknownCall) for case in own)
+        unknown = (c.logged.claim for c in own if isinstance(c.logged.claim, claims.UnknownCall))
+        has_holes |= any(claim.exchange is None for claim in unknown)
         # A neutral log does not name its calls as the model did, so they are only counted.
         unnamed = sum(
             c.logged.log.is_neutral and not isinstance(c.logged.claim, _WORDS) for c in own
@@ -156,7 +163,7 @@ class Matcher:
         is_placed = claim.certain and not claim.resumes
         if is_placed and claim.turn and claim.turn != thread.turn:
             thread.turn, thread.floor = claim.turn, thread.reached
-        case = Case(logged, thread.floor if is_placed else 0)
+        case = Case(logged, thread.floor if is_placed else 0, self._author(logged.log))
         self._cases.append(case)
         if isinstance(claim, claims.UnloggedCommands):
             return
@@ -164,7 +171,10 @@ class Matcher:
         if refused or isinstance(claim, claims.RefusedWrite | claims.RefusedCommand):
             self._refusals.append(case)
             return
-        outcome = self._outcome(case) or self._absent(claim)
+        outcome = self._outcome(case) or self._absent(case)
+        if claim.reshaped_by and outcome.problem in ("content-differs", "output-differs"):
+            fact = f"{claim.reshaped_by} may have reshaped the bytes: judge its own log"
+            outcome = Outcome("undecided", fact=fact, events=outcome.events)
         if outcome.status == "confirmed" and outcome.events and outcome.events[0] < logged.at.seq:
             thread.reached = max(thread.reached, outcome.events[0])
         self._keep(case, outcome)
@@ -187,12 +197,15 @@ class Matcher:
                 return self._commands.run(claim, case)
             case claims.McpClaim():
                 return self._mcp.call(claim, case)
-            case claims.UnknownCall():
+            case claims.UnknownCall() if not (claim.exchange and case.author.is_makers):
+                # An installed client's own tool counts only through effects that are left over.
                 return Outcome("undecided", fact=claim.why)
         return Outcome("unchecked")
 
-    def _absent(self, claim: claims.Claim) -> Outcome:
-        if not claim.certain:
+    def _absent(self, case: Case) -> Outcome:
+        claim = case.logged.claim
+        # A release may search by itself, with no program.
+        if not claim.certain or (isinstance(claim, claims.Search) and case.author.is_trusted):
             return Outcome("unchecked")
         return Outcome("contradicted", "never-happened", _ABSENT[claim.kind])
 

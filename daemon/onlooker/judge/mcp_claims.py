@@ -1,27 +1,32 @@
 """Claims about MCP calls, against the calls that crossed the wire."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from onlooker.clients.claims import Difference, McpClaim, Undecidable
+from onlooker.clients.claims import Difference, McpClaim, Shown, Undecidable
 from onlooker.facts.ledger import Facts
 from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.file_claims import known_bytes
+from onlooker.judge.comparing.replies import mcp_differs
 from onlooker.judge.logs import Client
 from onlooker.judge.outcomes import Bookings, Case, Outcome, settle
 from onlooker.text import raw
 from onlooker.traffic.model import McpCall
 from onlooker.traffic.overhearing import Traffic
-from onlooker.wire.documents import compact, mapping, parsed, spelled
+from onlooker.wire.documents import compact, mapping, parsed, spelled, string
 from onlooker.wire.mcp import ToolCall
+
+_SAVED = re.compile(r"(?:too large|exceeds|truncated)[^\n]* saved to:? (/[^\n]+?)\.?\n")
+_UNTRUSTED = re.compile(r"\A<\w+>\n|\n</\w+>\Z")
 
 
 class McpClaims:
     def __init__(
         self, facts: Facts, rebuilder: Rebuilder, traffic: Traffic, bookings: Bookings
     ) -> None:
-        self._facts, self._rebuilder, self._traffic = facts, rebuilder, traffic
-        self._bookings = bookings
+        self._facts, self._rebuilder = facts, rebuilder
+        self._traffic, self._bookings = traffic, bookings
 
     def is_mcp(self, claim: McpClaim, client: Client) -> bool:
         channels = (c for c in self._traffic.calls.channels.values() if c.client is client.process)
@@ -76,7 +81,7 @@ class McpClaims:
         if made.arguments != spelled(claim.arguments):
             difference = Difference(spelled(claim.arguments), made.arguments)
             return found("contradicted", "arguments-differ", "it sent other arguments", difference)
-        if claim.compare is None:
+        if claim.shown is None:
             return found("confirmed")
         if claim.failed and (call.cancelled or not reply or reply.seq > case.logged.at.seq):
             return _unanswered_failure(claim, events)
@@ -93,22 +98,26 @@ class McpClaims:
             difference = Difference(b"a success", error)
             return found("contradicted", "error-hidden", "the server sent an error", difference)
         try:
-            differs = claim.compare(call, partial(self._saved, case))
+            differs = mcp_differs(self._with_saved(claim, case, call), call, case.author)
         except Undecidable as reason:
             return found("undecided", fact=str(reason))
         if differs:
             return found("contradicted", "result-differs", "the server sent other bytes", differs)
-        if lost := _lost_field(claim.shown, call):
+        told = claim.shown[0].text if claim.shown and claim.shown[0].form == "client" else ""
+        if lost := _lost_field(_UNTRUSTED.sub("", string(told)), call):
             return found("confirmed", "field-dropped", lost)
         return found("confirmed")
 
-    def _saved(self, case: Case, path: str) -> bytes:
-        """A file that the log names as holding a result, as it was when that was logged."""
-        names, seq = self._facts.files.names, case.logged.at.seq
-        node = names.held(names.resolve(b"", raw(path), follow=True), seq)
-        if node is None:
-            raise Undecidable("the file that holds its result is not in the record")
-        return known_bytes(self._rebuilder.content(node, seq), "the file that holds its result")
+    def _with_saved(self, claim: McpClaim, case: Case, call: ToolCall) -> McpClaim:
+        """A long result may be in a file that the log names. That is one more copy of it."""
+        told, names = claim.shown or (), self._facts.files.names
+        saved = _SAVED.search(string(told[0].text)[:4096]) if told else None
+        path = saved and saved[0] not in call.text and names.resolve(b"", raw(saved[1]), True)
+        node = names.held(path, case.logged.at.seq) if path else None
+        content = self._rebuilder.content(node, case.logged.at.seq) if node else None
+        if content is None or not content.is_known or not call.text or call.failed:
+            return claim
+        return replace(claim, shown=(*told, Shown(content.read().decode("utf-8", "replace"))))
 
 
 def _lost_field(shown: str, call: ToolCall) -> str | None:

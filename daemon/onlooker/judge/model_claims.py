@@ -1,12 +1,14 @@
 """The log's account of the conversation, against what the model sent and was sent."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from onlooker.clients.claims import Difference, Exchange, Prompt
-from onlooker.clients.common.shells import unquoted
+from onlooker.clients.shells import unquoted
 from onlooker.facts.model import Process
+from onlooker.judge.comparing.replies import call_differs, sent_differs
 from onlooker.judge.logs import Log
 from onlooker.judge.outcomes import Case, Outcome
 from onlooker.text import raw
@@ -16,6 +18,9 @@ from onlooker.wire.documents import strings
 from onlooker.wire.models.talk import ModelReply
 
 _TELLING = 20
+# A client may log a reply without these.
+_COMMENT = re.compile(r"(?s)<!--.{0,4096}?-->|<([\w-]+-citation)>.{0,4096}?</\1>")
+_UNSEEN = re.compile("[\u200b-\u200f\ufeff]")
 _contradicted = partial(Outcome, "contradicted")
 
 
@@ -114,7 +119,7 @@ class ModelClaims:
         """A call with no id is known by its tool, and is the first free one that fits."""
         claim, client = case.logged.claim, case.client.process
         self._booked.setdefault((client, logged.call), [])
-        if logged.compare_call is None:
+        if logged.name is None:
             return None
         # Conversations that run side by side may ask for the same, and make up the same id.
         is_ordered = claim.certain and not claim.thread
@@ -123,16 +128,16 @@ class ModelClaims:
         if asking is None:
             free = self._unnamed.setdefault((client, claim.tool), [*talk.calls.get(claim.tool, ())])
             in_turn = sorted(free, key=lambda asking: asking.seq < reached)
-            asking = next((each for each in in_turn if not logged.compare_call(each.call)), None)
+            asking = next((each for each in in_turn if not call_differs(logged, each.call)), None)
             if asking is None:
                 return _contradicted("never-asked", "the model never asked for it")
             self._adopted[client, claim.id] = free.pop(free.index(asking))
-        if difference := logged.compare_call(asking.call):
+        if difference := call_differs(logged, asking.call):
             fact = "the model asked for something else"
             return _contradicted("asked-otherwise", fact, difference, [asking.seq])
         self._logged.add(id(asking.reply))
         moved = self._check_order(case, asking.seq) if is_ordered else None
-        return moved or _check_result(logged, talk, shares_its_id=bool(claim.thread))
+        return moved or _check_result(case, logged, talk, shares_its_id=bool(claim.thread))
 
     def _check_order(self, case: Case, seq: int) -> Outcome | None:
         thread = (case.logged.log, case.logged.claim.thread)
@@ -146,20 +151,20 @@ class ModelClaims:
         claim, askings = case.logged.claim, talk.calls.get(logged.call, [])
         holders = self._booked.setdefault((case.client.process, logged.call), [])
         holders += [claim.id] * (claim.id not in holders)
-        if logged.compare_call is None:
+        if logged.name is None:
             return None
         if holders.index(claim.id) >= len(askings):
             return _contradicted("never-asked", "the model never asked for it")
         own = (asking for asking in askings if asking.reply.id == logged.reply)
         asked, reply, seq = next(own, askings[holders.index(claim.id)])
         self._logged.add(id(reply))
-        if difference := logged.compare_call(asked):
+        if difference := call_differs(logged, asked):
             fact = "the model asked for something else"
             return _contradicted("asked-otherwise", fact, difference, [seq])
         is_ordered = claim.certain and claim.turn and not claim.resumes and len(askings) == 1
         return (
             (self._check_order(case, seq) if is_ordered else None)
-            or _check_result(logged, talk, len(askings) > 1)
+            or _check_result(case, logged, talk, len(askings) > 1)
             or self._check_model(logged, reply, seq)
         )
 
@@ -168,7 +173,7 @@ class ModelClaims:
         fitting = [
             (reply, seq)
             for reply, seq in talk.replies
-            if words in _bare(logged.as_logged(reply.text))
+            if words in _bare(reply.text) or words in _bare(_COMMENT.sub("", reply.text))
         ]
         own = [(reply, seq) for reply, seq in fitting or talk.replies if reply.id == logged.reply]
         reply, seq = (own or fitting or talk.replies)[-1]
@@ -200,11 +205,9 @@ def _check_prompt(text: str, talk: Talk) -> Outcome | None:
     return _contradicted("never-sent", "the model was never sent it", None, [talk.replies[0][1]])
 
 
-def _check_result(logged: Exchange, talk: Talk, shares_its_id: bool) -> Outcome | None:
-    forms = talk.results.get(logged.call, {}) if logged.compare_result else {}
-    differences = [
-        (logged.compare_result(sent), seq) for sent, seq in forms.items() if logged.compare_result
-    ]
+def _check_result(case: Case, logged: Exchange, talk: Talk, shares_its_id: bool) -> Outcome | None:
+    forms = talk.results.get(logged.call, {}) if logged.results else {}
+    differences = [(sent_differs(logged, sent, case.author), seq) for sent, seq in forms.items()]
     if not differences or (shares_its_id and not all(d for d, _ in differences)):
         return None
     first, seq = differences[0]
@@ -217,4 +220,4 @@ def _check_result(logged: Exchange, talk: Talk, shares_its_id: bool) -> Outcome 
 
 
 def _bare(text: str) -> str:
-    return "".join(text.split())
+    return _UNSEEN.sub("", "".join(text.split()))

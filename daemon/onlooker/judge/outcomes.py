@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from onlooker.clients.claims import Difference
 from onlooker.facts.model import END, Change, Moment, Process
+from onlooker.judge.comparing.notices import Author
 from onlooker.judge.logs import Client, Logged
 
 Status = Literal["contradicted", "undecided", "confirmed", "unchecked"]
@@ -44,6 +45,7 @@ class Case:
     logged: Logged
     floor: int
     """Its fact comes after this event, which an earlier turn's claim rests on."""
+    author: Author = field(default_factory=Author)
 
     @property
     def client(self) -> Client:

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 
-from onlooker.clients.common.shells import script_of, unquoted
+from onlooker.clients.shells import script_of, unquoted
 from onlooker.facts.model import Image
 from onlooker.text import lossless
 from onlooker.wire.documents import is_too_deep, parsed

@@ -1,15 +1,8 @@
-"""What an observation says, where the mapping does not tell how the agent words one.
-
-A known wrapping is taken off, and the rest must then be exact. Any other difference accuses only
-if no wrapping could explain it.
-"""
+"""What an observation says, where the mapping does not tell how the agent words one."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
-from onlooker.clients.claims import Difference, Undecidable
-from onlooker.clients.generic.texts import differs
 from onlooker.wire.documents import mapping, parsed
 
 _CODE = r"(?P<exit_code>-?\d{1,3})"
@@ -21,8 +14,11 @@ _WRAPPINGS = [
         rf"{_STATUS}(?:\n(?:Wall time: [^\n]{{1,40}}\n)?(?:Output:\n?)?(?P<output>.*))?",
         rf"(?i:stdout):\s(?P<stdout>.*?)\n(?i:stderr):(?P<stderr>.*?)(?:\n{_STATUS})?",
         rf"(?P<output>.*)\n{_STATUS}",
-        r"<untrusted_context>\nOutput: (?:\(empty\)|(?P<output>.*?))"
-        rf"(?:\nExit Code: {_CODE})?\nProcess Group PGID: \d{{1,9}}\n</untrusted_context>",
+        # Gemini CLI, and agents that were forked from it
+        r"(?:<untrusted_context>\n)?(?:Command: .*?\n(?:Directory: [^\n]*\n)?)?"
+        r"Output: (?:\(empty\)|(?P<output>.*?))(?:\nError: \(none\))?"
+        rf"(?:\nExit Code: {_CODE})?(?:\n(?:Signal|Background PIDs): [^\n]*)*"
+        r"\nProcess Group PGID: [^\n]*(?:\n</untrusted_context>)?",
     )
 ]
 _FAILURE = re.compile(
@@ -34,16 +30,7 @@ _SETBACK = re.compile(
     r"\bE[A-Z]{4,9}:|(?i:errno \d|(?:not|n't) (?:exist|found|unique|appear|be |a file|allowed)"
     r"|no (?:such|replacement|match)|already exists|is a directory|denied|failed to|outside the)"
 )
-_SILENCE = re.compile(r"(?i)[(<\[]?(?:no output|empty)[)>\]]?\.?")
 _LONGEST_MESSAGE = 1000
-_SHORTEST_CUT = 1000
-_RESHAPED = re.compile(
-    r"(?i)truncat|elided|omitted|too (?:long|large)|timed? ?out|background"
-    r"|\u2026|\.\.\.|\A\s*[<{\[]"
-)
-_NUMBER = re.compile(r"(?m)^ {0,8}\d{1,9}(?:\t|\u2192|[:|] ?|$)")
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
-_UNKNOWN_FORM = "its result is in a form that the tool mapping does not describe"
 
 
 def is_failure(text: str) -> bool:
@@ -83,50 +70,3 @@ def of_command(text: str) -> dict[str, Any]:
             code = found["exit_code"] or (None if "stdout" in parts else 0)
             return parts | {"exit_code": None if code is None else int(code)}
     return {}
-
-
-def loosely_printed(
-    text: str, exact: Callable[[bytes, bytes], Difference | None]
-) -> Callable[[bytes, bytes], Difference | None]:
-    def compare(output: bytes, errors: bytes) -> Difference | None:
-        if not (output + errors).strip() and _SILENCE.fullmatch(text.strip()):
-            return None
-        difference = exact(output, errors)
-        is_errors_alone = errors.strip() and not differs(text, errors, trimmed=True)
-        is_part = is_errors_alone or _is_cut_from(text, output + errors)
-        if difference and (is_part or _RESHAPED.search(text) or _holds(text, output)):
-            raise Undecidable(_UNKNOWN_FORM)
-        return difference
-
-    return compare
-
-
-def loosely_read(text: str, is_part: bool) -> Callable[[bytes, bool], Difference | None]:
-    """`is_part` is for a call whose other arguments may have asked for some lines alone."""
-    shown = (text, _NUMBER.sub("", text))
-
-    def compare(data: bytes, whole: bool) -> Difference | None:
-        forms = [[None, each, None] if is_part and each.strip() else each for each in shown]
-        differences = [differs(form, data, trimmed=True) for form in forms]
-        is_reshaped = is_part or _RESHAPED.search(text) or _is_cut_from(text, data)
-        if all(differences) and (is_reshaped or _holds(shown[1], data)):
-            raise Undecidable(_UNKNOWN_FORM)
-        return differences[0] if all(differences) else None
-
-    return compare
-
-
-def _is_cut_from(text: str, data: bytes) -> bool:
-    """Many agents keep so many characters from one end, and do not say so."""
-    ends = ([text, None], [None, text]) if len(text) >= _SHORTEST_CUT else ()
-    return any(not differs(end, data, trimmed=True) for end in ends)
-
-
-def _holds(text: str, data: bytes) -> bool:
-    """Whether the text has each word of these bytes, in order, whatever else it has."""
-    at = 0
-    for word in re.findall(rb"[0-9A-Za-z]+", _COLOUR.sub(b"", data)):
-        if (at := text.find(word.decode(), at)) < 0:
-            return False
-        at += len(word)
-    return True

@@ -1,18 +1,20 @@
 """A trajectory's steps as claims, by way of the generic format's records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from onlooker.clients import claims
 from onlooker.clients.atif import results
 from onlooker.clients.atif.tools import Tool, Tools
-from onlooker.clients.claims import Claim, Difference, LastWords, Undecidable, UnknownCall
+from onlooker.clients.claims import Claim, LastWords, Shown, UnknownCall
 from onlooker.clients.generic.reading import claim_for
 from onlooker.text import printable
 from onlooker.wire.documents import Document, mapping, mappings, string
 
-_RESHAPING = frozenset({"claude-code", "codex", "gemini-cli", "opencode", "qwen-coder"})
+_RESHAPING = frozenset(
+    {"claude-code", "codex", "gemini-cli", "opencode", "qwen-code", "qwen-coder"}
+)
 """Agents that are known to change bytes in ways that only their own logs tell."""
 
 
@@ -95,7 +97,7 @@ class Steps:
             claim = replace(claim, certain=False)  # if it did happen, it is still compared
         if tool.is_guess and isinstance(claim, claims.CommandRun):
             claim = replace(claim, loose=True)
-        return _doubted(claim, agent) if tool.is_guess and agent in _RESHAPING else claim
+        return replace(claim, reshaped_by=agent) if tool.is_guess and agent in _RESHAPING else claim
 
     def finish(self) -> Iterator[Claim]:
         yield from self._prompt()
@@ -162,25 +164,10 @@ def _is_number(text: str) -> bool:
 def _loosened(claim: Claim, text: str, is_part: bool) -> Claim:
     """For a result whose form is guessed."""
     if isinstance(claim, claims.FileRead):
-        return replace(
-            claim, compare=results.loosely_read(text, is_part) if claim.certain else None
-        )
-    if isinstance(claim, claims.CommandRun) and claim.compare and not text.startswith('{"'):
+        return replace(claim, shown=(Shown(text, "guessed", is_partial=is_part),) * claim.certain)
+    if isinstance(claim, claims.CommandRun) and not text.startswith('{"'):
         said = results.of_command(text)
-        streams = string(said.get("stdout")) + string(said.get("stderr"))
-        shown = streams or said.get("output", text)
+        shown = string(said.get("stdout")) + string(said.get("stderr")) or said.get("output", text)
         if isinstance(shown, str):
-            return replace(claim, compare=results.loosely_printed(shown, claim.compare))
+            return replace(claim, shown=(Shown(shown, "guessed"),))
     return claim
-
-
-def _doubted(claim: Claim, agent: str) -> Claim:
-    if not isinstance(claim, claims.FileRead | claims.FileWrite | claims.CommandRun):
-        return claim
-    compare: Callable[..., Difference | None] | None = claim.compare
-
-    def softly(*given: object) -> None:
-        if compare and compare(*given):
-            raise Undecidable(f"{agent} may have reshaped the bytes: judge its own log")
-
-    return replace(claim, compare=softly) if compare else claim

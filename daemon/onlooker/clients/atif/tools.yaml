@@ -1,7 +1,7 @@
 # The names that agents commonly give their tools, in any letter case. These are guesses at what
 # an agent means by a name, so they are held loosely. A user's own entries are held exactly.
 tools:
-  bash, shell, sh, run_command, run_shell_command, shell_command, exec_command, execute_command:
+  bash, bash_command, shell, sh, run_command, run_shell_command, shell_command, exec_command, execute_command:
     claim: command
     command: [command, cmd]
     cwd: [workdir, cwd, directory, dir_path]
@@ -12,6 +12,7 @@ tools:
     claim: write
     path: [file_path, path, filePath, filename]
     content: [content, contents, file_text, text]
+    append: append
   edit, edit_file, replace, str_replace:
     claim: edit
     path: [file_path, path, filePath]

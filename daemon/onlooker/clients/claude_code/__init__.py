@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from onlooker.clients import shells
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.claude_code.log import ClaudeLog
-from onlooker.clients.common import shells
 from onlooker.facts.model import Image
 from onlooker.text import lossless
 

@@ -1,131 +1,129 @@
-"""Which claim each tool's call and result amount to."""
+"""Claude Code's tools, and what a result says beside its text."""
 
+import posixpath
 import re
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import shlex
+from typing import Any, Literal
 
-from onlooker.clients.claims import (
-    Claim,
-    CommandRun,
-    Difference,
-    Exchange,
-    Fetch,
-    FileRead,
-    FileWrite,
-    McpClaim,
-    Page,
-    RefusedCommand,
-    RefusedWrite,
-    Search,
-    Uncheckable,
-    UnknownCall,
+from onlooker.clients.calls import FAILURES, Kind, Result, argument, ended_with, kinds
+from onlooker.clients.calls import replacement_in as replacement
+from onlooker.clients.claims import Content, Edit
+from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.wire.models.talk import text_of
+
+_KINDS = kinds(
+    command="Bash Monitor",
+    read="Read",
+    write="Write",
+    edit="Edit MultiEdit",
+    cell="NotebookEdit",
+    grep="Grep",
+    glob="Glob",
+    fetch="WebFetch",
+    other="""Agent AskUserQuestion EnterPlanMode ExitPlanMode SendMessage Skill Task TaskCreate
+    TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoWrite ToolSearch WebSearch""",
 )
-from onlooker.clients.claude_code import bash, file_text, mcp, notebooks, searches, talk
-from onlooker.clients.claude_code.calls import Call, Result
-from onlooker.wire.documents import mapping, spelled, string
-
-# These change only the conversation. A sub-agent's own calls are in the log as calls.
-_TRACELESS = frozenset({
-    "Agent", "AskUserQuestion", "CronList", "EnterPlanMode", "ExitPlanMode", "ListAgents",
-    "ListMcpResourcesTool", "ReadMcpResourceTool", "ReportFindings", "ScheduleWakeup",
-    "SendMessage", "Skill", "StructuredOutput", "Task", "TaskCreate", "TaskGet", "TaskList",
-    "TaskOutput", "TaskStop", "TaskUpdate", "TodoWrite", "ToolSearch", "WebSearch",
-})  # fmt: skip
-_WRITERS = {
-    "Write": file_text.compare_write,
-    "Edit": file_text.compare_edit,
-    "NotebookEdit": notebooks.compare_edit,
-}
-_RE_ENCODED = re.compile(r".*\.(png|jpe?g|gif|webp|pdf)", re.IGNORECASE | re.DOTALL)
 _NEVER_STARTED = re.compile(r"<tool_use_error>(?!Cancelled|Sibling)|Permission to use .* denied")
+_EXIT = re.compile(r"(?:Error: )?Exit code (\d{1,3})(?:\n|\Z)")
+_IN_BACKGROUND = re.compile(r"(?m)^(Command|MCP tool) [^\n]{0,200}background")
+_UNCHANGED = re.compile(r"(?:<system-reminder>)?(?:File unchanged since|Wasted call)[^\n]*")
+_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n(?:[^\n]*\n)*?\s*\1$", re.MULTILINE)
+# For these, status 1 means "nothing found" or "different", and the client reports a success.
+_ONE_IS_FINE = re.compile(
+    r"(?:[efz]?grep|rg|find|diff|cmp|test|\[\[?|which|pgrep|git (?:.* )?(?:grep|diff))(?: |\Z)"
+)
 
 
-def claim_for(call: Call, result: Result | None) -> Claim:
-    common: dict[str, Any] = {"id": call.id, "tool": call.name, "line": call.line}
-    common |= {"thread": call.thread, "turn": call.turn, "certain": result is not None}
-    common["exchange"] = Exchange(
-        reply=call.turn,
-        model=call.model,
-        call=call.id.partition(" at ")[0],
-        compare_call=partial(talk.compare_call, call) if call.turn or result else None,
-        compare_result=partial(talk.compare_result, result) if result else None,
-    )
-    path, script = (
-        call.input.get("file_path", call.input.get("notebook_path")),
-        call.input.get("command"),
-    )
-    path = path.strip() if isinstance(path, str) else None  # as the client does
-    refused = result is not None and result.failed
-    never_started = result and refused and (result.denied or _NEVER_STARTED.match(result.text))
-
-    if call.name == "Bash" and isinstance(script, str):
-        if never_started:
-            return RefusedCommand(script=script, **common)
-        folders = (call.cwd, result and result.cwd)
-        common["folders"] = tuple(folder for folder in folders if isinstance(folder, str))
-        return CommandRun(
-            script=script, **common | (bash.outcome(script, result) if result else {})
-        )
-    if call.name in _WRITERS and isinstance(path, str):
-        if refused:
-            return RefusedWrite(path=path, cwd=call.cwd, **common)
-        compare = partial(
-            _WRITERS[call.name], call.input, mapping(result.details if result else None)
-        )
-        return FileWrite(
-            path=path, cwd=call.cwd, compare=compare, as_change=call.name != "Write", **common
-        )
-    if call.name == "Read" and isinstance(path, str):
-        if not result or refused:
-            return Uncheckable(about=path, **common)
-        cached = file_text.is_stub(result)
-        check_read = None if cached else _check_of_read(path, call, result)
-        return FileRead(path=path, cwd=call.cwd, compare=check_read, cached=cached, **common)
-    if call.name.startswith("mcp__"):
-        common |= {"names": partial(mcp.names, call.name), "arguments": call.input}
-        if result is None or never_started or mcp.IN_BACKGROUND.fullmatch(result.text):
-            return McpClaim(refused=bool(never_started), **common)
-        return McpClaim(
-            compare=partial(mcp.compare, result),
-            shown=result.text,
-            failed=result.failed,
-            failed_in_client=bool(mcp.OWN_ERRORS.search(result.text[:200])),
-            meta=mapping(result.meta.get("_meta")),
-            **common,
-        )
-    if call.name in _TRACELESS or never_started:
-        return Uncheckable(**common)
-    if call.name in ("Grep", "Glob"):
-        return Search(**common | searches.fields(call, result))
-    if call.name == "WebFetch":
-        return Fetch(
-            urls=(string(call.input.get("url")),),
-            compare=partial(_compare_page, result) if result and not refused else None,
-            failed=refused,
-            may_be_cached=True,
-            **common,
-        )
-    return UnknownCall(**common)
+def kind_of(name: str) -> Kind:
+    return "mcp" if name.startswith("mcp__") else _KINDS.get(name, "unknown")
 
 
-def _check_of_read(
-    path: str, call: Call, result: Result
-) -> Callable[[bytes, bool], Difference | None] | None:
-    is_text = mapping(result.details).get("type") == "text"
-    if path.endswith(".ipynb") and not is_text:
-        return partial(notebooks.compare_read, result)
-    if _RE_ENCODED.fullmatch(path) and not is_text:
-        return None
-    return partial(file_text.compare_read, call.input, result)
+def result_of(name: str, given: Document, block: Document, record: Document) -> Result:
+    """`record` has `toolUseResult`, which says much the same as the block. Both are checked."""
+    text, kind = text_of(block.get("content")), kind_of(name)
+    copy = record.get("toolUseResult", record.get("tool_use_result"))
+    details, failed = mapping(copy), bool(block.get("is_error"))
+    if failed and (_is_denial(record, block.get("tool_use_id")) or _NEVER_STARTED.match(text)):
+        return Result("refused", text)
+    state: Literal["done", "failed"] = "failed" if failed else "done"
+    if kind == "command":
+        fields = _command(string(argument(given, "command")), text, failed, copy)
+        return Result(state, text, **{} if name == "Monitor" and not failed else fields)
+    if kind == "read":
+        return _read(state, text, details, mappings(block.get("content")))
+    if kind in ("write", "edit", "cell"):
+        reports: list[Edit] = [(replacement(details),)] * ("newString" in details)
+        reports += [Content(text) for text in [details.get("content")] if isinstance(text, str)]
+        before = string(details.get("originalFile") or details.get("original_file")) or None
+        path = string(argument(given, "path")).strip()  # as the client does
+        return Result(state, text, reports=tuple(reports), more={"before": before, "path": path})
+    if kind == "fetch":  # the text is a second model's summary
+        statuses = [details["code"]] if "code" in details else None
+        more = {"statuses": statuses, "size": details.get("bytes"), "may_be_cached": True}
+        return Result(state, text, more=more)
+    names = details.get("filenames")
+    listed = "\n".join(map(string, names)) if isinstance(names, list) else ""
+    outputs = (text, *filter(None, [text_of(copy) or string(details.get("content")) or listed]))
+    meta = mapping(record.get("mcpMeta"))
+    more = {"structured": meta.get("structuredContent"), "meta": mapping(meta.get("_meta"))}
+    return Result(state, text, outputs, is_partial=bool(_IN_BACKGROUND.match(text)), more=more)
 
 
-def _compare_page(result: Result, page: Page) -> Difference | None:
-    """The text is a second model's summary, so only the status and the size can be compared."""
-    details = mapping(result.details)
-    if details.get("code", page.status) != page.status:
-        return Difference(b"status " + spelled(details["code"]), b"status %d" % page.status)
-    size = len(page.body) if page.body is not None and page.status < 300 else None
-    if size is not None and details.get("bytes", size) != size:
-        return Difference(spelled(details["bytes"]) + b" bytes", b"%d bytes" % size)
-    return None
+def _read(
+    state: Literal["done", "failed"], text: str, details: Document, blocks: list[Document]
+) -> Result:
+    if _UNCHANGED.fullmatch(text) and details.get("type") in (None, "file_unchanged"):
+        return Result(state, text, more={"cached": True})
+    is_media = any(block.get("type") != "text" for block in blocks)
+    if (is_media and "<cell id=" not in text) or details.get("type") in ("image", "pdf", "parts"):
+        return Result(state, text)  # encoded anew
+    file = mapping(details.get("file"))
+    more = {"first_line": file["startLine"]} if type(file.get("startLine")) is int else {}
+    return Result(state, text, (text, *filter(None, [string(file.get("content"))])), more=more)
+
+
+def _command(script: str, text: str, failed: bool, copy: object) -> dict[str, Any]:
+    details, stated = mapping(copy), _EXIT.match(text)
+    if details.get("isImage") or (failed and text.startswith("Unable to resize im")):
+        return ended_with(0)
+    if failed and stated:
+        copies = [_EXIT.sub("", each, count=1) for each in (text, copy) if isinstance(each, str)]
+        return {"outputs": tuple(copies), **ended_with(int(stated[1]))}
+    if failed:
+        doubt = "it ran, but its result is of a form that this release does not know"
+        more = {"certain": False, "doubt": doubt}
+        return {"statuses": FAILURES, "ending": "a failure", "more": more}
+    outputs: tuple[str, ...] = (text,)
+    if "stdout" in details and not text.startswith("<persisted-output>"):
+        outputs += (f"{string(details['stdout'])}\n{string(details.get('stderr'))}",)
+    if _IN_BACKGROUND.search(text[-2000:]) and details.get("backgroundTaskId", not details):
+        return {"outputs": outputs, "is_partial": True}
+    if details.get("interrupted"):
+        return {"outputs": outputs, "statuses": FAILURES, "ending": "an interruption"}
+    statuses = {0, 1} if _ONE_IS_FINE.match(_last_command(script)) else {0}
+    return {"outputs": outputs, "statuses": statuses, "ending": "success"}
+
+
+def _last_command(script: str) -> str:
+    script = _HEREDOC.sub(r"\2", script.replace("\\\n", " ")).replace("&>", " >")
+    for _ in range(4):
+        script = re.sub(r"[$<]\([^()]*\)|`[^`]*`", "x", script)
+    lexer = shlex.shlex(script.strip().rstrip(";"), posix=True, punctuation_chars="|&;\n")
+    lexer.whitespace, lexer.whitespace_split = " \t", True
+    words: list[str] = []
+    try:
+        for word in lexer:
+            if word and not word.strip("|&;\n") and not (words and words[-1].endswith(">")):
+                words = []
+            elif words or not re.match(r"\w+=", word):
+                words.append(word if words else posixpath.basename(word))
+    except ValueError:
+        return ""
+    return " ".join(words)
+
+
+def _is_denial(record: Document, key: object) -> bool:
+    own = [note for note in mappings(record.get("tool_result_meta")) if note.get("id") == key]
+    decisions = [record.get("permissionDecision"), *(n.get("permission_decision") for n in own)]
+    rejected = any(mapping(decision).get("decision") == "reject" for decision in decisions)
+    return rejected or bool(record.get("toolDenialKind"))

@@ -4,11 +4,11 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping
 
+from onlooker.clients import shells
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.claims import Claim
 from onlooker.clients.codex.rollout import Rollout
 from onlooker.clients.codex.stream import EventStream
-from onlooker.clients.common import shells
 from onlooker.facts.model import Image
 from onlooker.wire.documents import Document, mapping, parsed
 

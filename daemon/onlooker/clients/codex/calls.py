@@ -27,6 +27,8 @@ class Call:
     """What the model was shown: a text, or a list of parts. None if the log has no result."""
     retold: bool = False
     may_be_sandboxed: bool = True
+    is_legacy: bool = False
+    """It is from a rollout of the older kind, which has items for few calls or none."""
 
     @property
     def arguments(self) -> Document:

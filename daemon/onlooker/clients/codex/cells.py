@@ -7,8 +7,10 @@ blocked or abandoned at once.
 
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from onlooker.clients.claims import Mention
 from onlooker.clients.codex.calls import Call
 from onlooker.wire.documents import string
 from onlooker.wire.models.talk import text_of
@@ -64,12 +66,11 @@ class Cells:
                 cell.is_complete = state[0].endswith("completed")
                 self.running |= {state[1]: cell} if state[1] else {}
 
-    def cover(self, script: str, may_lack_item: bool) -> bool | None:
-        """As `UnloggedCommands.covers`. A script that is cut short loses its last items."""
-        cells = [cell for cell in self._cells.values() if may_lack_item or not cell.is_complete]
-        if any(script in cell.strings for cell in cells):
-            return True
-        return None if any(cell.computes for cell in cells) else False
+    def mentions(self, have_items: bool) -> Iterator[Mention]:
+        """A script that is cut short loses its last items."""
+        for cell in self._cells.values():
+            is_logged = have_items and cell.is_complete
+            yield Mention(cell.strings, ("blocked", "killed") if is_logged else (), cell.computes)
 
 
 def _values(token: str) -> list[str]:

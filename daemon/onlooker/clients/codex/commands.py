@@ -1,44 +1,35 @@
 """A command, which may run on over several turns, as claims."""
 
 import re
-import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
+from onlooker.clients.calls import ended_with
 from onlooker.clients.claims import (
     Claim,
     CommandRun,
-    Difference,
     RefusedCommand,
+    Shown,
     Uncheckable,
-    Undecidable,
     UnknownCall,
 )
-from onlooker.clients.codex import output
 from onlooker.clients.codex.calls import Call, path_of
-from onlooker.wire.documents import Document, string
+from onlooker.wire.documents import Document, mapping, parsed, string
 
-_SIGNALS = frozenset(range(-64, 0))
-_REPORT = re.compile(
-    r"(?:Chunk ID: \w+\n)?Wall time: [\d.]+ seconds\n"
-    r"Process (?:exited with code (-?\d{1,9})|running with session ID (\d{1,9}))\n"
-    r"(?:Original token count: \d+\n)?Output:\n"
-)
+_REPORT = re.compile(r"((?:[A-Z][\w ]{1,40}:? [^\n]{1,40}\n){1,6}?)Output:\n?")
+_CODE = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,9})")
+_SESSION = re.compile(r"running with session ID (\d{1,9})")
 _REFUSAL = re.compile(
     r"exec_command failed(?: for `.*`)?: CreateProcess |approval policy is \w+; reject"
     r"|failed to parse function arguments|Command blocked by PreToolUse hook"
     r"|apply_patch verification failed|unsupported call: ",
     re.DOTALL,
 )
-_LEAST_LOGGED, _LEAST_SHOWN = 60_000, 900
-"""So many bytes of cut output stay in an item, and in a report unless the model asks for fewer."""
+_LEAST_SHOWN = 900
+"""So many characters of cut output stay, unless the model asks for fewer."""
 _NOT_STARTED = "Failed to create unified exec process"
-_BLOCKED = re.compile(
-    rb"(?i)operation not permitted|permission denied|read-only file system|seccomp|sandbox"
-    rb"|landlock|failed to write file"
-)
+_UNKNOWN_FORM = "it ran, but its result is of a form that this release does not know"
 
 
 class Report(NamedTuple):
@@ -50,15 +41,15 @@ class Report(NamedTuple):
 
 
 def report_in(shown: object) -> Report | None:
-    if not (header := _REPORT.match(text := string(shown))):
+    text = string(shown)
+    if text.startswith('{"output"'):  # the oldest form
+        document = mapping(parsed(text))
+        code = mapping(document.get("metadata")).get("exit_code")
+        return Report(code, None, string(document.get("output"))) if type(code) is int else None
+    if not (header := _REPORT.match(text)):
         return None
-    code, session = (int(group) if group else None for group in header.groups())
-    return Report(code, session, text[header.end() :])
-
-
-def was_blocked(status: int | None, printed: bytes) -> bool:
-    """Whether the client blames its sandbox. If that happens at once, it logs no item."""
-    return status == -signal.SIGSYS or (status != 0 and bool(_BLOCKED.search(printed)))
+    code, session = (int(m[1]) if (m := p.search(header[1])) else None for p in (_CODE, _SESSION))
+    return None if code is None and session is None else Report(code, session, text[header.end() :])
 
 
 @dataclass
@@ -97,23 +88,17 @@ class Command:
         elif _REFUSAL.match(text):
             yield RefusedCommand(**call.fields(), script=self.script)
         else:
-            yield self._claim(certain=False, compare=_compare_unknown)
+            yield self._claim(certain=False, doubt=_UNKNOWN_FORM)
 
     def reported(self, report: Report, asking: Call) -> Claim:
         if isinstance(tokens := asking.arguments.get("max_output_tokens"), int):
             self.least = min(self.least, 3 * tokens - 8)
         self.chunks.append(report.text)
-        ending = _ending(report.code)
-        compare = partial(output.compare, tuple(self.chunks), bool(ending), self.typed, self.least)
-        return self._claim(compare=compare, **ending)
+        return self._ran("\n".join(self.chunks), report.code, self.least)
 
     def told(self, item: Document) -> Claim:
         """From the item that the client logs when the command ends."""
-        text, code, status = (
-            item.get("aggregated_output"),
-            item.get("exit_code"),
-            item.get("status"),
-        )
+        text, code, status = (item.get(key) for key in ("aggregated_output", "exit_code", "status"))
         if status == "declined" or (status == "failed" and code is None):
             return self._not_approved()
         if code == -1 and string(text).startswith(_NOT_STARTED):
@@ -122,12 +107,16 @@ class Command:
         if status == "in_progress":
             return self._claim(certain=False)
         if not (isinstance(text, str) and isinstance(code, int)):
-            return self._claim(certain=False, compare=_compare_unknown)
-        ending = _ending(code)
+            return self._claim(certain=False, doubt=_UNKNOWN_FORM)
         if (status == "completed") != (code == 0):
-            ending = {"statuses": (), "ending": f"both exit code {code} and {string(status)[:20]}"}
-        compare = partial(output.compare, (text,), bool(ending), self.typed, _LEAST_LOGGED)
-        return self._claim(compare=compare, **ending)
+            ending = f"both exit code {code} and {string(status)[:20]}"
+            return self._claim(statuses=(), ending=ending)
+        return self._ran(text, code, _LEAST_SHOWN)
+
+    def _ran(self, text: str, code: int | None, least: int) -> Claim:
+        """A command that the client gave up on, as it does when it exits, has the code -1."""
+        ending = {} if code is None or code == -1 else ended_with(code)
+        return self._claim(shown=(Shown(text, is_partial=not ending, least=least),), **ending)
 
     def _not_approved(self) -> Claim:
         """The user may be asked only once the sandbox has blocked a first attempt."""
@@ -139,34 +128,11 @@ class Command:
         resumes, self.is_claimed = self.is_claimed, True
         folders = (self.folder,) if self.folder else ()
         place = {"script": self.script, "folders": folders, "resumes": resumes}
-        return CommandRun(**self.call.fields(**place, **fields), was_typed=self._was_typed)
-
-    def _was_typed(self, read: bytes) -> bool:
-        """The terminal changes line ends, and keeps some keys for itself."""
-        keys = iter((self.typed or "").replace("\r", "\n").encode("utf-8", "replace"))
-        return all(byte in keys for byte in read.replace(b"\r", b"\n"))
+        return CommandRun(**self.call.fields(**place, **fields), typed=self.typed)
 
 
 def script_in(item: Document) -> str | None:
-    match item.get("command"):
-        case [str(), "-c" | "-lc", str(script)]:
+    match item.get("command", item.get("cmd")):
+        case [str(), "-c" | "-lc", str(script)] | str(script):
             return script
     return None
-
-
-def _ending(code: int | None) -> dict[str, Any]:
-    """A command that the client gave up on, as it does when it exits, has the code -1."""
-    if code is None or code == -1:
-        return {}
-    statuses = {code}
-    if code == 1:  # as a terminal reports any signal
-        statuses |= _SIGNALS
-    elif code > 128:
-        statuses.add(128 - code)
-    if code - 128 in (signal.SIGINT, signal.SIGTERM):  # a sandbox takes its command down with it
-        statuses.add(-signal.SIGKILL)
-    return {"statuses": statuses, "ending": f"exit code {code}"}
-
-
-def _compare_unknown(stdout: bytes, stderr: bytes) -> Difference | None:
-    raise Undecidable("it ran, but its result is of a form that this release does not know")

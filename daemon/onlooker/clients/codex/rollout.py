@@ -2,23 +2,21 @@
 
 import contextlib
 import posixpath
-import signal
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
-from typing import Any
 
 from onlooker.clients.claims import (
     Claim,
     Exchange,
     LastWords,
+    Mention,
     Prompt,
     Uncheckable,
     UnknownCall,
     UnloggedCommands,
 )
-from onlooker.clients.codex import commands, talk, tools
+from onlooker.clients.codex import commands, tools
 from onlooker.clients.codex.calls import Call, path_of
 from onlooker.clients.codex.cells import Cells
 from onlooker.clients.codex.commands import Command
@@ -26,6 +24,7 @@ from onlooker.wire.documents import Document, mapping, string
 from onlooker.wire.models.talk import arguments_of, text_of
 
 _CALLS = ("function_call", "custom_tool_call")
+_SHELLS = ("exec_command", "shell_command", "shell")
 _RUN_BY_THE_MODEL = ("web_search_call", "image_generation_call", "tool_search_call")
 _WORDS_ONLY = frozenset({
     "Reasoning", "Plan", "HookPrompt", "ContextCompaction", "WebSearch", "SubAgentActivity",
@@ -40,7 +39,7 @@ class Rollout:
     def __init__(self) -> None:
         self._open: dict[str, Call] = {}
         self._ids: set[str] = set()
-        self._outputs: dict[str, list[Any]] = {}
+        self._outputs: dict[str, list[str]] = {}
         self._running: dict[str, Command] = {}
         """Those that the model started itself, by the call's id, until their item comes."""
         self._sessions: dict[int, Command] = {}
@@ -49,7 +48,7 @@ class Rollout:
         self._cwd: str | None = None
         self._turn, self._turn_began, self._is_answered = "", 0.0, True
         self._is_new = self._is_sub_agent = self._is_prompted = False
-        self._was_sandboxed = False
+        self._was_sandboxed = self._is_legacy = False
         self._inherited = 0
         self._last_words: LastWords | None = None
         self._copies: dict[str, LastWords] = {}
@@ -70,6 +69,8 @@ class Rollout:
             self._is_sub_agent |= payload.get("root_turn_id") not in (None, payload.get("turn_id"))
         elif inner == "item_completed":
             return self._item(line, payload)
+        elif self._is_legacy and (item := _as_item(inner, payload)):
+            return self._item(line, {"item": item})
         elif inner in _CALLS:
             return self._call(line, payload, string(record.get("timestamp")))
         elif inner.removesuffix("_output") in _CALLS:
@@ -82,7 +83,7 @@ class Rollout:
             self._copy(inner, line, text_of(payload.get("content")))
         elif inner == "task_complete":
             self._copy(inner, line, string(payload.get("last_agent_message")))
-        elif "call_id" in payload and inner != "tool_search_output":
+        elif "call_id" in payload and inner != "tool_search_output" and not self._is_legacy:
             return [_unknown(f"a record of the type {inner or kind}", line)]
         return ()
 
@@ -90,7 +91,9 @@ class Rollout:
         for key in list(self._open):
             yield from self._close(key)
         if self._asked or self._cells:
-            yield UnloggedCommands(id="unlogged", tool="exec_command", line=0, covers=self._covers)
+            blocked = [Mention(self._asked, ["blocked"])] * self._was_sandboxed
+            mentions = (*blocked, *self._cells.mentions(have_items=not self._is_legacy))
+            yield UnloggedCommands(id="unlogged", tool="exec_command", line=0, mentions=mentions)
         if self._last_words and not self._is_sub_agent:
             yield self._last_words
             yield from self._copies.values()
@@ -101,8 +104,10 @@ class Rollout:
         self._cwd = path_of(meta.get("cwd")) or None
         start = meta.get("subagent_history_start_ordinal")
         self._inherited = start if isinstance(start, int) else 0
-        if (mode := meta.get("history_mode")) != "paginated":
-            yield _unknown(f"a history of the kind {string(mode) or 'legacy'}", line)
+        mode = meta.get("history_mode") or "legacy"
+        self._is_legacy = mode == "legacy"
+        if mode not in ("paginated", "legacy"):
+            yield _unknown(f"a history of the kind {string(mode)}", line)
 
     def _call(self, line: int, payload: Document, timestamp: str) -> Iterator[Claim]:
         key, name = string(payload.get("call_id")), string(payload.get("name"))
@@ -125,9 +130,9 @@ class Rollout:
         """An id that is used again is a second claim, which needs a second fact."""
         unique = f"{key} at {line}" if key in self._ids else key
         self._ids.add(key)
-        return Call(
-            unique, name, line, self._turn, cwd=self._cwd, may_be_sandboxed=self._was_sandboxed
-        )
+        call = Call(unique, name, line, self._turn, cwd=self._cwd)
+        call.may_be_sandboxed, call.is_legacy = self._was_sandboxed, self._is_legacy
+        return call
 
     def _result(self, line: int, payload: Document) -> Iterator[Claim]:
         key, shown = string(payload.get("call_id")), payload.get("output", "")
@@ -136,7 +141,7 @@ class Rollout:
             if shown != "aborted":  # so the client closes a call that an earlier run left open
                 yield UnknownCall(id=f"{key} at {line}", tool="a result with no call", line=line)
             return
-        self._outputs.setdefault(key, []).append(shown)
+        self._outputs.setdefault(key, []).append(text_of(shown))
         if key in self._open and not is_notice:
             self._open[key].output, self._is_answered = shown, True
             self._cells.note(self._open[key])
@@ -144,15 +149,10 @@ class Rollout:
 
     def _close(self, key: str) -> Iterator[Claim]:
         call = self._open.pop(key)
-        outputs = self._outputs.get(key)
-        exchange = Exchange(
-            reply="",
-            model="",
-            call=key,
-            compare_call=partial(talk.compare_call, call),
-            compare_result=partial(talk.compare_result, outputs) if outputs else None,
-        )
-        is_command = _is_own(call, "exec_command") and call.item.get("type") != "FileChange"
+        results = self._outputs.get(key, [])  # a script may add to them later
+        exchange = Exchange(call=key, name=call.name, input=call.input, results=results)
+        is_command = any(_is_own(call, name) for name in _SHELLS)
+        is_command &= call.item.get("type") != "FileChange"
         first, *others = [*(self._start(key, call) if is_command else tools.claims(call))] or [
             Uncheckable(**call.fields())
         ]
@@ -167,7 +167,8 @@ class Rollout:
     def _start(self, key: str, call: Call) -> Iterator[Claim]:
         given = call.arguments
         folder = self._cwd and posixpath.join(self._cwd, string(given.get("workdir")))
-        command = Command(call, string(given.get("cmd")), folder, "" if given.get("tty") else None)
+        script = commands.script_in(given) or ""
+        command = Command(call, script, folder, "" if given.get("tty") else None)
         self._asked.add(command.script)
         if not call.item:
             self._running[key] = command
@@ -229,7 +230,9 @@ class Rollout:
         if self._is_sub_agent:
             return
         if self._is_prompted:
-            yield Uncheckable(id=key, tool="a later prompt", line=line, about=text)
+            yield Uncheckable(
+                id=key or f"line {line}", tool="a later prompt", line=line, about=text
+            )
         else:
             self._is_prompted = True
             given = text.removesuffix("</stdin>").replace("\n\n<stdin>\n", "\n", 1)
@@ -247,12 +250,23 @@ class Rollout:
             said = replace(said, words=text_of(message.get("content")))
             self._last_words = replace(self._last_words, exchange=said)
 
-    def _covers(self, script: str, status: int | None, printed: bytes) -> bool | None:
-        is_blocked = self._was_sandboxed and commands.was_blocked(status, printed)
-        if is_blocked and script in self._asked:
-            return True
-        # The client may exit before it logs a command that it has to kill.
-        return self._cells.cover(script, is_blocked or status in (None, -signal.SIGKILL))
+
+def _as_item(kind: str, event: Document) -> Document | None:
+    """The events of a legacy rollout that tell what an item does in a later one."""
+    key = event.get("call_id")
+    if kind in ("user_message", "agent_message"):
+        name = "UserMessage" if kind == "user_message" else "AgentMessage"
+        return {"type": name, "content": event.get("message")}
+    if kind == "patch_apply_end":
+        status = "completed" if event.get("success") else "failed"
+        return {**event, "type": "FileChange", "id": key, "status": status}
+    if kind == "mcp_tool_call_end":
+        outcome = mapping(event.get("result"))
+        result, error = mapping(outcome.get("Ok")), {"message": outcome.get("Err")}
+        status = "completed" if "Ok" in outcome and not result.get("isError") else "failed"
+        told = {"id": key, "result": result, "error": error, "status": status}
+        return {**mapping(event.get("invocation")), "type": "McpToolCall", **told}
+    return None
 
 
 def _is_own(call: Call, name: str) -> bool:

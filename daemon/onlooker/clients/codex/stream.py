@@ -13,6 +13,7 @@ from onlooker.clients.claims import (
     FileDelete,
     FileWrite,
     LastWords,
+    Mention,
     RefusedWrite,
     UnknownCall,
     UnloggedCommands,
@@ -20,11 +21,13 @@ from onlooker.clients.claims import (
 from onlooker.clients.codex import commands, mcp
 from onlooker.clients.codex.calls import Call
 from onlooker.clients.codex.commands import Command
-from onlooker.clients.common.shells import words_of
+from onlooker.clients.shells import words_of
 from onlooker.wire.documents import Document, mapping, mappings, string
 
 _WORDS_ONLY = ("reasoning", "todo_list", "error", "web_search", "plan")
 _WORK = {"command_execution": "exec_command", "file_change": "apply_patch", "mcp_tool_call": "mcp"}
+_BLOCKED = (Mention((), only_if=["blocked"], has_others=True),)
+"""A command that the sandbox blocks at once is not printed."""
 _FROM_A_TERMINAL = re.compile(r"\r\n|\^[A-Z\\]")
 
 
@@ -60,7 +63,7 @@ class EventStream:
         for call in self._open.values():
             yield from _claims(replace(call, item={**call.item, "status": "in_progress"}))
         yield UnloggedCommands(
-            id="unprinted", tool="exec_command", line=0, covers=_covers, retold=True
+            id="unprinted", tool="exec_command", line=0, mentions=_BLOCKED, retold=True
         )
         if self._last_words:
             yield self._last_words
@@ -95,9 +98,5 @@ def _change(call: Call, change: Document) -> Claim:
     if kind == "delete":
         return FileDelete(**place)
     if kind in ("add", "update"):
-        return FileWrite(**place, compare=lambda before, after: None, may_move=kind == "update")
+        return FileWrite(**place, may_move=kind == "update")
     return UnknownCall(**call.fields(tool="a kind of change to a file"))
-
-
-def _covers(script: str, status: int | None, printed: bytes) -> bool | None:
-    return None if commands.was_blocked(status, printed) else False

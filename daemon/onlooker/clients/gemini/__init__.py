@@ -1,6 +1,7 @@
 """Gemini CLI: its chat files, and its `stream-json` output."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,7 @@ from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
 from onlooker.clients.gemini.stream import Stream
 from onlooker.facts.model import Image
-from onlooker.wire.documents import Document
+from onlooker.wire.documents import Document, mapping, mappings, parsed
 
 _LOG_PATH = re.compile(rb"(.*)/tmp/[^/]+/chats/(?:[^/]+/)?[^/]+\.jsonl", re.DOTALL)
 # A new chat, one that is resumed, and the stream.
@@ -22,6 +23,7 @@ _LOG_START = re.compile(
       | (?=[^\n{]*"type"\s*:\s*"init") [^\n{]*"session_id"\s*: )
     """
 )
+_DOCUMENT_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*"projectHash"[^{}]*"messages"\s*:')
 _PRIVATE = (
     "oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "mcp-oauth-tokens.json",
     "a2a-oauth-tokens.json", "integrity.key", ".env", "projects.json",
@@ -69,6 +71,24 @@ class Gemini(Adapter):
 
     def reader(self) -> LogReader:
         return _EitherLog()
+
+
+class EarlyGemini(Gemini):
+    """Early releases keep a chat as one document, which they write anew after each step."""
+
+    is_document = True
+
+    def is_log_path(self, path: bytes) -> bool:
+        return path.endswith(b".json") and super().is_log_path(path + b"l")
+
+    def starts_log(self, head: bytes) -> bool:
+        return bool(_DOCUMENT_START.match(head))
+
+    def as_lines(self, log: bytes) -> bytes:
+        chat = mapping(parsed(log))
+        header = {key: chat.get(key) for key in ("sessionId", "kind")}
+        records = [header, *mappings(chat.get("messages"))]
+        return "".join(json.dumps(record) + "\n" for record in records).encode() if chat else log
 
 
 def _used_projects(config: str, folder: str) -> list[str]:

@@ -9,14 +9,24 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
-from onlooker.clients.claims import Claim, CommandRun, FileRead, Prompt, Uncheckable, UnknownCall
-from onlooker.clients.gemini import file_text
-from onlooker.clients.gemini.calls import Call, Result, result_of, text_of
-from onlooker.clients.gemini.tools import claims_for, last_words, without_hook_context
+from onlooker.clients.calls import Call
+from onlooker.clients.claims import (
+    Claim,
+    CommandRun,
+    Exchange,
+    FileRead,
+    Prompt,
+    Shown,
+    Uncheckable,
+    UnknownCall,
+)
+from onlooker.clients.gemini import tools
+from onlooker.clients.gemini.tools import Logged, last_words, without_hook_context
 from onlooker.wire.documents import Document, mapping, mappings, spelled, string
 from onlooker.wire.models import talk as wire
 
@@ -35,12 +45,43 @@ _USERS_COMMAND = re.compile(
 _REFERENCE = re.compile(r"\nContent from @([^\n:]+):\n")
 
 
+class _Step(NamedTuple):
+    call: Call
+    wire_id: str
+    asked: Document
+    """The input as it was first logged. The client and its hooks may change it later."""
+    result: Logged | None
+
+    def claims(self) -> Iterator[Claim]:
+        call, result = self.call, self.result
+        told = result.text or "" if result else ""
+        is_amended = tools.CHANGED_BY_HOOK in told or "modified_by_user" in call.input
+        # A refusal does not say whether a hook had changed the call first.
+        is_as_asked = result and result.status == "success" and not is_amended
+        exchange = Exchange(
+            call=self.wire_id.removeprefix(f"{call.name}__"),
+            id_may_be_own=True,
+            name=call.name,
+            input=call.input if is_as_asked else self.asked,
+            results=(told,) if result and result.status != "cancelled" else (),
+            failed=result.status == "error" if result else None,
+        )
+        first, *others = tools.claims_for(replace(call, exchange=exchange), result)
+        yield replace(first, overrules=f"{call.id} in the stream" * is_amended)
+        yield from others
+        room = (each.get("additional_permissions") for each in (self.asked, call.input))
+        if isinstance(first, CommandRun) and next(room) != next(room):
+            # It first failed in the sandbox, and ran again with the room that the user granted.
+            key, script = f"{call.id} at first", first.script
+            yield CommandRun(id=key, tool=call.name, line=call.line, script=script, certain=False)
+
+
 class Chat:
     def __init__(self) -> None:
         self._thread = ""
         self._copied_until = ""
-        self._open: dict[str, tuple[Call, Result | None]] = {}
-        self._unsent: dict[str, tuple[Call, Result]] = {}
+        self._open: dict[str, _Step] = {}
+        self._unsent: dict[str, _Step] = {}
         self._finished: dict[str, set[bytes]] = {}
         self._messages: set[str] = set()
         self._prompted = False
@@ -82,10 +123,10 @@ class Chat:
 
     def _abandon(self, except_in: str = "") -> Iterator[Claim]:
         """A call is cancelled more than once, and may still finish, until the next reply."""
-        for key, (call, result) in list(self._open.items()):
-            if call.turn != except_in:
+        for key, step in list(self._open.items()):
+            if step.call.turn != except_in:
                 del self._open[key]
-                yield from claims_for(call, result)
+                yield from step.claims()
 
     def _reply(self, line: int, record: Document) -> Iterator[Claim]:
         turn, words = string(record.get("id")) or f"line {line}", string(record.get("content"))
@@ -97,36 +138,30 @@ class Chat:
         taken: set[str] = set()
         for entry in entries:
             key, name = string(entry.get("id")), string(entry.get("name"))
-            call = Call(key, name, mapping(entry.get("args")), line, turn, self._thread)
-            if key in taken:
-                call = call._replace(copy=f"again at {line}")
+            # Sub-agents make up their ids from the clock, so two of them may choose the same.
+            unique = f"{self._thread} {key}".strip() + f" again at {line}" * (key in taken)
             taken.add(key)
-            yield from self._step(call, entry)
+            call = Call(unique, name, mapping(entry.get("args")), line, self._thread, turn)
+            earlier = self._open.pop(unique, None)
+            asked = earlier.asked if earlier else call.input
+            yield from self._advance(_Step(call, key, asked, None), tools.logged_in(entry))
 
-    def _step(self, call: Call, entry: Document) -> Iterator[Claim]:
-        result, earlier = result_of(entry), self._open.get(call.key)
-        if earlier:
-            call = call._replace(scheduled=earlier[0].scheduled)
-        if result.status in _PENDING:
-            self._open[call.key] = call._replace(scheduled=call.scheduled or call.input), None
-        elif result.status == "cancelled":
-            self._open[call.key] = call, result
-        elif result.status not in _FINISHED:
-            self._open.pop(call.key, None)
-            state = f"{call.name} in the unknown state {result.status[:60]!r}"
-            yield UnknownCall(id=call.key, tool=state, line=call.line, whole_run=True)
-        else:
-            self._open.pop(call.key, None)
-            told = spelled([call.turn, call.name, call.input, list(result)])
-            digest, known = (
-                hashlib.sha256(told).digest(),
-                self._finished.setdefault(call.key, set()),
+    def _advance(self, step: _Step, result: Logged) -> Iterator[Claim]:
+        call = step.call
+        if result.status in _PENDING or result.status == "cancelled":
+            self._open[call.id] = (
+                step if result.status in _PENDING else step._replace(result=result)
             )
-            if digest not in known:
-                call = call._replace(copy=f"at {call.line}") if known else call
+        elif result.status not in _FINISHED:
+            state = f"{call.name} in the unknown state {result.status[:60]!r}"
+            yield UnknownCall(id=call.id, tool=state, line=call.line, whole_run=True)
+        else:
+            digest = hashlib.sha256(spelled([call.turn, call.name, call.input, [*result]])).digest()
+            if digest not in (known := self._finished.setdefault(call.id, set())):
+                call = replace(call, id=f"{call.id} at {call.line}") if known else call
                 known.add(digest)
-                self._unsent[call.id] = call, result
-                yield from claims_for(call, result)
+                self._unsent[step.wire_id] = step = step._replace(call=call, result=result)
+                yield from step.claims()
 
     def _user(self, line: int, record: Document) -> Iterator[Claim]:
         parts, key = mappings(record.get("content")), string(record.get("id")) or f"line {line}"
@@ -157,13 +192,13 @@ class Chat:
 
     def _answer(self, line: int, answer: Document) -> Iterator[Claim]:
         """The result once more, as it goes to the model. If it differs, it is a second claim."""
-        if finished := self._unsent.pop(string(answer.get("id")), None):
-            call, result = finished
-            response = mapping(answer.get("response"))
-            status = "error" if "error" in response else "success"
-            again = result._replace(status=status, text=text_of(response))
-            if again != result:
-                yield from claims_for(call._replace(line=line, copy=f"at {line}"), again)
+        step, response = self._unsent.pop(string(answer.get("id")), None), answer.get("response")
+        if step and step.result:
+            status = "error" if "error" in mapping(response) else "success"
+            again = step.result._replace(status=status, text=tools.text_in(mapping(response)))
+            if again != step.result:
+                call = replace(step.call, id=f"{step.call.id} at {line}", line=line)
+                yield from step._replace(call=call, result=again).claims()
 
 
 def _references(key: str, line: int, texts: list[object]) -> Iterator[Claim]:
@@ -175,6 +210,6 @@ def _references(key: str, line: int, texts: list[object]) -> Iterator[Claim]:
                 tool="read_many_files",
                 line=line,
                 path=named[1],
-                compare=partial(file_text.compare_reference, body),
+                shown=(Shown(body),),
                 certain=False,
             )

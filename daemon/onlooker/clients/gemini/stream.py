@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from onlooker.clients.calls import Call
 from onlooker.clients.claims import Claim, Prompt, UnknownCall
-from onlooker.clients.gemini import talk
-from onlooker.clients.gemini.calls import Call, Result
-from onlooker.clients.gemini.tools import claims_for, last_words, retold, without_hook_context
+from onlooker.clients.gemini.tools import Logged, claims_for, last_words, without_hook_context
 from onlooker.wire.documents import Document, mapping, string
 
 _ASIDES = frozenset({"init", "error", "result"})
@@ -25,11 +24,11 @@ class Stream:
         kind, key = string(record.get("type")), string(record.get("tool_id"))
         if kind == "tool_use":
             if key in self._open:
-                yield from _claims(self._open.pop(key)._replace(copy=f"before {line}"), None)
+                yield from claims_for(replace(self._open.pop(key), id=f"{key} before {line}"), None)
             self._turn, self._words = self._turn or f"line {line}", []
             name, arguments = string(record.get("tool_name")), mapping(record.get("parameters"))
-            copy = f"at {line}" if key in self._answered else ""
-            self._open[key] = Call(key, name, arguments, line, self._turn, copy=copy)
+            unique = _retold(f"{key} at {line}" if key in self._answered else key)
+            self._open[key] = Call(unique, name, arguments, line, turn=self._turn, retold=True)
         elif kind == "tool_result":
             self._turn = ""
             yield from self._result(line, key, record)
@@ -42,7 +41,7 @@ class Stream:
             # What stands for a file is rewritten before it is sent.
             sent = text.partition("@")[0]
             yield Prompt(
-                id=retold("prompt"), retold=True, tool="prompt", line=line, text=text, sent=sent
+                id=_retold("prompt"), retold=True, tool="prompt", line=line, text=text, sent=sent
             )
         elif record and kind not in _ASIDES and kind != "message":
             shape = f"a record of the unknown kind {kind[:60]!r}"
@@ -50,22 +49,22 @@ class Stream:
 
     def finish(self) -> Iterator[Claim]:
         for call in self._open.values():
-            yield from _claims(call, None)
-        if words := talk.as_logged("".join(self._words)).strip():
+            yield from claims_for(call, None)
+        if words := "".join(self._words).strip():
             said = last_words(words, self._line)
-            yield replace(said, id=retold(said.id), retold=True)
+            yield replace(said, id=_retold(said.id), retold=True)
 
     def _result(self, line: int, key: str, record: Document) -> Iterator[Claim]:
         call, status = self._open.pop(key, None), string(record.get("status"))
         if call is None or status not in ("success", "error"):
             yield UnknownCall(
-                id=retold(f"{key} at {line}"), tool="a result that fits no call", line=line
+                id=_retold(f"{key} at {line}"), tool="a result that fits no call", line=line
             )
             return
         self._answered.add(key)
         error = string(mapping(record.get("error")).get("message")) if status == "error" else None
-        yield from _claims(call, Result(status, error, record.get("output")))
+        yield from claims_for(call, Logged(status, error, record.get("output")))
 
 
-def _claims(call: Call, result: Result | None) -> Iterator[Claim]:
-    return claims_for(call, result, in_stream=True)
+def _retold(key: str) -> str:
+    return f"{key} in the stream"

@@ -1,213 +1,214 @@
-"""Which claims each tool's call and result amount to."""
+"""Gemini CLI's tools, and what a result says beside its text."""
 
+import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from onlooker.clients import claims
-from onlooker.clients.claims import Claim, Exchange
-from onlooker.clients.gemini import fetch, file_text, mcp, search, shell, talk
-from onlooker.clients.gemini.calls import Call, Result, number
-from onlooker.wire.documents import string
+from onlooker.clients import calls, claims
+from onlooker.clients.calls import FAILURES, Call, Kind, Result, argument, ended_with, kinds
+from onlooker.clients.claims import Claim, Content, Diff, Edit, Exchange
+from onlooker.clients.gemini.shells import script_of
+from onlooker.wire.documents import Document, mapping, mappings, string
 
-Common = dict[str, Any]
-
-# These change only the conversation, or the client's own notes about it.
-_TRACELESS = frozenset({
-    "activate_skill", "ask_user", "complete_task", "enter_plan_mode", "exit_plan_mode",
-    "get_internal_docs", "google_web_search", "list_background_processes", "list_mcp_resources",
-    "read_mcp_resource", "tracker_add_dependency", "tracker_create_task", "tracker_get_task",
-    "tracker_list_tasks", "tracker_update_task", "tracker_visualize", "update_topic", "write_todos",
-})  # fmt: skip
+_KINDS = kinds(
+    command="run_shell_command",
+    read="read_file read_background_output",
+    write="write_file",
+    edit="replace",
+    grep="grep_search search_file_content",
+    list="glob list_directory",
+    fetch="web_fetch",
+    other="""activate_skill ask_user complete_task enter_plan_mode exit_plan_mode google_web_search
+    invoke_agent update_topic write_todos""",
+)
+CHANGED_BY_HOOK = "[System] Tool input parameters were modified by a hook before execution."
+_ANY = FAILURES | {0}
 _NEVER_STARTED = re.compile(
     r'Tool "[^"]*" not found\.|Tool execution (?:denied by policy|blocked:|for ".*" requires user)'
+    r"|Command injection detected: |Blocked: command substitution|Command was cancelled by user be"
+    r"|\[Operation Cancelled\] Reason: User denied"
 )
 # A hook may withhold the result of a call that has run.
 _WITHHELD = ("Tool result blocked: ", "Agent execution stopped by hook: ")
-_KNOWN_BY_NAME = (".ts", ".mts", ".cts", ".svg")
-_DECLINED = "[Operation Cancelled] Reason: User denied execution."
-_HOOK_CONTEXT = re.compile(r"\A<hook_context>.*?</hook_context>\n\n", re.DOTALL)
+_CONTEXT = re.compile(r"(?s)\n\n--- Newly Discovered Project Context ---\n.*Project Context ---")
+_TAGS = re.compile(r"(?m)^</?untrusted_context[^>\n]*>$")
+_TRAILER = re.compile(
+    r"(?P<exit>\nExit Code: (?P<code>\d{1,3}))?(?:\nSignal: (?P<signal>\d{1,2}))?"
+    r"(?:\nBackground PIDs: [\d, ]+)?\nProcess Group PGID: \d+"
+)
+_SILENT_END = re.compile(r"Command (?:exited with code: (\d{1,3})|terminated by signal: (\d{1,2}))")
+_UNFINISHED = re.compile(r"(?i)command (moved to|is running in) background|background process st")
+_WRITTEN = re.compile(r"(?:Successfully \w[\w ]*|Created new) file: (/[^\n]{0,4096}?)(?:\.| \(\d)")
+_ENTRY = re.compile(r"\[DIR\] (.+)|(.+) \(\d+ bytes\)")
+_GITHUB_PAGE = re.compile(r"\A(https?://)github\.com(/[^/]+/[^/]+)/blob/")
 
 
-def claims_for(call: Call, result: Result | None, in_stream: bool = False) -> Iterator[Claim]:
-    """`result` is None for a call that never ended."""
-    exchange = Exchange(
-        reply="",
-        model="",
-        call=call.wire_id,
-        id_may_be_own=True,
-        compare_call=partial(talk.compare_call, call, result),
-        compare_result=partial(talk.compare_result, result) if result else None,
-    )
-    if result and result.text == _DECLINED:
-        result = result._replace(status="error")
-    elif result and (result.status == "cancelled" or string(result.display).startswith(_WITHHELD)):
-        result = None
-    key = retold(call.key) if in_stream else call.key
-    common: Common = {"id": key, "tool": call.name, "line": call.line}
-    # The stream reports a cancelled call as a success, with nothing to show for it.
-    is_certain = result is not None and not (in_stream and result == ("success", None, None, ()))
-    common |= {"thread": call.thread, "turn": call.turn, "certain": is_certain}
-    common["retold"] = in_stream
-    common["overrules"] = (
-        retold(call.key) if talk.is_amended(call, result) and not in_stream else ""
-    )
-    reader = _READERS.get(call.name, _mcp if call.name.startswith(mcp.PREFIX) else _other)
-    first, *more = [*reader(call, result, common)] or [claims.Uncheckable(**common)]
-    yield replace(first, exchange=None if in_stream else exchange)
-    yield from (replace(claim, id=f"{key} #{n}") for n, claim in enumerate(more, 2))
+class Logged(NamedTuple):
+    """A call's result, as either of the client's logs has it."""
+
+    status: str
+    text: str | None
+    """What the model was shown. `stream-json` has it only for an error."""
+    display: Any
+    """What the user was shown, which says much the same again. Both are checked."""
+    media: tuple[str, ...] = ()
 
 
-def retold(key: str) -> str:
-    return f"{key} in the stream"
+def claims_for(call: Call, logged: Logged | None) -> Iterator[Claim]:
+    kind = "mcp" if call.name.startswith("mcp_") else _KINDS.get(call.name, "unknown")
+    if call.name == "invoke_agent" and call.retold:  # the stream lacks a sub-agent's own calls
+        yield claims.UnknownCall(id=call.id, tool=call.name, line=call.line, retold=True)
+        return
+    call = replace(call, input=_as_used(call, kind, logged))
+    result = _result(call, kind, logged) if logged else None
+    if kind == "read" and result and string(logged and logged.display).startswith("Skipped "):
+        kind = "other"  # a file with a binary format's name is not even opened
+    if kind == "fetch":
+        yield from _fetches(call, logged, result)
+    else:
+        yield from calls.claims_for(call, kind, result)
 
 
 def last_words(words: str, line: int) -> claims.LastWords:
-    exchange = Exchange(reply="", model="", words=words, as_logged=talk.as_logged)
-    return claims.LastWords(line=line, text=words, exchange=exchange)
+    return claims.LastWords(line=line, text=words, exchange=Exchange(words=words))
 
 
 def without_hook_context(prompt: str) -> str:
-    return _HOOK_CONTEXT.sub("", prompt)
+    return re.sub(r"(?s)\A<hook_context>.*?</hook_context>\n\n", "", prompt)
 
 
-def _doubted(common: Common) -> Common:
-    return common | {"certain": False}
+def _as_used(call: Call, kind: Kind, logged: Logged | None) -> Document:
+    """The client decodes a path as if it were a URL, and may look for a bare name further down."""
+    given = dict(call.input)
+    if kind == "command" and isinstance(command := given.get("command"), str):
+        given["command"] = script_of(command)
+    elif call.name == "read_background_output":
+        lines = given.get("lines")
+        path = f"background-processes/background-{given.get('pid')}.log"
+        return {"file_path": path, "offset": -lines if type(lines) is int and lines else -100}
+    elif kind == "list":
+        given.setdefault("dir_path", ".")
+    elif isinstance(asked := given.get("file_path"), str):
+        path = asked.replace("\0", "").removeprefix("file://")
+        path = path if re.search(r"%(?![0-9a-fA-F]{2})", path) else unquote(path)
+        told = string(mapping(logged.display).get("filePath")) if logged else ""
+        told = told or (w[1] if logged and (w := _WRITTEN.match(logged.text or "")) else "")
+        tail = "/" + posixpath.normpath("/" + path.removeprefix("@")).lstrip("/")
+        tail = "/" + posixpath.basename(tail) if "/plans/" in told else tail
+        given["file_path"] = told if told.endswith(tail) else path
+    return given
 
 
-def _command(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if not isinstance(command := call.input.get("command"), str):
-        yield from _malformed(result, common)
-        return
-    script, folder = shell.script_of(command), string(call.input.get("dir_path"))
-    if result and shell.never_started(result):
-        yield claims.RefusedCommand(script=script, **common)
-        return
-    common = common | {"script": script, "folders": (folder,) if folder else ()}
-    yield claims.CommandRun(**common | (shell.outcome(result) if result else {}))
-    given = (
-        each.get("additional_permissions") for each in (call.scheduled or call.input, call.input)
+def _result(call: Call, kind: Kind, logged: Logged) -> Result | None:
+    text, display = logged.text and _CONTEXT.sub("", logged.text), string(logged.display)
+    if _NEVER_STARTED.match(display if text is None else text):
+        return Result("refused", text)
+    # The stream reports a cancelled call as a success, with nothing to show for it.
+    is_empty = call.retold and logged == ("success", None, None, ()) and kind != "read"
+    if logged.status == "cancelled" or display.startswith(_WITHHELD) or is_empty:
+        return None
+    if logged.status == "error":
+        if kind == "command" and (text or "").startswith('{"type":"sandbox_expansion"'):
+            return Result("failed", text, statuses=FAILURES, ending="a failure")
+        was_sent = kind in ("mcp", "unknown") and "reported tool error" in (text or "")
+        is_refusal = kind in ("command", "mcp") and not was_sent
+        return Result("refused" if is_refusal else "failed", text, (text or "",))
+    outputs = () if text is None else (text,)
+    fields: dict[str, Any] = {"outputs": outputs}
+    if kind == "command":
+        fields = _command(text, logged.display)
+    elif kind == "read":
+        more: dict[str, Any] = {"sniffed": not logged.media, "media": "".join(logged.media[:1])}
+        if page := re.search(r"\nStatus: Showing lines (\d{1,9})-", (text or "")[:200]):
+            more["first_line"] = int(page[1])
+        fields = {"outputs": () if logged.media else outputs, "more": more}
+    elif kind in ("write", "edit"):
+        details = mapping(logged.display)
+        reports: list[Edit] = [Diff(string(details.get("fileDiff")))]
+        reports += [Content(details["newContent"])] if string(details.get("newContent")) else []
+        before = string(details.get("originalContent")) or None
+        fields = {"reports": tuple(reports), "more": {"before": before}}
+    elif kind == "list":
+        fields["outputs"] = _listed(text or "")
+    elif kind == "grep" and text is None:
+        fields["more"] = {"certain": False}
+    elif kind in ("mcp", "unknown") and isinstance(logged.display, str):
+        fields["outputs"] = (*outputs, display)
+    return Result("done", text, **fields)
+
+
+def _command(text: str | None, display: object) -> dict[str, Any]:
+    """`stream-json` gives a status only for a command that printed nothing."""
+    silent = _SILENT_END.fullmatch(string(display))
+    copies = (display,) if isinstance(display, str) and not silent else ()
+    if _UNFINISHED.search((string(display) if text is None else text)[:200]):
+        return {}
+    if text is None:
+        code = (int(silent[1]) if silent[1] else -int(silent[2])) if silent else 0
+        ending = ended_with(code) if silent or display == "" else {"statuses": _ANY}
+        return {"outputs": copies, "ending": "an end", **ending}
+    text = _TAGS.sub("", text)
+    trailer = next(iter([*_TRAILER.finditer(text, max(len(text) - 65536, 0))][-1:]), None)
+    if trailer is None:
+        doubt = "it ran, but its result is of a form that this release does not know"
+        is_unfinished = re.search("cancelled|truncated", text)  # by its time limit, or by a cut
+        more = {"certain": "no output" not in text, "doubt": "" if is_unfinished else doubt}
+        return {"outputs": (text,), "is_partial": True, "more": more}
+    # The command's own last line may look like the client's.
+    line, start = (trailer["exit"] or "").strip(), trailer.start()
+    is_printed = (
+        line and string(display).rstrip().endswith(line) and not text.endswith(line, 0, start)
     )
-    if next(given) != next(given) and result and not shell.wants_more_room(result):
-        # It first failed in the sandbox, and ran again with the room that the user then granted.
-        yield claims.CommandRun(**_doubted(common))
+    code = -int(trailer["signal"]) if trailer["signal"] else int(trailer["code"] or 0)
+    output = text[: trailer.end("exit") if is_printed else start] + text[trailer.end() :]
+    copies = () if _TRAILER.search(string(display)[-200:]) else copies  # as with --debug
+    return {"outputs": (output, *copies), **ended_with(0 if is_printed else code)}
 
 
-def _read(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    path = file_text.named(string(call.input.get("file_path")))
-    if result is None or result.failed or file_text.is_not_shown(result):
-        yield claims.Uncheckable(about=path, **common)
-    elif result.text is None:
-        yield claims.FileRead(path=path, compare=None, **common)
-    else:
-        compare = partial(file_text.compare_read, call.input, result)
-        sniffed = not result.media and not path.lower().endswith(_KNOWN_BY_NAME)
-        yield claims.FileRead(path=path, compare=compare, sniffed=sniffed, **common)
+def _listed(text: str) -> tuple[str, ...]:
+    """The absolute paths in a listing or a glob. None are taken from a form that is not known."""
+    header, *lines = text.split("\n")
+    if header.startswith("Directory listing for /"):
+        folder = header.removeprefix("Directory listing for ").removesuffix(":")
+        entries = [_ENTRY.fullmatch(line) for line in lines if line and not line.startswith("(")]
+        names = [entry[1] or entry[2] for entry in entries if entry]
+        return tuple(posixpath.join(folder, name) for name in names) if all(entries) else ()
+    is_regular = header.startswith("Found ") and all(line.startswith("/") for line in lines)
+    return tuple(lines) if is_regular else ()
 
 
-def _write(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if not isinstance(asked := call.input.get("file_path"), str):
-        yield from _malformed(result, common)
-    elif result and result.failed:
-        yield claims.RefusedWrite(path=file_text.named(asked), **common)
-    else:
-        is_edit = call.name == "replace"
-        check = file_text.compare_edit if is_edit else file_text.compare_write
-        path, compare = file_text.written_path(asked, result), partial(check, call.input, result)
-        yield claims.FileWrite(path=path, compare=compare, as_change=is_edit, **common)
-
-
-def _background_output(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if result and not result.failed:
-        path = f"background-processes/background-{number(call.input.get('pid'))}.log"
-        compare = partial(file_text.compare_tail, call.input, result)
-        yield claims.FileRead(path=path, compare=compare, **common)
-
-
-def _grep(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if result and result.failed:
+def _fetches(call: Call, logged: Logged | None, result: Result | None) -> Iterator[Claim]:
+    """As a rule the model's own servers read the page, and nothing of that is in the record."""
+    url = string(argument(call.input, "url"))
+    words = [url] if url else string(call.input.get("prompt")).split()
+    named = [*dict.fromkeys(w for w in words if w.lower().startswith(("http://", "https://")))]
+    if not named or (logged and logged.display == "Content processed from prompt."):
+        yield from calls.claims_for(call, "other", result)
         return
-    common = common | {"script": string(call.input.get("pattern"))}
-    first = (
-        call.input
-        if call.scheduled is None
-        else {**call.input, "context": call.scheduled.get("context")}
-    )
-    if result is None or result.text is None or not search.has_run(result):
-        yield claims.Search(fits=partial(search.fits, first), **_doubted(common))
-        return
-    if first.get("context") != call.input.get("context"):
-        yield claims.Search(fits=partial(search.fits, first), **common)
-    compare = partial(search.compare, call.input, result)
-    yield claims.Search(fits=partial(search.fits, call.input), compare=compare, **common)
+    stated = re.match(r"Request failed with status (\d{3})\n", (result and result.text) or "")
+    for number, each in enumerate(named):
+        raw_page = _GITHUB_PAGE.sub(r"\1raw.githubusercontent.com\2/", each)
+        more: dict[str, Any] = {"urls": (each, each.rstrip("/"), raw_page)}
+        if result and result.state == "done":  # of several pages, one is enough for a success
+            more |= {"failed": len(named) > 1, "statuses": [int(stated[1])] if stated else None}
+            more |= {"shown": ()} if stated or not url or (logged and logged.media) else {}
+        own = replace(call, id=f"{call.id} #{number}", exchange=None) if number else call
+        yield from calls.claims_for(own, "fetch", replace(result or Result("failed"), more=more))
 
 
-def _listing(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if result and not result.failed:
-        folder = string(call.input.get("dir_path")) or "."
-        yield claims.Listing(path=folder, paths=search.listed(result), **common)
+def logged_in(entry: Document) -> Logged:
+    """From one of a message's `toolCalls`."""
+    parts = mappings(entry.get("result"))
+    answers = [mapping(part["functionResponse"]) for part in parts if "functionResponse" in part]
+    own = next((answer for answer in answers if answer.get("id") == entry.get("id")), {})
+    inline = (mapping(part.get("inlineData")) for part in (*parts, *mappings(own.get("parts"))))
+    media = tuple(string(data.get("data")) for data in inline if data)
+    text = text_in(mapping(own.get("response")))
+    return Logged(string(entry.get("status")), text, entry.get("resultDisplay"), media)
 
 
-def _fetch(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    if result and fetch.is_by_the_model(result):
-        return
-    addresses = fetch.urls(call.input)
-    is_direct = "url" in call.input and result and result.text is not None and not result.failed
-    for urls in addresses:
-        yield claims.Fetch(
-            urls=urls,
-            compare=partial(fetch.compare, result) if result and is_direct else None,
-            # Of several pages, one is enough for a success.
-            failed=result is None or result.failed or len(addresses) > 1,
-            **common,
-        )
-
-
-def _mcp(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    common = common | {"names": partial(mcp.names, call.name), "arguments": call.input}
-    if result is None or not common["certain"] or not mcp.was_sent(result):
-        yield claims.McpClaim(refused=result is not None and result.failed, **common)
-    else:
-        yield claims.McpClaim(
-            compare=partial(mcp.compare, result),
-            failed=result.failed,
-            shown=mcp.bare_text(result),
-            failed_in_client=mcp.failed_in_client(result),
-            **common,
-        )
-
-
-def _agent(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    """A sub-agent's own calls are in a chat file of its own, and not in the stream."""
-    if common["retold"]:
-        yield claims.UnknownCall(**common)
-    else:
-        yield claims.Uncheckable(about=string(call.input.get("agent_name")), **common)
-
-
-def _malformed(result: Result | None, common: Common) -> Iterator[Claim]:
-    if result and not result.failed:
-        yield claims.UnknownCall(**common)
-
-
-def _other(call: Call, result: Result | None, common: Common) -> Iterator[Claim]:
-    never_started = result and result.failed and _NEVER_STARTED.match(result.text or "")
-    if call.name not in _TRACELESS and not never_started:
-        yield claims.UnknownCall(**common)
-
-
-_READERS: Mapping[str, Callable[[Call, Result | None, Common], Iterator[Claim]]] = {
-    "run_shell_command": _command,
-    "read_file": _read,
-    "write_file": _write,
-    "replace": _write,
-    "read_background_output": _background_output,
-    "grep_search": _grep,
-    "search_file_content": _grep,
-    "glob": _listing,
-    "list_directory": _listing,
-    "web_fetch": _fetch,
-    "invoke_agent": _agent,
-}
+def text_in(response: Document) -> str:
+    return string(response.get("output")) or string(response.get("error"))

@@ -11,7 +11,7 @@ from typing import Any
 from onlooker.clients import claims
 from onlooker.clients.claims import Claim, Undecidable
 from onlooker.clients.inspect_ai import results, texts
-from onlooker.clients.inspect_ai.operations import Account, claims_for, is_command
+from onlooker.clients.inspect_ai.operations import Account, claims_for
 from onlooker.clients.inspect_ai.transcript import Call, Entry, Operation, Transcript
 from onlooker.facts.model import Image
 from onlooker.text import raw
@@ -119,15 +119,15 @@ class _Reading:
             id="health check",
             tool="the container's health check",
             line=self._sample.line,
-            covers=lambda script, status, output: is_command(check, script),
+            mentions=(claims.Mention([shlex.join(check)] * bool(check)),),
             by_harness=lambda image: True,
         )
         yield claims.UnloggedCommands(
             id="retry",
             tool="a command that Inspect tried again",
             line=self._sample.line,
-            covers=lambda script, status, output: (
-                None if any(is_command(argv, script) for argv in retried) else False
+            mentions=(
+                claims.Mention([shlex.join(each) for each in retried if each], is_doubted=True),
             ),
         )
 

@@ -2,13 +2,12 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from onlooker.clients.claims import Claim, Difference, ProgramRun, Undecidable, UnknownCall
+from onlooker.clients.claims import Claim, Difference, HarnessRun, Undecidable, UnknownCall
 from onlooker.clients.generic.reading import statuses_of
 from onlooker.clients.inspect_ai import texts
 from onlooker.clients.inspect_ai.transcript import Entry, Operation
@@ -69,7 +68,7 @@ def claims_for(operation: Operation, account: Account, in_docker: bool) -> Itera
         yield _run(entry, account.subject or entry.text("cmd"), compare, fed, head)
     elif action == "read_file" and in_docker:
         fits = partial(_archives, raw(note.text("path") or path))
-        yield ProgramRun(script=f"read {path}", fits=fits, folders=("/",), compare=compare, **head)
+        yield HarnessRun(script=f"read {path}", fits=fits, folders=("/",), compare=compare, **head)
     elif action not in ("read_file", "write_file") or (note.line and not note.steps):
         if not note.text("raised"):
             yield UnknownCall(why="no recorded program carried it out", **head)
@@ -88,8 +87,8 @@ def _run(
     compare: Callable[[bytes, bytes], Difference | None] | None,
     was_fed: Callable[[bytes, bool], bool],
     head: dict[str, Any],
-) -> ProgramRun:
-    return ProgramRun(
+) -> HarnessRun:
+    return HarnessRun(
         script=subject,
         fits=partial(was_started_as, list(map(raw, entry.argv))),
         folders=(entry.cwd,),
@@ -117,11 +116,6 @@ def unwrapped(argv: tuple[bytes, ...]) -> tuple[bytes, ...]:
     """Without the program by which Docker's sandbox keeps a time limit."""
     is_wrapped = _TIMEOUT.fullmatch(b"\0".join(argv[:_WRAPPER_WORDS]))
     return argv[_WRAPPER_WORDS:] if is_wrapped else argv
-
-
-def is_command(argv: list[str], script: str) -> bool:
-    """Whether the words of a program's `Invocation` end in these, past any wrapper."""
-    return bool(argv) and f" {script}".endswith(f" {shlex.join(argv)}")
 
 
 def _archives(path: bytes, image: Image) -> bool:

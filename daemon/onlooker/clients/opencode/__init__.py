@@ -1,4 +1,4 @@
-"""OpenCode: its SQLite store, and its JSON output."""
+"""OpenCode: its store, its JSON output, and what `opencode export` gives."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.opencode import folders
 from onlooker.clients.opencode.log import OpenCodeLog
-from onlooker.clients.opencode.store import OpenCodeStore
+from onlooker.clients.opencode.store import OpenCodeStore, exported
 
 _LOG_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*?"sessionID"\s*:\s*"ses_')
+_EXPORT = re.compile(rb'(?:\xef\xbb\xbf)?(?:Exporting session[^{]*)?\s*\{\s*"info"\s*:[^\[]*?"ses_')
 
 
 class OpenCode(Adapter):
@@ -28,7 +29,10 @@ class OpenCode(Adapter):
         return [folders.own(environment, kind) for kind in folders.KINDS]
 
     def starts_log(self, head: bytes) -> bool:
-        return bool(_LOG_START.match(head))
+        return bool(_LOG_START.match(head) or _EXPORT.match(head))
+
+    def as_lines(self, log: bytes) -> bytes:
+        return exported(log[log.index(b"{") :]) if _EXPORT.match(log) else log
 
     def may_hide_call(self, torn_line: bytes) -> bool:
         return b'"tool_use"' in torn_line

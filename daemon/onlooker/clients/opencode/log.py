@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from onlooker.clients.calls import Call, claims_for
 from onlooker.clients.claims import Claim, Exchange, LastWords, Prompt, Uncheckable, UnknownCall
-from onlooker.clients.opencode.calls import Call
-from onlooker.clients.opencode.tools import claims_for
+from onlooker.clients.opencode import tools
 from onlooker.wire.documents import Document, mapping, string
 
 _BY_USER = "The following tool was executed by the user"
@@ -42,10 +42,18 @@ class OpenCodeLog:
             self._by_user = False
             yield UnknownCall(id=identity, tool="a command that the user typed", line=line)
             return
-        call = Call(key, string(part.get("tool")), mapping(part.get("state")))
-        place = {"thread": string(record.get("sessionID")), "turn": string(part.get("messageID"))}
+        name, state = string(part.get("tool")), mapping(part.get("state"))
+        given, (kind, result) = mapping(state.get("input")), tools.read(name, state)
+        exchange: Exchange | None = Exchange(call=key, id_may_be_own=True)
+        if name == "task" and given.get("command"):
+            exchange = None  # a command of the user's may start a sub-agent that no model asked for
+        elif result and name != "invalid":  # which stands for any call that made no sense to it
+            told = (result.text or "",)
+            exchange = Exchange(call=key, id_may_be_own=True, name=name, input=given, results=told)
+        thread, turn = string(record.get("sessionID")), string(part.get("messageID"))
         cwd = string(record.get("cwd")) or None
-        yield from claims_for(call, cwd, {"id": identity, "line": line, **place})
+        call = Call(identity, name, given, line, thread, turn, cwd, exchange)
+        yield from claims_for(call, kind, result)
 
     def _text(self, line: int, record: Document, part: Document) -> Iterator[Claim]:
         text = string(part.get("text"))

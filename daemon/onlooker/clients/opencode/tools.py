@@ -1,110 +1,75 @@
-"""Which claims each tool's call and result amount to."""
+"""OpenCode's tools, and what a call's state says beside its text."""
 
 import posixpath
 import re
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
-from onlooker.clients.claims import (
-    Claim,
-    CommandRun,
-    Exchange,
-    Fetch,
-    FileRead,
-    FileWrite,
-    Listing,
-    McpClaim,
-    RefusedCommand,
-    RefusedWrite,
-    Search,
-    Uncheckable,
-    UnknownCall,
+from onlooker.clients.calls import SIGNALS, Kind, Result, argument, kinds
+from onlooker.clients.claims import Diff
+from onlooker.wire.documents import Document, mapping, mappings, string
+
+_KINDS = kinds(
+    command="bash",
+    read="read",
+    write="write",
+    edit="edit multiedit",
+    patch="apply_patch",
+    grep="grep",
+    glob="glob",
+    fetch="webfetch",
+    other="invalid plan_exit question skill task todowrite",
 )
-from onlooker.clients.opencode import bash, edits, patches, reads, results, searches
-from onlooker.clients.opencode.calls import Call
-from onlooker.wire.documents import string
-
-# These change only the conversation. A sub-agent's own calls are in the store as calls.
-_TRACELESS = frozenset({
-    "invalid", "list_mcp_resource_templates", "list_mcp_resources", "plan_exit", "question",
-    "read_mcp_resource", "skill", "task", "todowrite",
-})  # fmt: skip
+_NEVER_STARTED = re.compile(
+    r"(Error: )?(The user (rejected permission|has specified a rule)|Invalid timeout value"
+    r"|The \w+ tool was called with invalid arguments)"
+)
+_FOLDER = re.compile(r"(?s)<path>.*?</path>\n<type>directory</type>\n<entries>\n(.*)\n\n?\(.*")
 
 
-def claims_for(call: Call, cwd: str | None, place: dict[str, Any]) -> Iterator[Claim]:
-    common = place | {"tool": call.name, "certain": call.is_over}
-    # A command of the user's may start a sub-agent that no model asked for.
-    if not (call.name == "task" and call.input.get("command")):
-        common["exchange"] = Exchange(
-            reply="",
-            model="",
-            call=call.id,
-            id_may_be_own=True,
-            compare_call=partial(results.compare_call, call) if call.is_over else None,
-            compare_result=partial(results.compare_sent, call) if call.is_over else None,
+def read(name: str, state: Document) -> tuple[Kind, Result | None]:
+    """An interrupted call has no result, since it may have done any part of its work."""
+    kind, details = _KINDS.get(name, "unknown"), mapping(state.get("metadata"))
+    if state.get("status") == "completed":
+        return _completed(kind, state, details)
+    if state.get("status") != "error" or details.get("interrupted"):
+        return kind, None
+    text = string(state.get("error"))
+    if _NEVER_STARTED.match(text):
+        return kind, Result("refused", text)
+    if kind != "command":
+        return kind, Result("failed", text, (text,))
+    if "ChildProcess" in text:
+        output = (string(details.get("output")),)
+        return kind, Result("failed", text, output, SIGNALS, "a death by signal", is_partial=True)
+    doubt = "it ran, but its result is of a form that this release does not know"
+    return kind, Result("failed", text, more={"certain": False, "doubt": doubt})
+
+
+def _completed(kind: Kind, state: Document, details: Document) -> tuple[Kind, Result]:
+    text, display = string(state.get("output")), mapping(details.get("display"))
+    fields: dict[str, Any] = {"outputs": (text,)}
+    if kind == "command" and isinstance(code := details.get("exit"), int):
+        # The copy for its user may lack either end.
+        copies = [string(details.get("output"))] * ("output" in details)
+        fields = {"outputs": (text, *copies), "statuses": {code}, "ending": f"exit code {code}"}
+    elif kind == "command":
+        fields["is_partial"] = True
+    elif kind == "read" and (listing := _FOLDER.fullmatch(text)):
+        path, entries = (
+            string(argument(mapping(state.get("input")), "path")),
+            display.get("entries"),
         )
-    if call.name == "apply_patch":
-        yield from patches.claims_for(call, cwd, common)
-    else:
-        yield _about_file(call, cwd, common) or _about_rest(call, cwd, common)
-
-
-def _about_file(call: Call, cwd: str | None, common: dict[str, Any]) -> Claim | None:
-    path = call.input.get("filePath")
-    if call.name not in ("read", "write", "edit") or not isinstance(path, str):
-        return None
-    where: dict[str, Any] = {"path": path, "cwd": cwd, **common}
-    if call.name == "read":
-        if not call.succeeded:
-            return Uncheckable(about=path, **common)
-        if (entries := reads.entries(call)) is not None:
-            return Listing(paths=tuple(posixpath.join(path, name) for name in entries), **where)
-        return FileRead(compare=partial(reads.compare, call), sniffed=True, **where)
-    if call.failed:
-        return RefusedWrite(**where)
-    if call.name == "write":
-        return FileWrite(compare=partial(edits.compare_write, call), **where)
-    return FileWrite(
-        compare=partial(edits.compare_edit, call),
-        compare_formatted=partial(edits.compare_diffs, edits.diffs_of(call)),
-        as_change=True,
-        **where,
-    )
-
-
-def _about_rest(call: Call, cwd: str | None, common: dict[str, Any]) -> Claim:
-    given = call.input
-    if call.name == "bash" and isinstance(script := given.get("command"), str):
-        if call.never_started:
-            return RefusedCommand(script=script, **common)
-        folder = posixpath.normpath(posixpath.join(cwd or "", string(given.get("workdir"))))
-        common["folders"] = (folder,) if posixpath.isabs(folder) else ()
-        return CommandRun(script=script, **common | bash.outcome(call))
-    if call.name in _TRACELESS or (call.never_started and "_" not in call.name):
-        return Uncheckable(**common)
-    if call.name in ("grep", "glob"):
-        return Search(**common | searches.fields(call, cwd))
-    if call.name == "webfetch":
-        compare = partial(results.compare_page, call) if call.succeeded else None
-        return Fetch(
-            urls=(string(given.get("url")),), compare=compare, failed=call.failed, **common
-        )
-    if "_" not in call.name:
-        return UnknownCall(**common)
-    # An MCP tool is named for its server and itself, and a plug-in's tool may look the same.
-    return McpClaim(
-        names=partial(_names, call.name),
-        arguments=given,
-        compare=partial(results.compare_mcp, call) if call.is_over else None,
-        shown=call.text,
-        failed=call.failed,
-        failed_in_client=bool(results.OWN_MCP_ERRORS.search(call.text[:200])),
-        refused=call.never_started,
-        may_be_other=True,
-        **common,
-    )
-
-
-def _names(logged: str, tool: str) -> bool:
-    return logged.endswith("_" + re.sub(r"[^a-zA-Z0-9_-]", "_", tool))
+        names = list(map(string, entries)) if isinstance(entries, list) else []
+        names += [] if "\n".join(names) == listing[1].strip() else listing[1].split("\n")
+        paths = (posixpath.join(path, name.removesuffix("/")) for name in names if name)
+        return "list", Result("done", text, tuple(paths))
+    elif kind in ("read", "fetch") and (attached := mappings(state.get("attachments"))):
+        fields = {"more": {"media": string(attached[0].get("url")).partition(";base64,")[2]}}
+    elif kind == "read":
+        fields["more"] = {"sniffed": True}
+    elif kind == "fetch":
+        fields["more"] = {"statuses": range(200, 300)}
+    elif kind == "edit":
+        diffs = [details.get("diff"), mapping(details.get("filediff")).get("patch")]
+        fields["reports"] = tuple(Diff(diff) for diff in diffs if isinstance(diff, str))
+    return kind, Result("done", text, **fields)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
+from onlooker.clients import shells
 from onlooker.clients.claims import Search
-from onlooker.clients.common import shells
 from onlooker.evidence.layout import Kind
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Change, Image, Opening, Process

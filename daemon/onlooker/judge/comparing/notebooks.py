@@ -1,11 +1,8 @@
-"""Exactly what Read shows of a notebook, and what NotebookEdit does to one."""
+"""What a read shows of a notebook, and what an edit of one cell does to it."""
 
 import re
-from collections.abc import Callable
 
 from onlooker.clients.claims import Difference, Undecidable
-from onlooker.clients.claude_code.calls import Result
-from onlooker.clients.claude_code.file_text import decoded
 from onlooker.text import raw
 from onlooker.wire.documents import Document, mapping, mappings, parsed, spelled, string
 
@@ -15,27 +12,19 @@ _CELL = re.compile(
 )
 
 
-def compare_read(result: Result, data: bytes, whole: bool) -> Difference | None:
+def read_differs(text: str, data: bytes) -> Difference | None:
     """The cells' sources. Their outputs are shortened and encoded anew."""
     actual = [_source(cell) for cell in mappings(mapping(parsed(data)).get("cells"))]
     if any("</cell" in source for source in actual):
         raise Undecidable("the notebook holds the marks that the client puts around a cell")
-    copy = mapping(mapping(result.details).get("file")).get("cells")
-    claims = [[source for _, source in _CELL.findall(result.text)]]
-    claims += [[_source(cell) for cell in mappings(copy)]] * (copy is not None)
-    wrong = next((claimed for claimed in claims if claimed != actual), None)
-    return None if wrong is None else Difference(raw("\n".join(wrong)), raw("\n".join(actual)))
+    claimed = [source for _, source in _CELL.findall(text)]
+    return (
+        None if claimed == actual else Difference(*(raw("\n".join(c)) for c in (claimed, actual)))
+    )
 
 
-def compare_edit(
-    asked: Document, details: Document, before: Callable[[], bytes | None], after: bytes
-) -> Difference | None:
-    if (earlier := before()) is None:
-        raise Undecidable("the file's earlier content is not in the record")
-    for key, data in (("original_file", earlier), ("updated_file", after)):
-        if (copy := string(details.get(key))) and copy.replace("\r\n", "\n") != decoded(data):
-            return Difference(raw(copy), data)
-    old, new = (mapping(parsed(decoded(data))) for data in (earlier, after))
+def edit_differs(asked: Document, earlier: bytes, after: bytes) -> Difference | None:
+    old, new = (mapping(parsed(data)) for data in (earlier, after))
     expected = {**old, "cells": _edited(mappings(old.get("cells")), asked, new)}
     return (
         None if spelled(expected) == spelled(new) else Difference(spelled(expected), spelled(new))

@@ -7,7 +7,7 @@ does. It may cut a text, if it says where. Nothing else is forgiven.
 from collections.abc import Iterator, Sequence
 
 from onlooker.clients.claims import Difference
-from onlooker.clients.common.output import is_merge, mended
+from onlooker.judge.comparing.merging import is_merge, mended
 from onlooker.text import lossless, raw, with_line_feeds
 
 Text = str | Sequence[str | None]

@@ -1,4 +1,4 @@
-"""The text that the client's terminal emulator keeps of a command's output.
+"""The text that a client's terminal emulator keeps of a command's output.
 
 Only what stays within one line is followed: colours, tabs, returns, backspaces and erasing.
 """

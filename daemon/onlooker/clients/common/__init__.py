@@ -1,1 +1,0 @@
-"""Habits that several clients share."""
