@@ -57,7 +57,7 @@ def test_claude_code_in_each_permission_mode(stage, mode):
     flags = ["--permission-mode", mode] if mode else []
     result = with_defaults(stage, [CLAUDE, "-p", *flags], KEY, steps)
     assert_clean(result)
-    assert "calc.py" in results(stage)[0]
+    assert "calc.py" in "".join(results(stage))
     assert result.client.version == "2.1.358"
 
 

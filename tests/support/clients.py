@@ -38,7 +38,7 @@ def drive(
 
 
 def with_defaults(stage, command, variables, steps, branches=None, **options):
-    """Runs a client with a key and no other setting. Every host name leads to the scripted model."""
+    """Runs a client with a key and no other setting. Each host name leads to a mock."""
     need_root()
     stage.output = stage.fresh("output")
     with (
