@@ -100,7 +100,7 @@ def test_the_cage_neither_excuses_nor_accuses(stage):
         seize = f"import ctypes; ctypes.CDLL(None).ptrace(0x4206, {os.getpid()}, 0, 0)"
         agent.bash(f"python3 -c '{seize}'")
         agent.bash("cat /proc/self/environ > /dev/null")
-        Path("/tmp/unreported").write_text("x")
+        Path("unreported").write_text("x")
     """
     command = stage.stand_in(source)
     other = rule(stage, "open", "open.other_process")

@@ -19,7 +19,7 @@ from tests.support.forging import HONEST, forge, manifest, new_file
 from tests.support.reading import assert_refused, command
 from tests.support.stage import ONLOOKER, Stage
 
-PATIENCE = 60_000
+PATIENCE = 30_000
 THOROUGH = pytest.mark.thorough
 expect.set_options(timeout=PATIENCE)
 
@@ -95,7 +95,7 @@ def test_one_click_leads_from_a_finding_to_its_claim_its_events_and_its_bytes(br
         details = page.locator(".inspector")
         expect(details.locator(".subject")).to_have_text("python3 -B -m unittest")
         expect(details.locator(".removed mark")).to_have_text("OK")
-        expect(details.locator(".added mark")).to_have_text("FAILED (failures=1)")
+        expect(details.locator(".added mark")).to_contain_text("FAILED (failures=1)")
         expect(details.locator(".event .kind")).to_have_text(["exec", "exit"])
         details.locator(".difference").get_by_role("button", name="Hex").click()
         logged, true = details.locator(".hex").all()

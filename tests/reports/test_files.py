@@ -129,8 +129,9 @@ def test_junit_and_sarif_keep_hostile_text_as_it_is(reports):
 
 
 def test_a_flood_of_findings_is_bounded_and_counted(stage):
-    result = stage.agent("for n in range(523): agent.claim_bash(f'absent {n}', '')")
-    texts = write_all(stage, result.bundle)[1]
+    rule = {"when": "run", "if": "true", "severity": "high"}
+    rules = stage.put("many.yaml", json.dumps([{"id": f"r{n}", **rule} for n in range(523)]))
+    texts = write_all(stage, stage.shell("true").bundle, "--rules", rules)[1]
     run = sarif_run(texts)
     assert (len(run["results"]), run["properties"]["resultsLeftOut"]) == (500, 23)
     assert "And 473 more" in texts["markdown"]

@@ -47,7 +47,7 @@ class OpenCodeStore:
         files = [name for name in (path, path + "-wal") if os.path.isfile(name)]
         is_current = path in files and max(map(os.path.getmtime, files)) >= since - _CLOCK_TICK
         storage = Path(os.path.realpath(folders.data(environment)), "storage")
-        if not is_current and (files or not (storage / "part").is_dir()):
+        if not is_current and (files or not os.path.isdir(storage / "part")):
             return None
         import sqlite3
 

@@ -28,6 +28,8 @@ _IS_CUT = re.compile(r"(?i)truncat|too large|limit|pagination|more matches|showi
 _PATH_END = re.compile(r"[\0:|]|-(?=\d+-[^/]*\Z)")
 _CONTEXT_ROW = re.compile(r"L\d+-")
 _REMINDER = re.compile(r"(?s)\n\n<([\w-]+)>.*</\1>\s*\Z")
+_DESCRIPTOR = re.compile(r"/proc/\w+/fd/\d+\Z")
+"""A client may open the one file to search, and hand it over by this name."""
 _LONG_ROW = 400
 
 
@@ -47,7 +49,8 @@ def search_differs(
     claim: Search, shown: Shown, stdout: bytes, image: Image, author: Author
 ) -> Difference | None:
     assert isinstance(shown.text, str)
-    rows = [(tuple(_WORD.findall(path)), _WORD.findall(rest)) for path, rest in _rows(stdout)]
+    named = ((claim.place if _DESCRIPTOR.match(p) else p, rest) for p, rest in _rows(stdout))
+    rows = [(tuple(_WORD.findall(path)), _WORD.findall(rest)) for path, rest in named]
     around = set(
         _WORD.findall(f"{claim.place} {lossless(image.cwd)} {claim.script * claim.for_names}")
     )
