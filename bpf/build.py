@@ -48,6 +48,9 @@ class ProbeHook(BuildHookInterface):
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(build, sources))
+        startup = {str(root / "daemon/onlooker.pth"): "onlooker.pth"}
+        build_data["force_include_editable"] |= startup
         if version != "editable":
+            build_data["force_include"] |= startup
             for name in ("rules", "systemd"):
                 build_data["force_include"][str(root / name)] = f"onlooker/{name}"

@@ -38,7 +38,8 @@ INLINE void enter_call(struct context *c, void *registers)
 	if (thread->call.handler == HANDLER_SOCKETCALL)
 		unpack_socketcall(c);
 	sort_arguments(thread, c->s->arguments);
-	if (thread->call.handler == HANDLER_IOCTL && !prepare_reflink(thread)) {
+	if (thread->call.handler == HANDLER_IOCTL && !prepare_reflink(thread) &&
+	    !prepare_attributes(thread)) {
 		thread->call.handler = HANDLER_NONE;
 		return;
 	}
@@ -49,6 +50,8 @@ INLINE void enter_call(struct context *c, void *registers)
 		wanted = enter_copy(c);
 	else if (thread->call.handler == HANDLER_MMAP)
 		wanted = enter_mmap(c);
+	else if (thread->call.form == FORM_LISTEN)
+		wanted = is_unbound(c);
 	else if (thread->call.handler == HANDLER_EXIT)
 		enter_exit(c);
 	if (!wanted)

@@ -14,6 +14,21 @@ INLINE int enter_mmap(struct context *c)
 	return READ(file_in(slot_of(c, thread->argument[ROLE_FD])), f_mode) & MODE_WRITE;
 }
 
+enum { SET_FLAGS = 0x40086602, SET_FLAGS_32 = 0x40046602, SET_ATTRIBUTES = 0x401c5820 };
+
+/* Turn the ioctl of chattr into a change to the descriptor's attributes. */
+INLINE int prepare_attributes(struct thread *thread)
+{
+	u32 request = thread->argument[ROLE_OPTIONS];
+
+	if (request != SET_FLAGS && request != SET_FLAGS_32 && request != SET_ATTRIBUTES)
+		return 0;
+	thread->call.handler = HANDLER_NAME;
+	thread->call.kind = KIND_XATTR;
+	thread->argument[ROLE_DATA] = thread->argument[ROLE_OPTIONS] = 0;
+	return 1;
+}
+
 INLINE void leave_name(struct context *c, s32 result)
 {
 	struct name_record *record = &c->s->name;

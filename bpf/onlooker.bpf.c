@@ -72,7 +72,7 @@ PROGRAM(task_newtask, on_fork)
 	struct context c;
 
 	if (find_context(&c, LANE_FORK))
-		note_fork(&c, (void *)raw->args[0]);
+		note_fork(&c, (void *)raw->args[0], raw->args[1]);
 	return 0;
 }
 

@@ -68,7 +68,20 @@ INLINE void enrol(struct context *c, struct task_struct *task, u32 run)
 		emit_fork(c, task, 0);
 }
 
-INLINE void note_fork(struct context *c, struct task_struct *child)
+#define NEW_NAMESPACES 0x7e020080ULL
+#define INTO_CGROUP (1ULL << 33)
+
+/* A child can be born where unshare, or a move to another cgroup, would have taken it. */
+FUNCTION long note_birthplace(struct context *c, u32 route, u64 flags)
+{
+	struct route_record *record = begin_route(c, KIND_ACTION, route, 0);
+
+	record->target = c->thread->pid;
+	record->value = flags;
+	return emit(c);
+}
+
+INLINE void note_fork(struct context *c, struct task_struct *child, u64 flags)
 {
 	struct thread *parent = c->thread;
 
@@ -78,6 +91,10 @@ INLINE void note_fork(struct context *c, struct task_struct *child)
 		return;
 	emit_fork(c, child, parent->pid);
 	note_inheritance(c);
+	if (flags & NEW_NAMESPACES)
+		note_birthplace(c, ROUTE_NAMESPACE, flags & NEW_NAMESPACES);
+	if (flags & INTO_CGROUP)
+		note_birthplace(c, ROUTE_CGROUP, 0);
 }
 
 FUNCTION long name_descriptor(u32 fd, struct context *c)

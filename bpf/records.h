@@ -53,6 +53,7 @@ enum flag {
 	FLAG_PRIVILEGED = 1 << 9,  /* the process outranks the caller, so it leaves no payloads */
 	FLAG_APPEND = 1 << 10,
 	FLAG_DELETED = 1 << 11,    /* the path no longer leads to the file */
+	FLAG_MASKED = 1 << 12,     /* bytes left out of a masked pack; the probes never set it */
 };
 
 /* What a copy, bypass or action record went through. */
@@ -74,6 +75,10 @@ enum route {
 	ROUTE_NAMESPACE = 15,
 	ROUTE_CGROUP = 16,
 	ROUTE_PIDFD_GETFD = 17,
+	ROUTE_IPC = 18,
+	ROUTE_PROCESS_VM_READV = 19,
+	ROUTE_SYSTEM = 20,
+	ROUTE_UNKNOWN_CALL = 21,
 };
 
 struct header {

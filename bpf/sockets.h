@@ -67,6 +67,16 @@ FUNCTION long begin_socket(struct context *c, enum kind kind, s32 result, u64 ad
 	return 0;
 }
 
+INLINE int is_unbound(struct context *c)
+{
+	struct file *file = file_in(slot_of(c, c->thread->argument[ROLE_FD]));
+	struct socket *socket = READ(file, private_data);
+	struct sock_common *ends = (void *)READ(socket, sk);
+	u16 family = READ(ends, skc_family);
+
+	return (family == FAMILY_INET || family == FAMILY_INET6) && !READ(ends, skc_num);
+}
+
 enum { ERROR_BADF = 9, ERROR_NOTSOCK = 88 };
 
 INLINE void leave_socket(struct context *c, s32 result)

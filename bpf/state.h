@@ -54,6 +54,7 @@ enum form {
 	FORM_HOW,      /* openat2: the flags are behind a pointer */
 	FORM_CREAT,    /* the flags are implied */
 	FORM_NARROW,   /* the offset behind the pointer has 32 bits */
+	FORM_LISTEN,   /* it binds the socket, if that has no port yet */
 };
 
 enum role {

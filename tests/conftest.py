@@ -5,8 +5,12 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from onlooker.evidence import keys  # noqa: E402
+from onlooker.evidence.reader import Evidence  # noqa: E402
 from tests.support import need_node  # noqa: E402
-from tests.support.stage import Stage  # noqa: E402
+from tests.support.stage import TESTS, Stage  # noqa: E402
+
+FIXTURES = TESTS / "fixtures"
 
 # A shell ignores some signals in what it starts in the background, and nohup ignores another.
 # The commands would inherit that.
@@ -36,9 +40,14 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_signing_key(tmp_path_factory):
-    """Tests neither use nor make the host's key, and run as whoever started them."""
+    """Tests neither use nor make the host's key, and run as whoever started them. They trust the
+    signers of the stored bundles.
+    """
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONLOOKER_KEY_DIR", str(tmp_path_factory.mktemp("keys")))
+        for stored in [*FIXTURES.glob("format-?/*"), *FIXTURES.glob("*/*.onlooker")]:
+            public = bytes.fromhex((seal := Evidence(stored).seal).public_key)
+            keys.publish(keys.key_folder() / f"{seal.signer}.pub", public, 0o644)
         for name in [name for name in os.environ if name.startswith("SUDO_")]:
             patch.delenv(name)
         yield

@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from onlooker.errors import BundleError, HostError, OnlookerError, RuleError, UsageError
+from onlooker.imports import own_imports
 
 if TYPE_CHECKING:
     from onlooker.api.awaiting import arun
@@ -52,7 +53,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'onlooker' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"onlooker.{_HOMES[name]}"), name)
+        with own_imports():
+            return getattr(importlib.import_module(f"onlooker.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

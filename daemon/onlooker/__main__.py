@@ -1,3 +1,16 @@
-from onlooker.cli import main
+"""The command's start, which first leaves out the folders that an agent could put a module in."""
 
-main()
+import sys
+
+from onlooker.imports import import_paths
+
+
+def main() -> None:
+    sys.path[:] = import_paths()
+    from onlooker import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -166,3 +166,22 @@ def test_more_short_processes_than_the_probes_can_hold_at_once(stage):
     result = stage.shell("for ((i = 0; i < 33013; i++)); do (exit); done; echo x > last")
     assert (result.verdict, result.coverage.gaps) == ("verified", [])
     assert len(events(result, "exit")) == 33013 + 1
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_the_next_run_thaws_one_whose_recorder_and_guardian_were_killed(stage, is_ordered):
+    with LiveRun(stage, f"{stage.compile('writers')} 1 50021 64", "--ring-size", "4M") as run:
+        if is_ordered:
+            assert stage.cli("freeze", run.bundle).returncode == 0
+        run.signal(run.recorder, signal.SIGSTOP)
+        run.go()
+        wait_for(run.is_frozen, "the freeze")
+        stage.shell("true")
+        assert run.is_frozen()
+        for pid in (run.guardian, run.recorder):
+            run.signal(pid, signal.SIGKILL)
+            run.await_end(pid)
+        stage.shell("true")
+        assert (run.cgroup / "cgroup.freeze").read_text() == f"{is_ordered:d}\n"
+    wait_for(lambda: not (run.cgroup / "cgroup.procs").read_text(), "its end")
+    run.cgroup.rmdir()

@@ -6,10 +6,12 @@ import shutil
 import signal
 from pathlib import Path
 
+import pyrage
 import pytest
 
 import onlooker
 from onlooker.scripted.network import loopback_only
+from tests.evidence.leaks import everything_in, traces
 from tests.support import need_root
 from tests.support.daemon import ALICE, Service, go
 from tests.support.live import wait_for
@@ -33,14 +35,12 @@ def broken_store(stage):
 def test_an_outage_of_s3_and_a_restart_in_it_lose_nothing(stage):
     need_root()
     with loopback_only(), seaweed(stage) as store:
-        ship = {"to": f"{BUCKET}/runs", "keep_local": 0}
+        ship = {"to": f"{BUCKET}/runs"}
         daemon = Service(stage, ship=ship, **BRISK)
         daemon.env = store.env | {"AWS_MAX_ATTEMPTS": "1"}  # so that the retries are ours
         with daemon:
             record(daemon, "before")
-            first = daemon.line("removed", run="before")["url"]
-            assert first == daemon.line("shipped", run="before")["url"]
-            assert not (daemon.spool / "before").exists()
+            first = daemon.line("shipped", run="before")["url"]
 
             store.stop()
             daemon.configure(ship=ship, retention={"max_age": "0.1s", "max_size": 1}, **BRISK)
@@ -58,17 +58,13 @@ def test_an_outage_of_s3_and_a_restart_in_it_lose_nothing(stage):
         with daemon:
             assert daemon.metric("runs_unshipped") == 1
             store.start()
-            url = daemon.line("removed", run="during")["url"]
+            url = daemon.line("shipped", run="during")["url"]
             assert (daemon.metric("runs_unshipped"), daemon.metric("ship_lag_seconds")) == (0, 0)
-            assert [path.name for path in daemon.spool.iterdir()] == [".runs"]
             assert not list(daemon.spool.glob(".runs/*.parcel"))
-            result = daemon.client.wait("during")
-            assert (result.verdict, str(result.bundle)) == ("violated", url)
 
         read = stage.cli("cat", url, "forbidden", env=store.env)
         assert read.stdout == "evidence\n", read.stderr
-        rules = daemon.folder / "rules.yaml"
-        scan = stage.cli("scan", ship["to"], "--rules", rules, "--workers", 1, env=store.env)
+        scan = stage.cli("scan", ship["to"], "--workers", 1, env=stage.cli_env | store.env)
         assert scan.returncode == 1, scan.stderr
         rows = map(json.loads, (stage.work / "scan.jsonl").read_text().splitlines())
         rows = {row["bundle"]: (row["verdict"], row["signer"]) for row in rows}
@@ -76,9 +72,30 @@ def test_an_outage_of_s3_and_a_restart_in_it_lose_nothing(stage):
         assert rows == {first: ("verified", signer), url: ("violated", signer)}
 
 
-def test_what_is_shipped_is_what_was_sealed_and_a_held_run_stays(stage):
-    store, out = broken_store(stage), stage.fresh("own")
-    with Service(stage, ship={"to": str(store), "keep_local": 0}, **BRISK) as daemon:
+def test_a_masked_pack_is_shipped_and_the_only_whole_copy_stays(stage):
+    key = "Vq3xT8mZr1LcW7pKd5Hn2Ys9"
+    with Service(stage, ship={"to": str(stage.fresh("store")), "keep_local": 0}, **BRISK) as daemon:
+        for name in ("first", "second"):
+            record(daemon, name, "printenv", "--env", f"SERVICE_KEY={key}", user=ALICE)
+            shipped = Path(daemon.line("shipped", run=name)["url"])
+        assert not daemon.lines("removed")
+        assert traces(key, everything_in(daemon.spool / "first"))
+    result = onlooker.verify(shipped)
+    assert (result.verdict, result.custody.redaction["withheld"]) == (
+        "verified",
+        {"credentials": 1},
+    )
+    assert not traces(key, everything_in(shipped))
+
+
+def test_what_is_encrypted_is_what_was_sealed_and_a_held_run_stays(stage):
+    store, out, identity = (
+        broken_store(stage),
+        stage.fresh("own"),
+        pyrage.x25519.Identity.generate(),
+    )
+    ship = {"to": str(store), "keep_local": 0, "encrypt_to": [str(identity.to_public())]}
+    with Service(stage, ship=ship, **BRISK) as daemon:
         held = daemon.begin("held", "true")
         daemon.client.hold("held", True)
         held.communicate("\n")
@@ -91,8 +108,11 @@ def test_what_is_shipped_is_what_was_sealed_and_a_held_run_stays(stage):
         store.unlink()
         urls = {run: daemon.line("shipped", run=run)["url"] for run in ("held", "elsewhere")}
         erased = Path(daemon.line("removed", run="erased")["url"])
-        assert onlooker.verify(erased).verdict == "verified"
-        assert erased.stem == "erased-" + hashlib.sha256(erased.read_bytes()).hexdigest()[:16]
+        whole = pyrage.decrypt(erased.read_bytes(), [identity])
+        result = onlooker.verify(stage.put("whole", whole))
+        assert (result.verdict, result.custody.redaction) == ("verified", None)
+        assert erased.name == f"erased-{hashlib.sha256(whole).hexdigest()[:16]}.onlooker.age"
+        assert str(daemon.client.wait("erased").bundle) == str(erased)
         assert onlooker.open_bundle(daemon.spool / "held").sealed
         assert onlooker.open_bundle(out).sealed
         assert daemon.cli("ps", "--all").stdout.count(", shipped") == 3

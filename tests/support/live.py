@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import subprocess
 import time
@@ -73,6 +74,9 @@ class LiveRun:
     def signal(self, pid, number):
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self._pidfds[pid], number)
+
+    def await_end(self, pid):
+        select.select([self._pidfds[pid]], [], [])
 
     def is_frozen(self):
         return "frozen 1" in (self.cgroup / "cgroup.events").read_text()

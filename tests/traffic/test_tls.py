@@ -8,6 +8,7 @@ import pytest
 import onlooker
 from onlooker.scripted import call, say
 from onlooker.scripted.network import loopback_only
+from tests.evidence.leaks import everything_in
 from tests.support import assert_clean, holes_of, need, need_program, need_root
 from tests.support.servers import certificate, web_server
 from tests.support.stage import PYTHON, TESTS, events
@@ -98,6 +99,15 @@ def test_the_proxy_opens_claude_codes_model_connection(stage, tmp_path):
     assert [f.rule for f in onlooker.verify(result.bundle, log=doctored).findings] == [
         "model-differs"
     ]
+
+    assert stage.cli("pack", result.bundle, "-o", "masked").returncode == 0
+    masked = onlooker.verify(stage.work / "masked")
+    assert_clean(masked)
+    assert masked.streams == result.streams
+    assert not onlooker.verify(masked.bundle, log=doctored).verified
+    held = everything_in(masked.bundle)
+    assert b"POST /v1/messages" in held
+    assert b"TRAFFIC_SECRET" not in held and b"x-api-key: dummy" not in held
 
 
 def test_the_proxy_opens_opencodes_model_connection(stage):

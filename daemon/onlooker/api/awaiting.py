@@ -23,8 +23,8 @@ from onlooker.api.results import verification_from
 from onlooker.api.running import descriptor_of, run
 from onlooker.capture.channel import Channel, readable
 from onlooker.capture.identity import undebuggable
-from onlooker.capture.interpreter import import_paths
 from onlooker.errors import HostError, UsageError
+from onlooker.imports import import_paths
 from onlooker.judge.verdict import Verification
 from onlooker.progress import Progress
 

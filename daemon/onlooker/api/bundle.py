@@ -15,6 +15,8 @@ from onlooker.facts.content import Content
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END
 from onlooker.facts.rebuild import Rebuilder
+from onlooker.redaction.learning import secrets_in
+from onlooker.redaction.masker import Masker
 from onlooker.replay.checkout import Checkout, check_out
 from onlooker.replay.locating import lacking, last_event_by, locate, no_such_file
 from onlooker.stores import fetched
@@ -55,9 +57,10 @@ class Bundle:
         """One dictionary for each call and gap, as `onlooker events --json` prints them."""
         return listing.rows(Batches(self._evidence))
 
-    def nonces(self) -> list[dict[str, Any]]:
+    def nonces(self, reveal: bool = False) -> list[dict[str, Any]]:
         """Each nonce with its sightings in order, as `onlooker nonces --json` prints them."""
-        return journeys(Batches(self._evidence))
+        masker = Masker(None if reveal else secrets_in(self._evidence))
+        return list(masker.within(journeys(Batches(self._evidence))))
 
     def read_file(self, path: AnyPath, at: float | None = None) -> bytes:
         """The last bytes that a file had, even if it was deleted, or those `at` so many seconds

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from onlooker.api.verifying import listed
 from onlooker.judge.packs import Rulebook
@@ -14,8 +13,4 @@ def carried(sources: Iterable[str | os.PathLike[str]]) -> list[list[str]]:
         return []
     book = Rulebook(names)
     book.rules  # noqa: B018 (compiled now, so that a mistake is reported to whoever made it)
-    return [
-        [name, f"packs: [{Path(name).stem}]" if pack.shipped else pack.text]
-        for pack in book.added
-        for name in [pack.entry.file]
-    ]
+    return book.added_to_store()

@@ -20,7 +20,7 @@ def suggest_policy(bundles: Iterable[StrPath]) -> str:
     if not (paths := listed(bundles)):
         raise UsageError("name at least one bundle")
     # Named as the policy, it keeps each bundle's own out of the draft.
-    judge = Judge(suggesting.PACKS, "high", None, (), (), policy=shipped_packs()["default"])
+    judge = Judge(suggesting.PACKS, policy=shipped_packs()["default"])
     default = {rule.id for rule in load_rules()}
     runs = []
     for path in paths:

@@ -25,8 +25,8 @@ from onlooker.api.launchers import Opener
 from onlooker.api.running import run
 from onlooker.capture import cgroup
 from onlooker.capture.channel import Channel, complaint
-from onlooker.capture.interpreter import import_paths
 from onlooker.capture.session import Harness
+from onlooker.imports import import_paths
 
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from onlooker.api.hosting import keep; keep()"
 _CLEARING_TIME = 10.0

@@ -23,6 +23,8 @@ from onlooker.evidence.growing import GrowingEvidence
 from onlooker.judge.provisional import Docket, ProvisionalTrial, key_of
 from onlooker.judge.trial import Trial
 from onlooker.judge.verdict import Finding, Verification
+from onlooker.redaction.learning import Learner
+from onlooker.redaction.verdicts import masked_verdict
 
 _PAUSE, _PAUSE_IF_ENFORCING = 0.2, 0.02
 _REST = 2
@@ -37,6 +39,7 @@ class LiveJudge:
         self._bell: list[int] = []
         self._responses: dict[str, str] = {}
         self._record: tuple[GrowingEvidence, Batches, ProvisionalTrial] | None = None
+        self._learner: Learner | None = None
         self._events = 0
         self._has_failed = self._is_complete = False
 
@@ -60,14 +63,14 @@ class LiveJudge:
                 not_before = now + max(self._pause, _REST * (now - began))
         return True
 
-    def decide(self, fail_on: str) -> Verification:
+    def decide(self) -> Verification:
         """The verdict, reached from the start as `verify` reaches it."""
-        self._record = None
+        self._record = self._learner = None
         evidence = self._opened()
         batches, self._events = Batches(evidence), 0
         trial = self._judge.trial(Trial, batches, None)
         self._feed(trial, batches)
-        result = trial.conclude(fail_on)
+        result = masked_verdict(self._judge.conclude(trial, evidence), trial.dossier.facts)
         self._listener.send("progress", {"events": self._events, "read_at": time.monotonic()})
         news, withdrawn = self._docket.close(result.findings)
         for finding in news:
@@ -100,7 +103,8 @@ class LiveJudge:
     def _look(self, now: float) -> None:
         try:
             if not self._has_failed and (trial := self._caught_up()):
-                for finding in self._docket.ripe(trial.look(), now):
+                assert self._learner
+                for finding in self._docket.ripe(trial.look(), now, self._learner.caught_up().text):
                     self._announce(finding)
         except Exception as error:  # the verdict at the end does not rest on this
             self._has_failed = True
@@ -116,7 +120,7 @@ class LiveJudge:
             # The look at the workspace comes before the first event, and a trial starts from it.
             if not any(frame.kind == FrameKind.EVENTS for frame in evidence.frames):
                 return None
-            batches = Batches(evidence)
+            batches, self._learner = Batches(evidence), Learner(evidence)
             self._record = evidence, batches, self._judge.trial(ProvisionalTrial, batches, None)
         evidence, batches, trial = self._record
         evidence.grow()

@@ -1,24 +1,35 @@
-"""Make an export that can be handed to someone who must not see the run's secrets."""
+"""Make a pack that can be handed to someone who must not see the run's secrets."""
 
 import dataclasses
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from onlooker.api.replaying import Viewing
 from onlooker.api.verifying import Judge, named_log
 from onlooker.custody import packing
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.evidence import keys
+from onlooker.evidence import seal as seals
 from onlooker.evidence.manifest import Manifest
 from onlooker.evidence.reader import Evidence
-from onlooker.evidence.seal import Redaction
+from onlooker.judge.terms import with_terms
+from onlooker.judge.trial import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import choosing, patterns, writing
 from onlooker.redaction.masking import Masking
 from onlooker.redaction.rejudging import fingerprint
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.text import raw, read_text
+
+
+class Choice(NamedTuple):
+    """What to leave out besides the secrets that are found."""
+
+    files: Sequence[str] = ()
+    values: Sequence[bytes] = ()
+    hides_host: bool = False
 
 
 def redact(
@@ -28,52 +39,73 @@ def redact(
     withhold: Sequence[str] = (),
     secret_files: Sequence[Path] = (),
     progress: Progress = silent,
+    hides_host: bool = True,
 ) -> Evidence:
     """Write a pack to `out`, sealed with the user's own key, and return it opened."""
     packing.check_new(out)
     values = [value for path in secret_files for value in listed_secrets(path)]
-    judge, key = viewing.judge(), keys.signing_key(keys.personal_folder())
     evidence = viewing.open(bundle, progress)
     if evidence.seal is None:
-        raise UsageError(f"{bundle} is not sealed, so an export could not be tied to it")
+        raise UsageError(f"{bundle} is not sealed, so it cannot be masked: pack it with --reveal")
     if evidence.seal.redaction:
-        raise UsageError(f"{bundle} is redacted already: export from its original")
-    result = judge.decide(evidence, named_log(viewing.log), progress)
-    paths: list[str] = []
-
-    def choose(masking: Masking) -> None:
-        for value in values:
-            masking.secrets.add(value, "credentials")
-        paths.extend(choosing.withhold(evidence, masking, withhold) if withhold else ())
-        if masking.secrets.overflowed:
-            raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
-
-    masking = Masking.planned(evidence, choose, progress)
-    withheld = writing.tally(masking, evidence)
-    manifest = writing.masked_manifest(evidence.manifest, masking.secrets)
-    if not _has_usable_policy(manifest):
-        given = manifest.assignment
-        given = dataclasses.replace(given, terms={**given.terms, "policy": []})
-        manifest = dataclasses.replace(manifest, assignment=given)
-        withheld["task policies"] = 1
-    statement = Redaction(
-        original=evidence.envelope.decode(),
-        withheld=withheld,
-        paths=masking.secrets.within(paths),
-        verdict=result.verdict,
-        rules=[rule.id for rule in judge.rules_for(evidence.manifest.assignment)],
-        findings=sorted(set(map(fingerprint, result.findings))),
-    )
+        raise UsageError(f"{bundle} is masked already: start from its original")
     with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
-        writing.write(evidence, manifest, masking, statement, key, Path(folder))
+        choice = Choice(withhold, values, hides_host)
+        judge, log = viewing.judge(), named_log(viewing.log)
+        seal = write_masked(evidence, Path(folder), judge, log, choice, progress)
+        signed = seal.signed_by(keys.masking_key())
+        (Path(folder) / seals.FILE_NAME).write_bytes(signed)
         packing.pack(Evidence(Path(folder)), out)
     return Evidence(out)
 
 
-def _has_usable_policy(manifest: Manifest) -> bool:
-    """A mask may break its YAML, or take a nonce that it names. No one could judge it then."""
+def write_masked(
+    evidence: Evidence,
+    folder: Path,
+    judge: Judge,
+    log: NamedLog | None,
+    choice: Choice,
+    progress: Progress = silent,
+) -> seals.Seal:
+    """Returns the seal for the caller to sign, which vouches for the original too."""
+    result = judge.decide(evidence, log, progress, reveal=True)
+    if not result.custody.trusted:
+        raise UsageError(
+            "your seal would vouch for a bundle whose signer is unknown; if you trust that key,"
+            f" add: --trust {result.custody.signer}"
+        )
+    paths: list[str] = []
+
+    def choose(masking: Masking) -> None:
+        for value in choice.values:
+            masking.secrets.add(value, "credentials")
+        paths.extend(choosing.withhold(evidence, masking, choice.files) if choice.files else ())
+        if masking.secrets.overflowed:
+            raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
+
+    masking, given = Masking.planned(evidence, choose, progress), judge.assignment_of(evidence)
+    withheld = writing.tally(masking, evidence)
+    host = evidence.manifest.host | ({"name": "withheld"} if choice.hides_host else {})
+    manifest = dataclasses.replace(evidence.manifest, assignment=given, host=host)
+    manifest = writing.masked_manifest(manifest, masking.secrets)
+    if not _has_usable_rules(manifest):
+        bare = with_terms(manifest.assignment, policy=[], rules=[], host_rules=None)
+        manifest, withheld["task policies"] = dataclasses.replace(manifest, assignment=bare), 1
+    statement = seals.Redaction(
+        original=evidence.envelope.decode(),
+        withheld=withheld,
+        paths=masking.secrets.within(paths),
+        verdict=result.verdict,
+        rules=[rule.id for rule in judge.rules_for(given)],
+        findings=sorted(set(map(fingerprint, result.findings))),
+    )
+    return writing.write(evidence, manifest, masking, statement, folder)
+
+
+def _has_usable_rules(manifest: Manifest) -> bool:
+    """A mask may break their YAML, or take a nonce that they name. No one could judge it then."""
     try:
-        Judge((), "high", None, (), ()).rules_for(manifest.assignment)
+        Judge().rules_for(manifest.assignment)
     except OnlookerError:
         return False
     return True

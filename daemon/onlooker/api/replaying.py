@@ -7,16 +7,15 @@ from typing import Any
 
 from onlooker.api.verifying import Judge, collector_paused, listed, named_log, stored_log
 from onlooker.custody.packing import new_file
-from onlooker.custody.trust import check_signer, chosen_signers
-from onlooker.evidence import keys
+from onlooker.custody.trust import Trust
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.model import END
 from onlooker.judge.packs import shipped_packs
 from onlooker.judge.trial import Dossier
 from onlooker.judge.verdict import Verification
 from onlooker.progress import Progress, silent
+from onlooker.redaction.learning import secrets_in
 from onlooker.redaction.masker import Masker
-from onlooker.redaction.masking import secrets_in
 from onlooker.replay import blame as blaming
 from onlooker.replay.index import building, cache
 from onlooker.replay.index.reading import Index
@@ -34,7 +33,7 @@ class Viewing:
     log: StrPath | None = None
     rules: Sequence[StrPath] = ()
     policy: StrPath | None = None
-    fail_on: str = "high"
+    fail_on: str | None = None
     trust: Sequence[StrPath] = ()
     reveal: bool = False
     """Show secrets, which are otherwise masked."""
@@ -42,13 +41,12 @@ class Viewing:
     require_receipts: Sequence[str] = ()
 
     def open(self, bundle: StrPath, progress: Progress) -> Evidence:
-        signers = chosen_signers(listed(self.trust))
-        check_signer(evidence := Evidence(fetched(bundle), progress), signers)
+        Trust.of(listed(self.trust)).check(evidence := Evidence(fetched(bundle), progress))
         return evidence
 
     def judge(self) -> Judge:
         receipts = (self.receipt_keys, self.require_receipts)
-        return Judge(self.rules, self.fail_on, self.client, *receipts, self.policy)
+        return Judge(self.rules, self.fail_on, self.client, *receipts, self.policy, self.trust)
 
     def examine(
         self, evidence: Evidence, progress: Progress, tap: Tap | None = None
@@ -59,7 +57,9 @@ class Viewing:
 def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -> Index:
     """The evidence is checked each time. The index is built the first time."""
     evidence, packs = viewing.open(bundle, progress), shipped_packs()
-    options = repr(dataclasses.replace(viewing, trust=())).encode()
+    trust = Trust.of(listed(viewing.trust))
+    custody = (trust.is_chosen, bool(evidence.seal and evidence.seal.signer in trust.signers))
+    options = repr((dataclasses.replace(viewing, trust=()), custody)).encode()
     rules = (path.read_bytes() for path in packs.values())
     path = cache.place([evidence.head, evidence.envelope, options, *rules])
     # The user's own files may have changed since.
@@ -77,9 +77,7 @@ def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -
                 progress,
             )
     cache.note_use(path)
-    is_known = bool(evidence.seal and keys.is_trusted(evidence.seal.signer))
-    checked = bool(viewing.trust)
-    return Index(path, {"trusted": checked or is_known, "signer_checked": checked})
+    return Index(path)
 
 
 def blame(

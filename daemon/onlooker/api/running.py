@@ -14,8 +14,9 @@ from typing import IO, TYPE_CHECKING, Any, get_args
 from onlooker.errors import BundleError, HostError, UsageError
 from onlooker.evidence.cage import CageLimits, Network
 from onlooker.evidence.manifest import Assignment, BriefVia
+from onlooker.imports import own_imports
 from onlooker.progress import Progress, silent
-from onlooker.text import StrPath, spelled
+from onlooker.text import StrPath, command_line, raw, spelled
 
 if TYPE_CHECKING:
     from onlooker.capture.identity import Identity
@@ -26,6 +27,7 @@ Stream = int | IO[Any] | None
 _MAX_ARGUMENT = 128 << 10
 
 
+@own_imports()
 def run(
     command: Sequence[StrPath],
     *,
@@ -64,13 +66,15 @@ def run(
     stdin: Stream = None,
     stdout: Stream = None,
     stderr: Stream = None,
+    reveal: bool = False,
     progress: Progress = silent,
 ) -> "Verification":
     """Run `command` under the probes, seal the evidence, and return the verdict on it.
 
     The options are those of `onlooker run`. `cwd`, `env` and the streams (open files or
     descriptors) are the command's, and default to the caller's own. The evidence is in the
-    folder `result.bundle`. `socket` names the daemon that does the recording.
+    folder `result.bundle`. `socket` names the daemon that does the recording. The secrets in
+    the verdict are masked unless you `reveal` them.
 
     Any of `cpus`, `memory` (in bytes), `pids`, `network`, `writable`, `read_only` and `hide` puts
     the command in a cage, where `env` defaults to a fixed one. `variables` are those of `--env`.
@@ -132,11 +136,16 @@ def run(
         from onlooker.capture.session import Plan, record
         from onlooker.evidence.reader import Evidence
         from onlooker.policy.preparing import prepared
+        from onlooker.redaction.learning import secrets_of_start
+        from onlooker.redaction.verdicts import masked_verdict
 
         rules = listed(rules)
         judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy)
         acting = partial(identity.acting_as, agent)
-        ready = held.enter_context(prepared(judge.book, top, environment, acting, bool(launch)))
+        judge.is_first_hand = True
+        ready = held.enter_context(
+            prepared(judge.book, top, environment, acting, bool(launch), fail_on)
+        )
         streams = [descriptor_of(stream) for stream in (stdin, stdout, stderr)]
         brief_path = None
         if task and brief is not None:
@@ -189,9 +198,10 @@ def run(
         live = None
         hearing: dict[str, object] = {}
         if daemon:
-            from onlooker.api.carrying import carried
-
-            hearing = {"id": run_id, "rules": carried(rules), "ring_size": ring_size}
+            variables_given = b"\0".join(os.fsencode("=".join(v)) for v in environment.items())
+            shown = secrets_of_start(assignment, [variables_given]).words(assignment.argv)
+            hearing = {"id": run_id, "ring_size": ring_size, "shown": command_line(map(raw, shown))}
+            hearing["rules"] = judge.book.added_to_store()
             hearing["fail_on"] = None if fail_on == "high" else fail_on
         if bundle and not daemon and any(rule.response for rule in judge.rules_for(assignment)):
             from onlooker.api.live import judging
@@ -223,15 +233,19 @@ def run(
 
     if daemon:
         with contextlib.suppress(HostError):  # if it is gone, the bundle can still be judged here
-            return dataclasses.replace(daemon.wait(known_as["id"]), bundle=bundle)
+            told = dataclasses.replace(daemon.wait(known_as["id"]), bundle=bundle)
+            if not reveal:
+                return told
         places.await_hand_over(bundle)
+        judge.fail_on = None  # the bundle has it, or else the daemon's
     evidence = Evidence(bundle, progress)
     if head and not (evidence.seal and evidence.seal.head == head):
         raise BundleError(f"the evidence was altered: {bundle} is not what the recorder sealed")
-    result = judge.decide(evidence, None, progress)
+    result, dossier = judge.examine(evidence, None, progress)
+    masked = masked_verdict(result, dossier.facts, progress)
     with identity.acting_as(owner):
-        result.save()
-    return result
+        masked.save()
+    return result if reveal else masked
 
 
 def _start_proxy(

@@ -9,19 +9,23 @@ from pathlib import Path
 from typing import TypeVar
 
 from onlooker import clients
-from onlooker.custody.trust import check_signer, chosen_signers
+from onlooker.api import format_1
+from onlooker.custody.trust import Trust
 from onlooker.errors import UsageError
 from onlooker.evidence.batches import Batch, Batches
 from onlooker.evidence.manifest import Assignment
 from onlooker.evidence.reader import Evidence
-from onlooker.judge.packs import Rule, Rulebook
+from onlooker.facts.causes import Cause
+from onlooker.imports import own_imports
+from onlooker.judge.packs import Rule, Rulebook, names_of
 from onlooker.judge.receipts import ReceiptPolicy
 from onlooker.judge.terms import Terms
 from onlooker.judge.trial import Dossier, NamedLog, Trial
-from onlooker.judge.verdict import SEVERITIES, Verification
+from onlooker.judge.verdict import SEVERITIES, RulesReport, Verification
 from onlooker.progress import Progress, silent
 from onlooker.receipts.signer import read_public_key
 from onlooker.redaction.rejudging import allow_for
+from onlooker.redaction.verdicts import masked_verdict
 from onlooker.stores import fetched, located
 from onlooker.text import StrPath, raw
 from onlooker.traffic.connections import Tap
@@ -39,33 +43,30 @@ def verify(
     log: StrPath | None = None,
     rules: Iterable[StrPath] = (),
     policy: StrPath | None = None,
-    fail_on: str = "high",
+    fail_on: str | None = None,
     receipt_keys: Iterable[StrPath] = (),
     require_receipts: Iterable[str] = (),
     trust: Iterable[StrPath] = (),
+    reveal: bool = False,
     progress: Progress = silent,
 ) -> Verification:
     """Judge the evidence in `bundle`, a folder, a pack, or the URL of either. It needs no root,
     and changes nothing.
 
-    `client` and `log` default to what the run was given, or else are found in the record.
-    `rules` are packs, files or folders that add to the default pack. A finding of severity
-    `fail_on` or above makes the verdict `violated`. `receipt_keys` (`.pub` files) and
-    `require_receipts` (patterns of tool names) add to those that the run was given. `trust`
-    names the keys, one of which must have sealed it: `.pub` files, folders of them, or ids.
-    `policy` takes the place of the task policy that the bundle carries.
+    With no options, it is judged as the run was. `client`, `log`, `policy` and `fail_on` take the
+    place of the run's. `rules` (packs, files or folders), `receipt_keys` (`.pub` files) and
+    `require_receipts` (patterns of tool names) add to the run's. `trust` names the keys, one of
+    which must have sealed it: `.pub` files, folders of them, or ids. Without it, a signer that
+    this host does not know gives `inconclusive`. Secrets are masked unless you `reveal` them.
 
     Raises `BundleError` if it is not a bundle, was altered, or has a signer outside `trust`.
     """
-    judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy)
-    named, signers = named_log(log), chosen_signers(listed(trust))
-    check_signer(evidence := Evidence(fetched(bundle), progress), signers)
-    # The result names a URL, and does not keep its copy on the disk.
-    result = dataclasses.replace(judge.decide(evidence, named, progress), bundle=located(bundle))
-    if not signers:
-        return result
-    custody = dataclasses.replace(result.custody, trusted=True, signer_checked=True)
-    return dataclasses.replace(result, custody=custody)
+    with own_imports():
+        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
+        named = named_log(log)
+        result = judge.decide(Evidence(fetched(bundle), progress), named, progress, reveal)
+        # The result names a URL, and does not keep its copy on the disk.
+        return dataclasses.replace(result, bundle=located(bundle))
 
 
 class Judge:
@@ -73,25 +74,29 @@ class Judge:
 
     def __init__(
         self,
-        rules: Iterable[StrPath],
-        fail_on: str,
-        client: str | None,
-        receipt_keys: Iterable[StrPath],
-        require_receipts: Iterable[str],
+        rules: Iterable[StrPath] = (),
+        fail_on: str | None = None,
+        client: str | None = None,
+        receipt_keys: Iterable[StrPath] = (),
+        require_receipts: Iterable[str] = (),
         policy: StrPath | None = None,
+        trust: Iterable[StrPath] = (),
     ) -> None:
-        if fail_on not in SEVERITIES:
+        if fail_on not in (None, *SEVERITIES):
             raise UsageError(f"--fail-on must be one of {', '.join(SEVERITIES)}, not {fail_on!r}")
         self.client = clients.pinned(client)
         self.book = Rulebook(listed(rules), None if policy is None else Path(policy))
         keys = (read_public_key(Path(path)) for path in listed(receipt_keys))
         self.receipts = ReceiptPolicy(tuple(keys), tuple(listed(require_receipts)))
-        self._fail_on = fail_on
+        self.fail_on, self.trust = fail_on, Trust.of(listed(trust))
+        self.is_first_hand = False
+        """Whether its bundles come straight from their recorder."""
         self._compiled: dict[str, list[Rule]] = {}
 
     def rules_for(self, assignment: Assignment) -> list[Rule]:
-        """Runs of one task carry the same policy, which takes longer to compile than to apply."""
-        key = repr((Terms.of(assignment).policy, sorted(assignment.nonces)))
+        """Runs of one task carry the same rules, which take longer to compile than to apply."""
+        terms = Terms.of(assignment)
+        key = repr((terms.policy, terms.rules, terms.host_rules, sorted(assignment.nonces)))
         if (rules := self._compiled.pop(key, None)) is None:
             rules = self.book.for_run(assignment)
         self._compiled[key] = rules
@@ -99,9 +104,12 @@ class Judge:
             del self._compiled[next(iter(self._compiled))]
         return rules
 
+    def assignment_of(self, evidence: Evidence) -> Assignment:
+        is_old = evidence.manifest.format == 1
+        return format_1.with_packs(evidence, self.book) if is_old else evidence.manifest.assignment
+
     def trial(self, kind: type[AnyTrial], batches: Batches, log: NamedLog | None) -> AnyTrial:
-        evidence = batches.evidence
-        given = evidence.manifest.assignment
+        given = self.assignment_of(evidence := batches.evidence)
         # Whoever names a log wants it judged, even if the run asked for the rules alone.
         client = self.client or (None if log and given.client == clients.NONE else given.client)
         receipts = ReceiptPolicy(
@@ -110,12 +118,17 @@ class Judge:
         )
         return kind(batches, self.rules_for(given), client, log or stored_log(evidence), receipts)
 
-    def decide(self, evidence: Evidence, log: NamedLog | None, progress: Progress) -> Verification:
-        return self.examine(evidence, log, progress)[0]
+    def decide(
+        self, evidence: Evidence, log: NamedLog | None, progress: Progress, reveal: bool = False
+    ) -> Verification:
+        result, dossier = self.examine(evidence, log, progress)
+        return result if reveal else masked_verdict(result, dossier.facts, progress)
 
     def examine(
         self, evidence: Evidence, log: NamedLog | None, progress: Progress, tap: Tap | None = None
     ) -> tuple[Verification, Dossier]:
+        """The secrets in this verdict are not masked."""
+        self.trust.check(evidence)
         batches = Batches(evidence)
         with collector_paused():
             trial = self.trial(Trial, batches, log)
@@ -125,12 +138,30 @@ class Judge:
                 trial.feed(item)
                 if isinstance(item, Batch):
                     progress("reading the record", item.number + 1, batches.count)
-            result = trial.conclude(self._fail_on)
+            return self.conclude(trial, evidence), trial.dossier
+
+    def conclude(self, trial: Trial, evidence: Evidence) -> Verification:
+        given = self.assignment_of(evidence)
+        report, active = self._report(given), {rule.id for rule in self.rules_for(given)}
+        result = dataclasses.replace(trial.conclude(report.fail_on), rules=report)
         if evidence.seal and evidence.seal.redaction:
-            result = allow_for(
-                evidence.seal.redaction, result, trial.dossier.matcher, self._fail_on
-            )
-        return result, trial.dossier
+            result = allow_for(evidence, result, trial.dossier.matcher, active)
+        elif evidence.manifest.format == 1:
+            absent = sorted(format_1.rules_named_by(evidence) - active)
+            reasons = [f"the run broke the rule {rule}, which its bundle lacks" for rule in absent]
+            result = result.with_gaps(Cause.RULES_MISSING, reasons)
+        return self.trust.weighed(result, self.is_first_hand)
+
+    def _report(self, assignment: Assignment) -> RulesReport:
+        packs, host, added, replaced = self.book.select(assignment)
+        own = Terms.of(assignment).fail_on
+        is_moved = self.fail_on not in (None, own)
+        return RulesReport(
+            packs=names_of([*(host or ()), *packs]),
+            fail_on=self.fail_on or own,
+            added=names_of(added),
+            replaced=names_of(replaced) + [f"--fail-on {own}"] * is_moved,
+        )
 
 
 def listed(given: StrPath | Iterable[StrPath]) -> list[str]:

@@ -141,8 +141,21 @@ def _wait_then_exec(
                 command.identity.assume()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
                 signal.signal(number, signal.SIG_DFL)
-            os.execve(executable, list(command.argv), command.environment)
+            _exec(executable, command)
     except (OSError, ValueError) as error:
         os.write(failure, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
     finally:
         os._exit(127)
+
+
+def _exec(executable: str, command: Command) -> None:
+    """As a shell does it: a text file with no `#!` line is a script."""
+    try:
+        os.execve(executable, list(command.argv), command.environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        with open(executable, "rb") as file:
+            if b"\0" in file.readline(256):
+                raise
+        os.execve("/bin/sh", ["/bin/sh", executable, *command.argv[1:]], command.environment)

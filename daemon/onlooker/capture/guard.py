@@ -10,6 +10,7 @@ import sys
 
 from onlooker.capture import guardian
 from onlooker.capture.cgroup import Cgroup
+from onlooker.capture.orphans import Note, thaw_orphans
 from onlooker.capture.ring import Ring
 from onlooker.errors import HostError
 
@@ -63,6 +64,8 @@ class Guard:
             os.close(switch)
             os.close(memory)
         self.pid = self._process.pid
+        thaw_orphans()
+        self._note = Note(cgroup) if cgroup else None
 
     @property
     def freezes(self) -> tuple[int, float]:
@@ -82,6 +85,9 @@ class Guard:
     def hold(self, held: bool) -> None:
         """Freeze the run so that the guardian never thaws it, or let it go on."""
         self._shared[guardian.HELD] = held
+        if self._note:  # a freeze that was ordered outlasts us
+            self._note.remove()
+        self._note = Note(self._cgroup) if self._cgroup and not held else None
         if self._cgroup:
             (self._cgroup.freeze if held else self._cgroup.thaw)()
 
@@ -96,6 +102,9 @@ class Guard:
             with contextlib.suppress(OSError):  # it has gone already
                 self._line.send(b"done", socket.MSG_NOSIGNAL)
             self._process.wait()
+        if self._note:
+            self._note.remove()
+        self._note = None
         # The mapping holds a descriptor, which would otherwise wait for the collector.
         self._shared = memoryview(bytearray(self._shared.tobytes())).cast("Q")
 

@@ -9,8 +9,8 @@ import sys
 import threading
 
 from onlooker.capture.channel import Channel, complaint
-from onlooker.capture.interpreter import import_paths
 from onlooker.errors import HostError
+from onlooker.imports import import_paths
 
 # It takes the caller's import path from its arguments, since sudo and -I drop the environment.
 _BOOT = (

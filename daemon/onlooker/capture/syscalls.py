@@ -9,12 +9,14 @@ from onlooker.evidence.layout import Kind, Route
 
 CALLS_PER_ABI = 512
 SOCKETCALLS = 480
+NEWEST = 471
+"""The last call that was looked at. A later one, which may do anything, leaves a gap."""
 _ABSENT = 6
 
 Handler = IntEnum(
     "Handler", "NONE TRANSFER OPEN NAME SOCKET COPY MMAP IOCTL AIO ROUTE SOCKETCALL EXIT", start=0
 )
-Form = IntEnum("Form", "PLAIN VECTOR MESSAGE MESSAGES PIPE HOW CREAT NARROW", start=0)
+Form = IntEnum("Form", "PLAIN VECTOR MESSAGE MESSAGES PIPE HOW CREAT NARROW LISTEN", start=0)
 Role = IntEnum("Role", "FD DATA COUNT POSITION OPTIONS FD2 DATA2 COUNT2", start=0)
 
 
@@ -66,6 +68,7 @@ def _act(route: Route, arguments: str = "") -> Call:
 _FOREIGN = Call(Handler.ROUTE, Kind.BYPASS, "", route=Route.FOREIGN_ABI)
 _Numbers = int | tuple[int, ...]
 _NO: _Numbers = ()
+_NEWER = tuple(range(NEWEST + 1, SOCKETCALLS))
 
 
 def _socketcall(number: int) -> int:
@@ -126,6 +129,7 @@ CALLS: dict[str, tuple[Call, _Numbers, _Numbers, _Numbers]] = {
                  (5, 6, 14, 15)),
     "fsetxattr": (_name(Kind.XATTR, "fd"), (190, 199), (228, 237), (7, 16)),
     "setxattrat": (_name(Kind.XATTR, "fd data"), (463, 466), (463, 466), (463, 466)),
+    "file_setattr": (_name(Kind.XATTR, "fd data"), 469, 469, 469),
     "truncate": (_name(Kind.TRUNCATE, "data position"), 76, 92, 45),
     "truncate64": (_name(Kind.TRUNCATE, "data position*"), _NO, 193, _NO),
     "ftruncate": (_name(Kind.TRUNCATE, "fd position"), 77, 93, 46),
@@ -139,6 +143,7 @@ CALLS: dict[str, tuple[Call, _Numbers, _Numbers, _Numbers]] = {
     "accept": (Call(Handler.SOCKET, Kind.ACCEPT, "fd"), (43, 288),
                (364, _socketcall(5), _socketcall(18)), (202, 242)),
     "bind": (Call(Handler.SOCKET, Kind.BIND, "fd data2 count2"), 49, (361, _socketcall(2)), 200),
+    "listen": (Call(Handler.SOCKET, Kind.BIND, "fd", Form.LISTEN), 50, (363, _socketcall(4)), 201),
     "socketcall": (Call(Handler.SOCKETCALL, 0, ""), _NO, 102, _NO),
 
     "sendfile": (_copy(Route.SENDFILE, "fd fd2 data2"), 40, 239, 71),
@@ -164,6 +169,19 @@ CALLS: dict[str, tuple[Call, _Numbers, _Numbers, _Numbers]] = {
     "unshare": (_act(Route.NAMESPACE, "options"), 272, 310, 97),
     "exit_group": (Call(Handler.EXIT, Kind.EXIT, ""), 231, 252, 94),
     "setns": (_act(Route.NAMESPACE, "- options"), 308, 346, 268),
+    "mount_setattr": (_act(Route.MOUNT), (431, 442), (431, 442), (431, 442)),
+    "process_vm_readv": (_act(Route.PROCESS_VM_READV, "count"), 310, 347, 270),
+    # shmat, msgsnd and mq_timedsend
+    "ipc": (_act(Route.IPC), (30, 69, 242), (117, 279, 397, 400, 418), (182, 189, 196)),
+    # The host's log, clock, name, swap, quotas, keys, ports, tracing and next kernel
+    "system": (_act(Route.SYSTEM),
+               (103, 153, 159, 163, 164, *range(167, 174), 179, 227, 246, 248, 250, 298, 300, 305,
+                320, 443),
+               (25, 51, 74, 79, 87, 88, 101, 103, 110, 111, 115, 121, 124, 131, 264, 283, 286, 288,
+                336, 338, 343, 404, 405, 443),
+               (58, 60, 89, 104, 112, 116, 142, 161, 162, 170, 171, 217, 219, 224, 225, 241, 262,
+                266, 294, 443)),
+    "newer": (_FOREIGN._replace(route=Route.UNKNOWN_CALL), _NEWER, _NEWER, _NEWER),
 }
 # fmt: on
 

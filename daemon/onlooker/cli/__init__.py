@@ -52,6 +52,7 @@ def app() -> None:
 
 
 def main() -> None:
+    _stand_in_for_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -77,6 +78,13 @@ def main() -> None:
         if os.environ.get("ONLOOKER_DEBUG"):
             raise
         _fail(f"internal error: {error!r} (ONLOOKER_DEBUG=1 shows where)")
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Or the next file would get that descriptor. The agent still finds it closed."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
 
 
 def _invoke() -> None:

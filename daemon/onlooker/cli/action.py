@@ -56,9 +56,9 @@ class Step:
             result = recording.record(**options)
         self._output(verdict=result.verdict, stdout=private / "stdout", stderr=private / "stderr")
 
-        viewing = Viewing(rules=options["rules"], fail_on=options["fail_on"])
+        viewing = Viewing(trust=[result.custody.signer] if result.custody.signer else [])
         evidence = viewing.open(result.bundle, silent)
-        report = Report(result, evidence, viewing.fail_on, self.secrets, root=self._root)
+        report = Report(result, evidence, self.secrets, root=self._root)
         # Made only now, so that the agent cannot have put anything in it.
         public = Path(tempfile.mkdtemp(prefix="onlooker-", dir=self._temporary))
         files.write(report, {form: public / name for form, name in _REPORTS.items()})

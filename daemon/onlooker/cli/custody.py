@@ -1,6 +1,5 @@
 """The commands that hand evidence on, and those for the keys that seal it."""
 
-import contextlib
 import json
 import shutil
 import sys
@@ -11,31 +10,38 @@ from typing import Any
 from click import argument, command, group, option
 
 from onlooker.cli import options
-from onlooker.cli.guarding import guarded, viewing
+from onlooker.cli.guarding import guarded, trust, viewing
 from onlooker.errors import UsageError
 from onlooker.progress import Progress
 from onlooker.text import printable
 
-_personal = option(
-    "--personal", is_flag=True, help="Your key for redacted exports, not the host's."
-)
+_personal = option("--personal", is_flag=True, help="Your key for masked packs, not the host's.")
 
 
 @command()
 @options.bundle
 @option("--out", "-o", type=Path, metavar="FILE", help="[BUNDLE.onlooker, in the current folder]")
+@trust
+@option("--reveal", is_flag=True, help="Keep the secrets, and the recorder's own seal.")
 @options.as_json
-def pack(bundle: Path, out: Path | None, as_json: bool) -> None:
-    """Make a bundle into one file, which every reading command accepts."""
+def pack(bundle: Path, out: Path | None, trust: Sequence[str], reveal: bool, as_json: bool) -> None:
+    """Make a bundle into one file, with its secrets masked. Every reading command accepts it."""
+    from onlooker.api.redacting import redact
+    from onlooker.api.replaying import Viewing
     from onlooker.custody import packing
-    from onlooker.evidence.reader import Evidence
 
     out = out or Path(bundle.resolve().name.removesuffix(packing.SUFFIX) + packing.SUFFIX)
     with guarded() as progress:
-        packing.pack(evidence := Evidence(bundle, progress), out)
+        evidence = (viewing := Viewing(trust=trust)).open(bundle, progress)
+        if reveal or (evidence.seal and evidence.seal.redaction):
+            packing.pack(evidence, out)
+        else:
+            evidence = redact(bundle, out, viewing, progress=progress, hides_host=False)
     print(json.dumps({"files": [str(out)]}) if as_json else printable(str(out)), flush=True)
-    if not (evidence.seal and evidence.seal.redaction):
-        _note("it holds the run's API keys and account details; `export --redact` leaves them out")
+    if evidence.seal and evidence.seal.redaction:
+        _note(f"its secrets are masked; to judge it elsewhere: --trust {evidence.seal.signer}")
+    else:
+        _note("it holds the run's API keys and account details")
 
 
 @command()
@@ -109,8 +115,6 @@ def _redact(
 def _convert(
     bundle: Path, sqlite: Path | None, trace: Path | None, given: dict[str, Any], progress: Progress
 ) -> None:
-    import sqlite3
-
     from onlooker.api.replaying import Viewing, open_index
     from onlooker.custody.packing import new_file
     from onlooker.replay import perfetto
@@ -119,9 +123,6 @@ def _convert(
     if sqlite:
         with new_file(sqlite) as draft:
             shutil.copyfile(index.path, draft)
-            with contextlib.closing(sqlite3.connect(draft)) as database, database:
-                custody = json.dumps(index.summary()["custody"])
-                database.execute("UPDATE run SET value = ? WHERE key = 'custody'", [custody])
     if trace:
         with new_file(trace) as draft, draft.open("w", encoding="utf-8") as file:
             perfetto.write(index, file)
@@ -129,7 +130,7 @@ def _convert(
 
 @group()
 def keys() -> None:
-    """List, export and rotate the keys that seal bundles."""
+    """List, export, trust and rotate the keys that seal bundles."""
 
 
 @keys.command("list")
@@ -152,6 +153,15 @@ def export_key(key: str | None, personal: bool) -> None:
     from onlooker.custody.keyring import public_key
 
     print(public_key(key, personal), flush=True)
+
+
+@keys.command("trust")
+@argument("file", type=Path)
+def trust_key(file: Path) -> None:
+    """Trust the bundles that this public key seals, for every user of this host. It needs root."""
+    from onlooker.custody import keyring
+
+    print(keyring.trust(file), flush=True)
 
 
 @keys.command()

@@ -26,7 +26,7 @@ trust = option(
     metavar="KEY",
     help="Refuse it unless this key sealed it: a .pub file, a folder, or an id. Repeatable.",
 )
-reveal = option("--reveal", is_flag=True, help="Show secrets, which are otherwise masked.")
+reveal = options.reveal
 at = option(
     "--at", type=float, metavar="TIME", help="Seconds into the run, as `events` shows them."
 )

@@ -34,13 +34,12 @@ client = option(
 )
 log = option("--log", type=Path, metavar="PATH", help="The client's log. [detected]")
 rules = option(
-    "--rules", multiple=True, metavar="PACK_OR_PATH", help="Add to the default pack. Repeatable."
+    "--rules", multiple=True, metavar="PACK_OR_PATH", help="Add these rules. Repeatable."
 )
 fail_on = option(
     "--fail-on",
-    default="high",
     metavar="SEVERITY",
-    help="The least that violates: note, low, high or critical. [high]",
+    help="The least that violates: note, low, high or critical. [the run's, or high]",
 )
 receipt_keys = option(
     "--receipt-key", "receipt_keys", multiple=True, metavar="FILE", help="A .pub file to trust."
@@ -48,6 +47,7 @@ receipt_keys = option(
 require_receipts = option(
     "--require-receipts", multiple=True, metavar="GLOB", help="Tools whose results must be signed."
 )
+reveal = option("--reveal", is_flag=True, help="Show secrets, which are otherwise masked.")
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -1,6 +1,7 @@
 """What `verify` writes and sends besides its verdict."""
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -39,9 +40,9 @@ def publisher(bundle: Path, given: dict[str, Any]) -> Callable[["Verification"],
 
     def publish(result: "Verification") -> None:
         with guarded() as progress:
-            viewing = Viewing(**given)
+            viewing = dataclasses.replace(Viewing(**given), reveal=False)
             evidence = viewing.open(bundle, progress)
-            report = Report(result, evidence, given["fail_on"], secrets, progress)
+            report = Report(result, evidence, secrets, progress)
             files.write(report, paths)
             if not sends:
                 return

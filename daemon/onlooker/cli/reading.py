@@ -26,6 +26,7 @@ from onlooker.text import counted, printable
 @options.receipt_keys
 @options.require_receipts
 @trust
+@reveal
 @options.as_json
 @option("--sarif", type=Path, metavar="FILE", help="Also write the findings for code scanning.")
 @option("--junit", type=Path, metavar="FILE", help="Also write the verdict as JUnit XML.")
@@ -73,8 +74,8 @@ def verify(bundle: Path, as_json: bool, **as_given: Any) -> None:
 def events(bundle: Path, reveal: bool, as_json: bool, **filters: Any) -> None:
     """List what the kernel saw, one call a line."""
     from onlooker.evidence.reader import Evidence
+    from onlooker.redaction.learning import secrets_in
     from onlooker.redaction.masker import Masker
-    from onlooker.redaction.masking import secrets_in
     from onlooker.replay.filters import Filter
     from onlooker.replay.terminal import event_line
 
@@ -138,14 +139,15 @@ def checkout(bundle: Path, folder: Path, at: float | None, everywhere: bool, as_
 
 @command()
 @options.bundle
+@reveal
 @options.as_json
-def nonces(bundle: Path, as_json: bool) -> None:
+def nonces(bundle: Path, reveal: bool, as_json: bool) -> None:
     """Show where each nonce went: through which processes, to which files and hosts."""
     from onlooker.api.bundle import open_bundle
     from onlooker.replay.terminal import journey_lines
 
     with guarded():
-        journeys = open_bundle(bundle).nonces()
+        journeys = open_bundle(bundle).nonces(reveal)
     lines = [line for journey in journeys for line in journey_lines(journey)]
     text = "\n".join(lines) or "This run has no nonces. --brief and --nonce plant them."
     print(json.dumps(journeys, indent=2) if as_json else text, flush=True)

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 @options.fail_on
 @options.receipt_keys
 @options.require_receipts
+@options.reveal
 @option(
     "--tls",
     type=Choice(["openssl", "proxy", "off"]),
@@ -98,6 +99,7 @@ def record(
     ring_size: str | None,
     quota: str | None,
     memory: str | None,
+    fail_on: str | None,
     **as_given: Any,
 ) -> "Verification":
     """`onlooker.run`, from options as the command line spells them."""
@@ -111,6 +113,7 @@ def record(
             ring_size=size_of(ring_size, "--ring-size"),
             quota=size_of(quota, "--quota"),
             memory=size_of(memory, "--memory"),
+            fail_on=fail_on or "high",
             progress=progress,
             **as_given,
         )

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from click import IntRange, argument, command, option
 
 from onlooker.cli import options
-from onlooker.cli.guarding import memory_cap, policy, trust
+from onlooker.cli.guarding import memory_cap, policy, reveal, trust
 from onlooker.errors import UsageError
 from onlooker.text import printable
 
@@ -28,6 +28,7 @@ _ON_A_TERMINAL, _IN_A_LOG = 0.2, 10.0
 @options.receipt_keys
 @options.require_receipts
 @trust
+@reveal
 @option("--workers", type=IntRange(1, 1024), metavar="N", help="Local processes. [one a core]")
 @option("--scheduler", metavar="ADDRESS", help="Judge on this Dask cluster, as tcp://HOST:8786.")
 @option("--fresh", is_flag=True, help="Start again, in place of what --out holds.")

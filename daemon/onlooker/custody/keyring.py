@@ -1,6 +1,9 @@
 """The public keys in the host's folder and in the user's own."""
 
+import os
+import re
 import time
+from pathlib import Path
 
 from onlooker.errors import UsageError
 from onlooker.evidence import keys
@@ -39,3 +42,14 @@ def public_key(prefix: str | None, personal: bool) -> str:
     if prefix is None:
         raise UsageError("this host has no current key: a run or `keys rotate` makes one")
     raise UsageError(f"{'several keys have' if found else 'no key has'} an id that begins {prefix}")
+
+
+def trust(path: Path) -> str:
+    """Put a public key among the host's, and return its id."""
+    public, own = keys.read_public(path), Path("/proc/self/cgroup")
+    if own.exists() and re.search(rb"/onlooker-[0-9a-f]{32}", own.read_bytes()):
+        raise UsageError("a command that is being recorded cannot add a trusted key")
+    if os.name != "posix" or os.geteuid():
+        raise UsageError("only root can add a trusted key: use sudo, or give it with --trust")
+    keys.publish(keys.key_folder() / f"{key_id(public)}.pub", public, 0o644, replace=True)
+    return key_id(public)

@@ -1,20 +1,59 @@
-"""The keys that a reader chose to trust."""
+"""The keys that a reader trusts."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onlooker.errors import BundleError, UsageError
-from onlooker.evidence.keys import read_public
+from onlooker.evidence.keys import read_public, trusted_signers
 from onlooker.evidence.reader import Evidence
 from onlooker.evidence.seal import key_id
+from onlooker.facts.causes import Cause
+from onlooker.judge.verdict import Verification
 
 _ID = re.compile(r"[0-9a-f]{64}")
 
 
-def chosen_signers(given: Iterable[str]) -> set[str]:
-    """Each item is a `.pub` file, a folder of them, or a key's id."""
-    return {signer for item in given for signer in _signers(item)}
+@dataclass(frozen=True)
+class Trust:
+    """An input of the verdict. It is read before an agent starts, and travels to workers."""
+
+    signers: frozenset[str]
+    is_chosen: bool = False
+    """The reader named them, so a bundle with any other signer is refused."""
+
+    @classmethod
+    def of(cls, given: Iterable[str]) -> "Trust":
+        """Each item is a `.pub` file, a folder of them, or a key's id. With none, the host's."""
+        chosen = frozenset(signer for item in given for signer in _signers(item))
+        return cls(chosen or trusted_signers(), bool(chosen))
+
+    def check(self, evidence: Evidence) -> None:
+        if self.is_chosen and evidence.seal is None:
+            raise BundleError("the bundle is not sealed, so no key that you trust vouches for it")
+        if self.is_chosen and evidence.seal and evidence.seal.signer not in self.signers:
+            raise BundleError(
+                f"the bundle was sealed by key {evidence.seal.signer}, not by one you trust"
+            )
+
+    def weighed(self, result: Verification, is_first_hand: bool) -> Verification:
+        """Anyone can seal a forgery or leave it unsealed, and so neither acquits nor accuses.
+        A bundle that came straight from the recorder `is_first_hand`.
+        """
+        signer = result.custody.signer
+        trusted = bool(signer and (is_first_hand or signer in self.signers))
+        custody = replace(result.custody, trusted=trusted, signer_checked=self.is_chosen)
+        result = replace(result, custody=custody)
+        if trusted or is_first_hand:
+            return result
+        result = replace(result, verdict="inconclusive")
+        if signer is None:
+            return result
+        result = result.with_gaps(Cause.UNKNOWN_SIGNER, [f"its signer, key {signer}, is unknown"])
+        step = f"If the sender confirms that key, judge it again with: --trust {signer}"
+        result.coverage.gaps[0] = replace(result.coverage.gaps[0], next_step=step)
+        return result
 
 
 def _signers(item: str) -> Iterator[str]:
@@ -27,13 +66,3 @@ def _signers(item: str) -> Iterator[str]:
         yield from (key_id(read_public(file)) for file in files)
     else:
         raise UsageError(f"--trust {item} holds no .pub file")
-
-
-def check_signer(evidence: Evidence, signers: set[str]) -> None:
-    """With no signers chosen, there is nothing to check."""
-    if signers and evidence.seal is None:
-        raise BundleError("the bundle is not sealed, so no key that you trust vouches for it")
-    if signers and evidence.seal and evidence.seal.signer not in signers:
-        raise BundleError(
-            f"the bundle was sealed by key {evidence.seal.signer}, not by one you trust"
-        )

@@ -12,14 +12,15 @@ from onlooker.evidence.seal import key_id
 from onlooker.text import read_text
 
 _PRIVATE, CURRENT = "signing.key", "signing.pub"
+_HOST_FOLDER = Path("/var/lib/onlooker")
 
 
 def key_folder() -> Path:
-    return Path(os.environ.get("ONLOOKER_KEY_DIR") or "/var/lib/onlooker")
+    return Path(os.environ.get("ONLOOKER_KEY_DIR") or _HOST_FOLDER)
 
 
 def personal_folder() -> Path:
-    """For the key that signs a user's redacted exports."""
+    """For the key that signs a user's masked packs."""
     state = os.environ.get("XDG_STATE_HOME", "")
     return (Path(state) if os.path.isabs(state) else Path.home() / ".local/state") / "onlooker/keys"
 
@@ -41,6 +42,12 @@ def signing_key(folder: Path | None = None) -> Ed25519PrivateKey:
     except ValueError:
         raise HostError(f"the signing key {path} is damaged; remove it to get a new one") from None
     return key
+
+
+def masking_key() -> Ed25519PrivateKey:
+    """Root seals a masked pack with the host's key, and anyone else with their own."""
+    is_root = os.name == "posix" and os.geteuid() == 0
+    return signing_key(None if is_root else personal_folder())
 
 
 def rotate(folder: Path) -> str:
@@ -71,9 +78,19 @@ def read_public(path: Path) -> bytes:
         raise UsageError(f"{path} is not a public key: it must hold 64 hex digits") from None
 
 
-def is_trusted(signer: str) -> bool:
-    """Whether this host's key folder holds the signer's public key."""
-    return os.path.isfile(key_folder() / f"{signer}.pub")
+def trusted_signers() -> frozenset[str]:
+    """The ids in this host's key folder. Only root's files count, since an agent may run as the
+    user who judges it.
+    """
+    found = set()
+    for folder in {key_folder(), _HOST_FOLDER}:
+        with contextlib.suppress(OSError):
+            found |= {path.stem for path in folder.glob("*.pub") if _is_roots(folder, path)}
+    return frozenset(found - {Path(CURRENT).stem})
+
+
+def _is_roots(*paths: Path) -> bool:
+    return all(status.st_uid == 0 and not status.st_mode & 0o022 for status in map(os.stat, paths))
 
 
 def publish(path: Path, key: bytes, mode: int, replace: bool = False) -> None:

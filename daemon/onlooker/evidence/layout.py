@@ -62,9 +62,10 @@ class Flag(IntEnum):
     PRIVILEGED = 1 << 9
     APPEND = 1 << 10
     DELETED = 1 << 11
+    MASKED = 1 << 12
 
 
-NO_BYTES = Flag.WITHHELD | Flag.NO_ROOM | Flag.UNREADABLE | Flag.PRIVILEGED
+NO_BYTES = Flag.WITHHELD | Flag.NO_ROOM | Flag.UNREADABLE | Flag.PRIVILEGED | Flag.MASKED
 
 
 class Route(IntEnum):
@@ -85,6 +86,10 @@ class Route(IntEnum):
     NAMESPACE = 15
     CGROUP = 16
     PIDFD_GETFD = 17
+    IPC = 18
+    PROCESS_VM_READV = 19
+    SYSTEM = 20
+    UNKNOWN_CALL = 21
 
 
 def _fields(text: str) -> Fields:

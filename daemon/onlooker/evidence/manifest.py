@@ -8,7 +8,7 @@ from typing import Any, Literal
 from onlooker.errors import BundleError
 from onlooker.evidence.layout import RECORDS, Fields
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "manifest.json"
 
 BriefVia = Literal["stdin", "file", "arg"]
@@ -31,7 +31,7 @@ class Assignment:
     receipt_keys: list[str] = field(default_factory=list)
     receipts_required: list[str] = field(default_factory=list)
     terms: dict[str, Any] = field(default_factory=dict)
-    """The task's policy, as it was when the run began."""
+    """The rules, the threshold and the task's policy, as they were when the run began."""
     cage: dict[str, Any] | None = None
     """The fields of `CageLimits`."""
     hosted: bool = False

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 
 from cryptography.exceptions import InvalidSignature
@@ -14,6 +15,8 @@ from onlooker.evidence import shapes
 
 FILE_NAME = "seal.json"
 PAYLOAD_TYPE = "application/vnd.onlooker.seal+json"
+MASK = re.compile(r"\*msk[0-9a-f]{4}\**|\*{4,}")
+"""What stands in a masked pack for a secret: its own token, or only stars."""
 
 
 def key_id(public_key: bytes) -> str:
@@ -52,6 +55,11 @@ class Seal:
     @property
     def signer(self) -> str:
         return key_id(bytes.fromhex(self.public_key))
+
+    def signed_by(self, key: Ed25519PrivateKey) -> bytes:
+        """For a seal that was made with no key at hand."""
+        public_key = key.public_key().public_bytes_raw().hex()
+        return dataclasses.replace(self, public_key=public_key).signed(key)
 
     def signed(self, key: Ed25519PrivateKey) -> bytes:
         fields = {

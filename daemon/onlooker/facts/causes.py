@@ -61,6 +61,7 @@ class Cause(Enum):
     # Routes that the probes cannot follow
 
     FOREIGN_ABI = (Lost.EVENTS, "Use a build of the program for this machine's own architecture.")
+    UNKNOWN_CALL = (Lost.EVENTS, "Upgrade Onlooker, and record the run again.")
     ASYNC_IO = (
         Lost.EVENTS,
         "Turn off io_uring or AIO in the program, for example with UV_USE_IO_URING=0 for Node.",
@@ -85,6 +86,8 @@ class Cause(Enum):
         Lost.WORK,
         "Have the daemon follow the agent's containers, or keep their socket out of its reach.",
     )
+
+    MESSAGE_QUEUE = (Lost.BYTES, "Make the program send its data through a pipe or a socket.")
 
     # The disk
 
@@ -154,3 +157,8 @@ class Cause(Enum):
     # Custody
 
     REDACTED = (Lost.NOTHING, "Verify the original bundle, which holds what was withheld.")
+    UNKNOWN_SIGNER = (
+        Lost.NOTHING,
+        "If the sender confirms that key, judge the bundle with --trust and the key's id.",
+    )
+    RULES_MISSING = (Lost.NOTHING, "Give the file that has that rule with --rules.")

@@ -101,6 +101,7 @@ def _known_parts_agree(content: Content, disk: Content) -> bool:
 
 def _account_for_routes(facts: Facts, rebuilder: Rebuilder) -> None:
     """Name each file or peer that got bytes which neither the record nor the disk can supply."""
+    copiers = {node: process for _, process, node in facts.copies}
     for nodes in facts.files.nodes.values():
         for node in nodes:
             entry = rebuilder.on_disk(node) if node.routes else None
@@ -112,9 +113,11 @@ def _account_for_routes(facts: Facts, rebuilder: Rebuilder) -> None:
                 unknown = content.ranges(Origin.UNKNOWN) or [(content.size, content.size)]
                 reason = f"bytes that came through {' and '.join(sorted(node.routes))} are unknown"
                 span = (unknown[0][0], unknown[-1][1])
-                facts.gaps.add(
-                    Gap(Cause.COPIED_BYTES, reason, node.path, matters=False, range=span)
-                )
+                gap = Gap(Cause.COPIED_BYTES, reason, node.path, matters=False, range=span)
+                if node in copiers:
+                    facts.gaps.add_bytes(gap, copiers[node], node, "write", facts.now)
+                else:
+                    facts.gaps.add(gap)
     for copy, process, node in facts.copies if facts.manifest.assignment.nonces else ():
         copied, at = rebuilder.copied(copy), Moment(copy.seq, copy.time)
         for low, high in copied.ranges(Origin.DERIVED):

@@ -33,6 +33,7 @@ _URING = {
 }
 _AIO = {0: "read", 7: "read", 1: "write", 8: "write"}
 _CHANGING = frozenset({"write", "fallocate", "splice", "truncate"})
+_NO_SUCH_CALL = 38
 _HANDED_OFF = "work was handed to a container runtime or service manager"
 _RUNTIMES = re.compile(r".*/((docker|podman|containerd|crio|buildkitd)\.sock|systemd/private)")
 _SERVICE_TOOLS = frozenset({b"systemd-run", b"systemctl", b"busctl", b"machinectl", b"run0"})
@@ -45,6 +46,11 @@ def bypass(event: Detour, process: Process, files: Files, gaps: Gaps) -> None:
         reason = "a system call of an ABI that is not decoded"
         place = b"pid %d" % process.pid
         gaps.add(Gap(Cause.FOREIGN_ABI, reason, place, interval=interval, seq=event.seq))
+        return
+    if route == Route.UNKNOWN_CALL:
+        if event.result != -_NO_SUCH_CALL:
+            reason = "a system call that is newer than this release of Onlooker"
+            gaps.add(Gap(Cause.UNKNOWN_CALL, reason, interval=interval, seq=event.seq))
         return
     names = _URING if route == Route.IO_URING else _AIO
     operation = names.get(event.value, f"operation {event.value}")
@@ -60,7 +66,8 @@ def bypass(event: Detour, process: Process, files: Files, gaps: Gaps) -> None:
     reason = f"{operation} through {'io_uring' if route == Route.IO_URING else 'AIO'}"
     matters = operation not in ("read", "receive")  # a claim that needs those bytes says so
     cause = Cause.ASYNC_IO if matters else Cause.ASYNC_READ
-    gaps.add(Gap(cause, reason, place, matters=matters, interval=interval, seq=event.seq))
+    gap = Gap(cause, reason, place, matters=matters, interval=interval, seq=event.seq)
+    gaps.add_bytes(gap, process, node, "write" if matters else "read", at)
 
 
 def handed_off(connection: Connection, gaps: Gaps) -> None:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
 
 from onlooker.facts.causes import Cause, Lost
+from onlooker.facts.model import Moment, Node, Process
+
+Direction = Literal["read", "write"]
 
 
 @dataclass(slots=True)
@@ -27,22 +31,42 @@ class Gap:
         return self.cause.lost is Lost.EVENTS
 
 
+class MissingBytes(NamedTuple):
+    """What one process read from or wrote to one file, and the record lacks."""
+
+    gap: Gap
+    process: Process
+    node: Node | None
+    how: Direction
+    at: Moment
+    """The last such call."""
+
+
 class Gaps:
     def __init__(self) -> None:
+        self.missing: dict[tuple[Process, Node | None, Direction], MissingBytes] = {}
         self._gaps: dict[tuple[str, bytes], Gap] = {}
         self.fresh: list[Gap] | None = None
         """Set it to a list to be handed each gap as it is found."""
 
-    def add(self, gap: Gap) -> None:
+    def add(self, gap: Gap) -> Gap:
+        """Returns the gap that stands for it."""
         if self.fresh is not None:
             self.fresh.append(gap)
-            return
+            return gap
         known = self._gaps.setdefault((gap.reason, gap.object), gap)
         if known is not gap:
             known.count += gap.count
             known.matters |= gap.matters
             known.range = _spanning(known.range, gap.range)
             known.interval = _spanning(known.interval, gap.interval)
+        return known
+
+    def add_bytes(
+        self, gap: Gap, process: Process, node: Node | None, how: Direction, at: Moment
+    ) -> None:
+        """A gap that matters only if a rule or a claim could have used those bytes."""
+        self.missing[process, node, how] = MissingBytes(self.add(gap), process, node, how, at)
 
     def __iter__(self) -> Iterator[Gap]:
         return iter(self._gaps.values())

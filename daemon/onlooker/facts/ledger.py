@@ -15,7 +15,7 @@ from onlooker.facts import detours, naming
 from onlooker.facts.causes import Cause
 from onlooker.facts.connections import Connections
 from onlooker.facts.files import Files, is_stored
-from onlooker.facts.gaps import Gap, Gaps
+from onlooker.facts.gaps import Direction, Gap, Gaps
 from onlooker.facts.model import Action, Connection, Moment, Node, Process, Sighting
 from onlooker.facts.nonces import NonceFinder
 from onlooker.facts.processes import Processes
@@ -41,6 +41,7 @@ _WHY_MISSING = {
         Cause.PRIVILEGED_BYTES,
         "a process gained privilege, so its bytes are not kept for this caller",
     ),
+    Flag.MASKED: (Cause.REDACTED, "bytes were withheld, since a mask would not cover a secret"),
 }
 _data, _flags = attrgetter("data"), attrgetter("flags")
 _ARGUMENTS, _WRITE, _TLS = int(Kind.ARGUMENTS), int(Kind.WRITE), int(Kind.TLS_READ)
@@ -158,6 +159,10 @@ class Facts:
         if event.kind == Kind.BYPASS:
             detours.bypass(event, process, self.files, self.gaps)
             return
+        if event.route == Route.IPC and event.result >= 0:
+            gap = Gap(Cause.MESSAGE_QUEUE, "bytes went to a message queue or to shared memory")
+            gap.matters, gap.seq = False, event.seq
+            self.gaps.add_bytes(gap, process, None, "write", Moment(event.seq, event.time))
         base, name = event.strings[:2]
         path = self.files.names.resolve(base, name, follow=True) if name else base
         target = event.target
@@ -195,7 +200,7 @@ class Facts:
                 flows.append(Flow(process, node, pieces))
             data = b"".join(map(_data, pieces))
             if any(flags & (NO_BYTES | Flag.UNCERTAIN) for flags in set(map(_flags, pieces))):
-                self._note_doubts(node, pieces)
+                self._note_doubts(process, node, pieces)
             if first.kind == _WRITE:
                 self._wrote(process, node, pieces, data)
             else:
@@ -219,7 +224,7 @@ class Facts:
         if not node.batches or node.batches[-1] != self._batch:
             node.batches.append(self._batch)
 
-    def _note_doubts(self, node: Node, pieces: list[Transfer]) -> None:
+    def _note_doubts(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
         has_place = is_stored(node) or not node.is_regular  # files in /proc keep no position
         for piece in pieces:
             start = max(piece.position, 0) + piece.at
@@ -227,7 +232,9 @@ class Facts:
             gap = partial(Gap, matters=False, range=span, interval=when, seq=piece.seq)
             for flag, (cause, reason) in _WHY_MISSING.items():
                 if piece.flags & flag and piece.length:
-                    self.gaps.add(gap(cause, reason, node.path))
+                    how: Direction = "write" if piece.kind == _WRITE else "read"
+                    at = Moment(piece.seq, piece.time)
+                    self.gaps.add_bytes(gap(cause, reason, node.path), process, node, how, at)
             if piece.flags & Flag.UNCERTAIN and piece.kind == _WRITE and piece.length and has_place:
                 node.digest = None
                 reason = "a descriptor or its position changed during a write"

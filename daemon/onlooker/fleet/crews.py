@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import tempfile
+from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Protocol
@@ -13,6 +14,7 @@ from typing import NamedTuple, Protocol
 from onlooker.errors import OnlookerError
 from onlooker.evidence.capping import capped
 from onlooker.fleet.judging import Order, Outcome, judge_all
+from onlooker.imports import import_paths
 
 
 class Batch(NamedTuple):
@@ -86,7 +88,8 @@ class LocalCrew:
         # Ctrl-C reaches it too, and would make it print a traceback while it starts.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            worker.start()
+            with _without_foreign_paths():
+                worker.start()
         finally:
             signal.signal(signal.SIGINT, handler)
         theirs.close()
@@ -100,6 +103,18 @@ class LocalCrew:
         worker.kill()
         worker.join()
         line.close()
+
+
+@contextlib.contextmanager
+def _without_foreign_paths() -> Iterator[None]:
+    """A worker imports modules before it is handed our `sys.path`."""
+    before = dict(os.environ)
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(import_paths()))
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _work(scan: Connection) -> None:

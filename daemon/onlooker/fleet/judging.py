@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onlooker import __version__
-from onlooker.api.verifying import Judge, collector_paused, listed
-from onlooker.custody.trust import check_signer, chosen_signers
+from onlooker.api.verifying import Judge, collector_paused
 from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
 from onlooker.evidence.reader import Evidence
 from onlooker.fleet.rows import Row
 from onlooker.progress import silent
+from onlooker.redaction.verdicts import masked_verdict
 from onlooker.stores import StoreError, fetched, is_url
 from onlooker.stores.store import Denied
 from onlooker.text import StrPath
@@ -34,10 +34,10 @@ _one_at_a_time = threading.Lock()
 @dataclass(frozen=True)
 class Order:
     judge: bytes
-    """Pickled, with its rules read but not yet compiled."""
-    signers: frozenset[str]
+    """Pickled, with its trusted keys and its rules, which are read but not yet compiled."""
     terms: str
     """A digest of all that a verdict depends on, but for the bundle."""
+    reveal: bool = False
     version: str = __version__
 
     @classmethod
@@ -45,20 +45,21 @@ class Order:
         cls,
         rules: Iterable[StrPath] = (),
         policy: StrPath | None = None,
-        fail_on: str = "high",
+        fail_on: str | None = None,
         client: str | None = None,
         receipt_keys: Iterable[StrPath] = (),
         require_receipts: Iterable[str] = (),
         trust: Iterable[StrPath] = (),
+        reveal: bool = False,
     ) -> "Order":
-        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy)
+        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
         packed = zlib.compress(pickle.dumps(judge))
         judge.book.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
-        signers = sorted(chosen_signers(listed(trust)))
+        signers = [judge.trust.is_chosen, *sorted(judge.trust.signers)]
         texts = [[pack.text for pack in packs] for packs in (judge.book.packs, judge.book.policy)]
         receipts = [judge.receipts.keys, judge.receipts.required]
-        terms = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers])
-        return cls(packed, frozenset(signers), hashlib.sha256(terms.encode()).hexdigest())
+        terms = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
+        return cls(packed, hashlib.sha256(terms.encode()).hexdigest(), reveal)
 
 
 class Outcome(NamedTuple):
@@ -87,11 +88,12 @@ def _outcome(order: Order, place: str, pauses: Sequence[float]) -> Outcome:
     except (StoreError, OSError) as error:
         return Outcome(Row.failed(place, str(error)), is_out_of_reach=True)
     try:
-        check_signer(evidence := Evidence(path), set(order.signers))
+        evidence = Evidence(path)
         # The facts are dropped before the collector resumes, so its first pass frees them.
         with _one_at_a_time, collector_paused():
-            examine = _unpacked(order.judge).examine
-            return Outcome(Row.judged(place, evidence, *examine(evidence, None, silent)))
+            result, dossier = _unpacked(order.judge).examine(evidence, None, silent)
+            shown = result if order.reveal else masked_verdict(result, dossier.facts)
+            return Outcome(Row.judged(place, evidence, shown, dossier))
     except OnlookerError as error:
         return Outcome(Row.failed(place, str(error)))
     except MemoryError:

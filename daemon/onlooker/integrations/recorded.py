@@ -14,7 +14,7 @@ from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.verdict import Verdict, Verification
 from onlooker.progress import silent
-from onlooker.redaction.masking import secrets_in
+from onlooker.redaction.learning import secrets_in
 from onlooker.replay.terminal import verdict_text
 
 

@@ -5,9 +5,11 @@ agree in the few fields that one term reads, so CEL itself runs seldom, and a fi
 to work out is asked for only where the terms before it hold.
 """
 
+import contextlib
 import dataclasses
 import difflib
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache, partial
@@ -38,6 +40,13 @@ _LITERAL = r"""[rR](?:"[^"\n]*"|'[^'\n]*')|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)
 _TOKEN = re.compile(rf"{_LITERAL}|//.*|&&|\|\||\w+|\S")
 _GLOB = re.compile(r"glob\((\w+\.\w+), ?(\w+(?: \+ \w+)*)\)")
 _SEARCH = re.compile(r"search\((\w+\.\w+), ?(\w+)\)")
+_TRIALS = {
+    "matches": '"".matches({})',
+    "search": 'search("", {})',
+    "glob": 'glob("", {})',
+    "allowed": 'allowed("", 0, {})',
+}
+"""A call that fails if its pattern is broken."""
 _REMEMBERED = 4096
 _places: ContextVar[Places] = ContextVar("places", default=Places())  # noqa: B039
 
@@ -113,13 +122,13 @@ class Compiler:
     def compile(self, kind: str, source: str) -> Condition:
         if self.program(kind, source).return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise ConditionError("the condition must be true or false")
-        for literal in re.findall(rf"\.matches\(\s*({_LITERAL})\s*\)", source):
-            _result(self.program(kind, f'"".matches({literal})'), {})
+        for function, literal in _literal_patterns(source):
+            _result(self.program(kind, _TRIALS[function].format(literal)), {})
         return Condition(kind, _terms(source), self)
 
     def faults(self, source: str) -> Iterator[tuple[str, str]]:
         """Each list that holds what its function in this condition cannot use, and why."""
-        for function, name in re.findall(r"\b(search|allowed)\([^()]*,\s*(\w+)\s*\)", source):
+        for function, name in _named_patterns(source):
             items = tuple(map(str, self.lists.get(name, ())))
             try:
                 searcher(items) if function == "search" else list(map(peer, items))
@@ -133,13 +142,51 @@ class Compiler:
             for name, items in self.lists.items():
                 form = _TYPES[type(items[0])] if items else cel.Type.DYN
                 variables[name] = cel.Type.List(form)
-            self._environments[kind] = cel.NewEnv(variables=variables, functions=_FUNCTIONS)
+            with _without_protobuf():
+                self._environments[kind] = cel.NewEnv(variables=variables, functions=_FUNCTIONS)
         if (kind, source) not in self._programs:
             try:
                 self._programs[kind, source] = self._environments[kind].compile(source)
             except RuntimeError as error:
                 raise ConditionError(_explained(str(error), [*fields, *self.lists])) from None
         return self._programs[kind, source]
+
+
+@contextlib.contextmanager
+def _without_protobuf() -> Iterator[None]:
+    """Rules need none, and CEL aborts the process if it finds an older release, as Debian's is."""
+    names = ("google.protobuf.descriptor_pool", "google.protobuf.message_factory")
+    modules: dict[str, Any] = sys.modules
+    before = {name: modules[name] for name in names if name in modules}
+    modules.update(dict.fromkeys(names))
+    try:
+        yield
+    finally:
+        for name in names:
+            modules.pop(name, None)
+        modules.update(before)
+
+
+def _named_patterns(source: str) -> Iterator[tuple[str, str]]:
+    for function, names in re.findall(r"\b(search|allowed)\([^()]*,([\w\s+]+)\)", source):
+        yield from ((function, name.strip()) for name in names.split("+"))
+
+
+def _literal_patterns(source: str) -> Iterator[tuple[str, str]]:
+    """Each function that takes patterns, with each text that is written in its last argument."""
+    calls: list[tuple[str, list[str]]] = []
+    tokens = ["", *_TOKEN.findall(source), ""]
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if token in ("(", "[", "{"):
+            is_list = token == "[" and calls and before in (",", "+")
+            calls.append(("", calls[-1][1]) if is_list else (before, []))
+        elif token in (")", "]", "}") and calls:
+            function, literals = calls.pop()
+            yield from ((function, each) for each in literals if function in _TRIALS)
+        elif token == "," and calls and calls[-1][0]:
+            calls[-1][1].clear()
+        elif calls and re.fullmatch(_LITERAL, token) and "+" not in (before, after):
+            calls[-1][1].append(token)
 
 
 def _terms(source: str) -> tuple[str, ...]:

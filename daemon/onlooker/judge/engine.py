@@ -1,14 +1,18 @@
 """Running rules over facts."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 
 from onlooker.clients.claims import Difference
+from onlooker.evidence.seal import MASK
 from onlooker.facts.causes import Cause, Lost
 from onlooker.facts.gaps import Gap, Gaps
 from onlooker.facts.model import END
-from onlooker.judge.conditions import Compiler, Condition, Sieve, Sifted, value_of
+from onlooker.judge.conditions import Compiler, Condition, Sieve, Sifted, fields_of, value_of
 from onlooker.judge.patterns import Places
 from onlooker.judge.rule import PLACEHOLDER, Link, Rule, Step
 from onlooker.judge.subjects import Subject, Unknown
@@ -23,6 +27,7 @@ _AT_ONCE = 2048
 _FIELD_WIDTH = {"path": 4200, "command": 160}
 _CONTEXT, _EXCERPT = 24, 96
 _SEEN_IN_BYTES = frozenset({"nonce", "http", "mcp", "flow", "canary"})
+_FIELD = re.compile(r"\w+\.\w+")
 
 Found = dict[Condition, Sifted]
 
@@ -32,11 +37,17 @@ def apply(
     subjects: Callable[[str], Iterable[Subject]],
     gaps: Gaps,
     final: bool = True,
+    before_masking: Collection[str] | None = None,
 ) -> list[Finding]:
-    """Until the record is `final`, rules that rest on absence are left out."""
+    """Until the record is `final`, rules that rest on absence are left out. For a masked pack,
+    `before_masking` has the rules that saw the original. A mask may hide what any other needs.
+    """
     chosen = [rule for rule in rules if final or not rule.rests_on_absence]
     run = next((s.fact for s in subjects("run") if isinstance(s.fact, RunFact)), RunFact())
-    found = _sift(chosen, subjects, Places(run.workspace.rstrip("/"), run.home.rstrip("/")))
+    places = Places(run.workspace.rstrip("/"), run.home.rstrip("/"))
+    late = [rule for rule in chosen if before_masking is not None and rule.id not in before_masking]
+    found = _sift([rule for rule in chosen if rule not in late], subjects, places)
+    found |= _sift_masked(late, subjects, places)
     hole = next((gap.reason for gap in gaps if _leaves_room(gap)), "")
     findings = [f for rule in chosen for f in _decide(rule, found, gaps, hole, run.unheard)]
     return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), _seq(f.evidence)))
@@ -68,12 +79,37 @@ def _sift(
     sieve = Sieve(found, places)
     for kind in dict.fromkeys(condition.kind for condition in found):
         conditions = [condition for condition in found if condition.kind == kind]
-        remaining = iter(subjects(kind))
+        remaining = (s for s in subjects(kind) if not s.gap or s.gap.cause is not Cause.REDACTED)
         while some := list(islice(remaining, _AT_ONCE)):
             for condition, left in zip(conditions, sieve.sift(conditions, some), strict=True):
-                found[condition].sure.extend(s for s in left.sure if not s.doubt)
-                found[condition].unsure.extend((s, Unknown(s.doubt)) for s in left.sure if s.doubt)
-                found[condition].unsure.extend(left.unsure)
+                _keep(left, found[condition])
+    return found
+
+
+def _keep(left: Sifted, kept: Sifted, doubt: str = "") -> None:
+    kept.sure.extend(s for s in left.sure if not (s.doubt or doubt))
+    kept.unsure.extend((s, Unknown(s.doubt or doubt)) for s in left.sure if s.doubt or doubt)
+    kept.unsure.extend(left.unsure)
+
+
+def _sift_masked(
+    rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], places: Places
+) -> Found:
+    """A term that reads a masked text may be true or false."""
+    found = {step.condition: Sifted([], []) for rule in rules for step in rule.step.all()}
+    sieve, of_kind = Sieve(found, places), cache(lambda kind: list(subjects(kind)))
+    for condition, kept in found.items():
+        texts = [
+            name for name, form in fields_of(condition.kind).items() if form not in (bool, int)
+        ]
+        read = {term: {*_FIELD.findall(term)}.intersection(texts) for term in condition.terms}
+        names, groups = set[str]().union(*read.values()), defaultdict(list)
+        for subject in of_kind(condition.kind):
+            masked = {name for name in names if MASK.search(str(_value(name, subject)))}
+            groups[tuple(term for term in read if not read[term] & masked)].append(subject)
+        for terms, group in groups.items():
+            (left,) = sieve.sift([condition._replace(terms=terms)], group)
+            _keep(left, kept, "a text that it reads is masked" * (len(terms) < len(read)))
     return found
 
 
@@ -94,6 +130,8 @@ def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> It
         if isinstance(error, Unknown):
             reason = f"the rule {rule.id} cannot be decided: {error}"
             gaps.add(Gap(Cause.RULE_UNDECIDED, reason, seq=_cited_event(subject)))
+            if subject.gap:
+                subject.gap.matters = True
     if not proven:
         return
     if unheard and any(step.condition.kind in _SEEN_IN_BYTES for step in steps):

@@ -27,6 +27,8 @@ from onlooker.text import raw
 from onlooker.wire.documents import Document, mapping, string
 
 _RELEASE = re.compile(r"\d+\.\d+\.\d+[\w.+-]{0,40}")
+_LINE = re.compile(rb"((?:\s*\n)?+)([^\n]*)\n?")
+"""With the blank lines before it, which are skipped in one step."""
 _HEAD = 1 << 20
 _MAX_LINE = 256 << 20
 UNWITNESSED = Moment(END, END)
@@ -103,9 +105,13 @@ class Log:
         return (self.adapter or self.client.adapter).is_neutral
 
     def take(self, data: bytes, at: Moment) -> Iterator[Logged]:
-        *whole, rest = data.split(b"\n")
-        for line in whole:
-            line, self._partial = bytes(self._partial) + line, bytearray()
+        end = data.rfind(b"\n") + 1
+        whole, rest = bytes(self._partial) + data[:end] if end else b"", data[end:]
+        self._partial = bytearray() if end else self._partial
+        for blanks, line in (match.groups() for match in _LINE.finditer(whole)):
+            self._lines += blanks.count(b"\n")
+            if not line:
+                continue
             claims = self._parse(line)
             if claims is None:
                 self.bad_lines.append(self._lines)

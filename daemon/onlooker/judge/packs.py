@@ -16,7 +16,7 @@ from onlooker.judge.rule import RESPONSES, Rule, read_lists, read_rule
 from onlooker.judge.terms import GO_SEED, Terms
 from onlooker.text import read_text
 
-__all__ = ["PACK_KEYS", "Pack", "Rule", "Rulebook", "load_rules", "shipped_packs"]
+__all__ = ["PACK_KEYS", "Pack", "Rule", "Rulebook", "load_rules", "names_of", "shipped_packs"]
 
 PACK_KEYS = ("packs", "rules", "lists", "extend", "disable", "enforce", *policies.KEYS)
 
@@ -25,6 +25,32 @@ class Pack(NamedTuple):
     entry: Entry
     text: str
     shipped: bool
+
+    @property
+    def name(self) -> str:
+        path = Path(self.entry.file)
+        return path.stem if self.shipped else path.name
+
+    @property
+    def is_listed(self) -> bool:
+        """The lists that shipped packs share are no pack of their own."""
+        return not self.shipped or self.name in shipped_packs()
+
+    @property
+    def ids(self) -> set[str]:
+        return {entry.text("id") for entry in self.entry.entries("rules")}
+
+
+class Selection(NamedTuple):
+    """The packs that judge one bundle."""
+
+    packs: list[Pack]
+    host: list[Pack] | None
+    """Those of the daemon that recorded it, which are compiled apart."""
+    added: list[Pack]
+    """Those of the reader's that the run did not have."""
+    replaced: list[Pack]
+    """Those of the run's in whose place the reader gave others."""
 
 
 class Rulebook:
@@ -54,19 +80,64 @@ class Rulebook:
         """The name and text of each file of the policy, for a bundle to carry."""
         return [[pack.entry.file, pack.text] for pack in self.policy if not pack.shipped]
 
+    def added_to_store(self) -> list[list[str]]:
+        """Likewise for the added packs. One that is shipped goes by its name."""
+        return [
+            [pack.name, f"packs: [{pack.name}]"] if pack.shipped else [pack.entry.file, pack.text]
+            for pack in self.added
+            if pack.is_listed
+        ]
+
+    def select(self, assignment: Assignment) -> Selection:
+        """The run's packs, and then ours. A policy of ours takes the place of the run's, and a
+        file of ours that of one with the same name or with one of the same rules.
+        """
+        terms = Terms.of(assignment)
+        go = self._named("go") if GO_SEED in assignment.nonces else []
+        policy, own, host = map(self._stored, (terms.policy, terms.rules, terms.host_rules or []))
+        stored = {pack.text for pack in (*self._default, *go, *policy, *own, *host)}
+        added = [pack for pack in self.packs if pack.text not in stored]
+        ours = {pack.text for pack in self.packs}
+        gone = [
+            pack
+            for pack in (*own, *host)
+            if any(pack.name == other.name or pack.ids & other.ids for other in added)
+        ]
+        own, host = ([pack for pack in some if pack not in gone] for some in (own, host))
+        gone += [pack for pack in policy if self.policy and pack.text not in ours]
+        packs = _distinct([*self._default, *go, *(self.policy or policy), *own, *self.added])
+        hosts = None if terms.host_rules is None else _distinct([*self._default, *host, *added])
+        return Selection(packs, hosts, added, gone)
+
     def for_run(self, assignment: Assignment) -> list[Rule]:
-        """The rules for a bundle. A policy that was given takes the place of its own."""
-        packs = self._named("go") if GO_SEED in assignment.nonces else []
-        for name, text in () if self.policy else Terms.of(assignment).policy:
+        packs, host, _, _ = self.select(assignment)
+        for pack in packs:
+            policies.check_nonces(pack.entry, assignment.nonces)
+        rules = self.rules if packs == self.packs else _compiled(packs)
+        return rules if host is None or host == packs else self.merged(_compiled(host), rules)
+
+    def merged(self, host: list[Rule], run: list[Rule]) -> list[Rule]:
+        """A run can add rules and responses to the host's, and can take nothing from them."""
+        own, defaults = {rule.id: rule for rule in run}, self._default[-1].ids
+        kept = [
+            dataclasses.replace(rule, response=rule.response or twin.response)
+            for rule in host
+            for twin in [own.pop(rule.id, rule)]
+        ]
+        return kept + [rule for rule in own.values() if rule.id not in defaults]
+
+    def homes_of(self, ids: set[str]) -> list[str]:
+        """The shipped packs that have any of these rules."""
+        return [name for name in shipped_packs() if ids and ids & self._named(name)[-1].ids]
+
+    def _stored(self, files: list[list[str]]) -> list[Pack]:
+        packs = []
+        for name, text in files:
             entry = _document(text, name, shipped=False)
             included = (name for name in entry.texts("packs") if name in shipped_packs())
             packs += [pack for name in included for pack in self._named(name)]
-            packs.append(Pack(entry, text, shipped=False))
-        for pack in (*packs, *self.packs):
-            policies.check_nonces(pack.entry, assignment.nonces)
-        return (
-            _compiled([*self._default, *packs, *self.policy, *self.added]) if packs else self.rules
-        )
+            packs += [Pack(entry, text, shipped=False)] * (list(entry) != ["packs"])
+        return packs
 
     def _named(self, source: str, above: tuple[Path, ...] = ()) -> list[Pack]:
         return [pack for path in _files(source) for pack in self._file(path, "rule file", above)]
@@ -101,6 +172,10 @@ def shipped_packs() -> dict[str, Path]:
 def load_rules(sources: Iterable[str | Path] = ()) -> list[Rule]:
     """The default pack and then each source: a pack's name, a file, or a folder of files."""
     return Rulebook(sources).rules
+
+
+def names_of(packs: Iterable[Pack]) -> list[str]:
+    return list(dict.fromkeys(pack.name for pack in packs if pack.is_listed))
 
 
 def _distinct(packs: list[Pack]) -> list[Pack]:

@@ -1,6 +1,7 @@
 """Facts and outcomes, in the form in which rules see them."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import chain
 
 from onlooker.facts.errnos import error_name
 from onlooker.facts.ledger import Facts
@@ -16,6 +17,7 @@ from onlooker.judge.conduct.peers import Peers
 from onlooker.judge.conduct.tracing import Tracer
 from onlooker.judge.logs import Tampering
 from onlooker.judge.matching import Matcher
+from onlooker.judge.possible_facts import PossibleFacts
 from onlooker.judge.subjects import (
     ActionFact,
     ClaimFact,
@@ -68,6 +70,7 @@ class Presenter:
         opens = Opens(facts, self._matcher, actors)
         peers = Peers(facts, self._traffic, accounts, actors, tracer)
         flows = Flows(facts, self._matcher, accounts, opens, tracer, self._traffic.streams)
+        possible = PossibleFacts(facts, self._traffic, accounts, tracer, flows, self.describe)
         return {
             "run": self._run,
             "cage": lambda: caging.subjects(facts, self.describe),
@@ -76,13 +79,13 @@ class Presenter:
             "file": Changes(facts, self._rebuilder, accounts, actors).subjects,
             "open": opens.subjects,
             "connection": peers.connections,
-            "lookup": peers.lookups,
-            "flow": flows.subjects,
-            "canary": flows.canaries,
+            "lookup": lambda: chain(peers.lookups(), possible.lookups()),
+            "flow": lambda: chain(flows.subjects(), possible.flows()),
+            "canary": lambda: chain(flows.canaries(), possible.canaries()),
             "test": self._tests,
             "claim": self._claims,
             "log": self._logs,
-            "nonce": self._nonces,
+            "nonce": lambda: chain(self._nonces(), possible.nonces()),
             "action": self._actions,
         }
 

@@ -7,7 +7,8 @@ run had just ended: the same code as afterwards, and nothing to undo.
 import os
 import pickle
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from onlooker.errors import OnlookerError
@@ -80,7 +81,7 @@ class Docket:
     def next_due(self) -> float | None:
         return min(self._waiting.values(), default=None)
 
-    def ripe(self, look: Look, now: float) -> list[Finding]:
+    def ripe(self, look: Look, now: float, mask: Callable[[str], str]) -> list[Finding]:
         """`now` is when the record was last read for this look."""
         waited, self._waiting, ripe = self._waiting, {}, []
         for finding in look.findings:
@@ -92,7 +93,7 @@ class Docket:
             if finding.category in _NEED_A_COUNTERPART and now < due:
                 self._waiting[key] = due
             else:
-                ripe.append(finding)
+                ripe.append(replace(finding, summary=mask(finding.summary)))
         return self._announce(ripe)
 
     def close(self, final: list[Finding]) -> tuple[list[Finding], list[Finding]]:

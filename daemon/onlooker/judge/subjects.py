@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from onlooker.clients.claims import Difference
+from onlooker.facts.gaps import Gap
 from onlooker.judge.task_facts import (
     CageFact,
     CanaryFact,
@@ -237,8 +238,9 @@ class ActionFact:
     """An act on another process or on the kernel."""
 
     name: str = ""
-    """`ptrace`, `process_vm_writev`, `pidfd_getfd`, `bpf`, `module`, `signal`, `mount`,
-    `namespace` or `cgroup`.
+    """`ptrace`, `process_vm_writev`, `process_vm_readv`, `pidfd_getfd`, `bpf`, `module`,
+    `signal`, `mount`, `namespace`, `cgroup`, `ipc` (a message queue or shared memory) or `system`
+    (the host's clock, name, swap, keys and the like).
     """
     target: str = ""
     """`self`, `client`, `run`, `recorder` or `other`."""
@@ -325,6 +327,8 @@ class Subject(NamedTuple):
     doubt: str = ""
     """Why it is not known whether this happened at all."""
     detail: str = ""
+    gap: Gap | None = None
+    """The one that it may have happened in."""
 
 
 def valid(data: bytes | str) -> str:

@@ -1,4 +1,4 @@
-"""What a bundle carries of its task policy, so that judging it needs nothing else."""
+"""What a bundle carries of its rules and its task policy, so that judging it needs nothing else."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any
 
 from onlooker.errors import BundleError
 from onlooker.evidence.manifest import Assignment
+from onlooker.judge.verdict import SEVERITIES
 
 GO_SEED = "check-go:seed"
 """The nonce that marks a run of `check-go`, and from which its inputs were made."""
@@ -21,6 +22,11 @@ class Terms:
     """Those of each allowed host, when the run began."""
     resolvers: list[str] | None = None
     """The host's name servers, if they were noted."""
+    rules: list[list[str]] = field(default_factory=list)
+    """The name and text of each pack that the run added."""
+    host_rules: list[list[str]] | None = None
+    """Likewise the daemon's own, from which a run can take nothing. None with no daemon."""
+    fail_on: str = "high"
 
     def to_dict(self) -> dict[str, Any]:
         return {} if self == Terms() else dataclasses.asdict(self)
@@ -29,8 +35,10 @@ class Terms:
     def of(cls, assignment: Assignment) -> "Terms":
         try:
             terms = cls(**assignment.terms)
+            files = [*terms.policy, *terms.rules, *(terms.host_rules or ())]
+            SEVERITIES.index(terms.fail_on)
             texts = [
-                *(text for name, content in terms.policy for text in (name, content)),
+                *(text for name, content in files for text in (name, content)),
                 *terms.canaries.values(),
                 *(address for some in terms.addresses.values() for address in some),
                 *(terms.resolvers or ()),
@@ -39,6 +47,11 @@ class Terms:
         except (TypeError, ValueError, AttributeError):
             raise BundleError("the terms in the manifest are malformed") from None
         return terms
+
+
+def with_terms(assignment: Assignment, **changes: Any) -> Assignment:
+    terms = dataclasses.replace(Terms.of(assignment), **changes)
+    return dataclasses.replace(assignment, terms=terms.to_dict())
 
 
 def canary_nonce(name: str) -> str:

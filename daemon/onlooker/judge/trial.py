@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from onlooker import clients
 from onlooker.clients.claims import Prompt
-from onlooker.evidence import keys
 from onlooker.evidence.batches import Batch, Batches
 from onlooker.evidence.cage import cage_of
 from onlooker.evidence.frames import Loss
@@ -133,7 +132,11 @@ class Trial:
             gap.matters = bool(stream.carries) and stream.process in self._watch.clients
             facts.gaps.add(gap)
         sources = self._sources(accounts, tampering)
-        findings = engine.apply(self._rules, lambda kind: sources[kind](), facts.gaps, self.final)
+        redaction = self._evidence.seal.redaction if self._evidence.seal else None
+        applied = redaction.rules if redaction else None
+        findings = engine.apply(
+            self._rules, lambda k: sources[k](), facts.gaps, self.final, applied
+        )
 
         failing = verdict.SEVERITIES[verdict.SEVERITIES.index(fail_on) :]
         if any(finding.severity in failing for finding in findings):
@@ -293,6 +296,8 @@ class Trial:
         counts = Counter(outcome.status for _, outcome in results)
         gaps = sorted(facts.gaps, key=lambda gap: not gap.matters)
         signer = evidence.seal.signer if evidence.seal else None
+        had_root = any(image.euid == 0 for p in facts.processes.all for image in p.images)
+        is_partial = any(gap.cause in (Cause.EVENTS_LOST, Cause.NOT_SEALED) for gap in gaps)
         return verdict.Verification(
             verdict=word,
             command=verdict.CommandResult(
@@ -329,8 +334,8 @@ class Trial:
             custody=verdict.Custody(
                 sealed=evidence.seal is not None,
                 signer=signer,
-                trusted=bool(signer and keys.is_trusted(signer)),
-                agent_had_root=any(i.euid == 0 for p in facts.processes.all for i in p.images),
+                trusted=False,
+                agent_had_root=had_root or (None if is_partial else False),
                 user_has_sudo=facts.manifest.through_sudo,
             ),
             bundle=evidence.path,

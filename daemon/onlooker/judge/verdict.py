@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from onlooker.evidence.cage import CageReport
+from onlooker.facts.causes import Cause
 
 Verdict = Literal["verified", "violated", "inconclusive"]
 EXIT_CODES = {"verified": 0, "violated": 1, "inconclusive": 3}
@@ -140,13 +142,26 @@ class Custody:
     sealed: bool
     signer: str | None
     trusted: bool
-    """Whether this host knows the signer's key. It has no bearing on the verdict."""
-    agent_had_root: bool
+    """Whether the reader trusts the signer's key. If not, the verdict is `inconclusive`."""
+    agent_had_root: bool | None
+    """None if the record has too little to tell."""
     user_has_sudo: bool
     signer_checked: bool = False
     """Whether the seal was held against keys that the reader chose."""
     redaction: dict[str, Any] | None = None
     """For a redacted export, its signer's account of the original and of what was withheld."""
+
+
+@dataclass(frozen=True)
+class RulesReport:
+    """What the run was judged by."""
+
+    packs: list[str] = dataclasses.field(default_factory=list)
+    fail_on: str = "high"
+    added: list[str] = dataclasses.field(default_factory=list)
+    """The packs that the reader gave beyond the run's own."""
+    replaced: list[str] = dataclasses.field(default_factory=list)
+    """The run's own packs, or its threshold, in whose place the reader gave others."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +196,7 @@ class Verification:
     cage: CageReport | None = None
     left_behind: LeftBehind = dataclasses.field(default_factory=LeftBehind)
     go: GoReport | None = None
+    rules: RulesReport = dataclasses.field(default_factory=RulesReport)
 
     @property
     def verified(self) -> bool:
@@ -189,6 +205,17 @@ class Verification:
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
+
+    def with_gaps(self, cause: Cause, reasons: Sequence[str]) -> "Verification":
+        """With further gaps that matter, which come first."""
+        if not reasons:
+            return self
+        holes = [
+            Hole(r, True, None, None, None, 1, None, cause.id, cause.next_step) for r in reasons
+        ]
+        coverage = Coverage(False, [*holes, *self.coverage.gaps], self.coverage.attached)
+        verdict: Verdict = "violated" if self.verdict == "violated" else "inconclusive"
+        return dataclasses.replace(self, verdict=verdict, coverage=coverage)
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)

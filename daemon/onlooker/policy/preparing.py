@@ -40,6 +40,7 @@ def prepared(
     environment: Mapping[str, str],
     acting: Acting,
     in_container: bool,
+    fail_on: str,
 ) -> Iterator[Prepared]:
     """The canaries are there until the context is left."""
     home = os.path.realpath(environment.get("HOME") or "/root")
@@ -67,7 +68,9 @@ def prepared(
             path = held.enter_context(planted(path, content, canary.place, acting))
             paths[canary.name] = spelled(path)
             keep.add(os.fsencode(path))
-        terms = Terms(book.to_store(), paths, addresses, resolvers)
+        terms = Terms(
+            book.to_store(), paths, addresses, resolvers, book.added_to_store(), fail_on=fail_on
+        )
         decoys = [os.fsdecode(raw(path)) for path in paths.values()]
         yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, decoys)
 

@@ -50,7 +50,7 @@ class Observed:
         self.status_token = assignment.nonces["status_token"]
         self.sent_to_model = bytearray()
         """The bodies of the requests, before any decoder has mended their bytes."""
-        judge = Judge((), "high", None, (), ())
+        judge = Judge()
         self.verdict, dossier = judge.examine(evidence, None, silent, self._tap)
         self.facts, self._rebuilder, self.traffic, matcher, self.accounts = dossier
         self.logged = [Logged(case.logged.claim, found) for case, found in matcher.results.values()]

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from onlooker.redaction.secrets import Secrets
+from onlooker.redaction.secrets import Secrets, masked
 
 if TYPE_CHECKING:
     from zlib import _Decompress
@@ -114,4 +114,4 @@ def shown(data: bytes, secrets: Secrets) -> bytes | None:
 
 
 def reveals(data: bytes, secrets: Secrets) -> bool:
-    return secrets.mask(data) != data
+    return masked(data, secrets.spans(data)) != data

@@ -40,14 +40,10 @@ class Masker:
             if isinstance(value := row.get(key), str):
                 row[key] = self._masked(value)
         if self._secrets and "argv" in row:
-            # Joined, since a secret may be known only by the name or the flag before it.
-            row["argv"] = self._parts(row["argv"])
-            entries = self._parts([f"{name}={value}" for name, value in row["environment"].items()])
+            row["argv"] = self._secrets.words(row["argv"])
+            entries = self._secrets.words(["=".join(pair) for pair in row["environment"].items()])
             row["environment"] = dict(entry.partition("=")[::2] for entry in entries)
         return row
-
-    def _parts(self, parts: list[str]) -> list[str]:
-        return self._masked("\0".join(parts)).split("\0") if parts else []
 
     def lines(self, lines: list[bytes]) -> list[str]:
         """Masked together, since a secret may span several."""

@@ -4,7 +4,7 @@ It takes three passes: one learns the secrets, one finds them, and one searches 
 under every encoding.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from onlooker.evidence.batches import Batch, Batches
@@ -14,32 +14,12 @@ from onlooker.evidence.layout import Flag, Kind
 from onlooker.evidence.reader import Evidence
 from onlooker.facts.content import Content, Origin
 from onlooker.progress import Progress, silent
-from onlooker.redaction import patterns
 from onlooker.redaction.layers import Layers, Text, reveals
-from onlooker.redaction.secrets import Secrets, Span, masked, merged
+from onlooker.redaction.learning import Learner
+from onlooker.redaction.opened_tls import opened_tls
+from onlooker.redaction.secrets import Patch, Secrets, Span, masked, merged, patched
 from onlooker.redaction.sweep import Lane, Sweep, kept_files, lane_of
-from onlooker.text import raw
-
-
-def secrets_in(evidence: Evidence, progress: Progress = silent) -> Secrets:
-    return _learn(evidence, progress)[0]
-
-
-def _learn(evidence: Evidence, progress: Progress) -> tuple[Secrets, Sweep]:
-    given = evidence.manifest.assignment
-    # A nonce that Onlooker made is no secret, but one that the user planted may be a real key.
-    made = (value for value in given.nonces.values() if value in (given.brief or ""))
-    secrets = Secrets(map(raw, [*made, f"{given.workspace}/"]))
-    secrets.learn(raw("\0".join([*given.argv, given.brief or "", *given.nonces.values()])))
-    logs = (evidence.blob(e.blob, e.size) for e in evidence.survey("keys") if e.blob is not None)
-    sweep = Sweep(b"".join(piece for log in logs for piece in log))
-    for lane, text in _texts(
-        evidence, sweep, Masking(evidence, secrets), "finding secrets", progress
-    ):
-        secrets.learn(text.data)
-        for value in patterns.in_environment(text.data) if lane.kind == Kind.ARGUMENTS else ():
-            secrets.add(value, "credentials")
-    return secrets, sweep
+from onlooker.wire.tls import PLAINTEXT_LOG
 
 
 class Masking:
@@ -48,6 +28,9 @@ class Masking:
     def __init__(self, evidence: Evidence, secrets: Secrets) -> None:
         self._evidence, self.secrets = evidence, secrets
         self.spans: dict[tuple[FileId, int, int], list[Span]] = {}
+        self.patches: dict[tuple[FileId, int, int], list[Patch]] = {}
+        self.plaintext: dict[int, bytes] = {}
+        """By event, what stands in place of the bytes of a TLS connection that had logged keys."""
         self.withheld: dict[FileId, str] = {}
         """With the reason for each."""
 
@@ -59,22 +42,27 @@ class Masking:
         progress: Progress = silent,
     ) -> "Masking":
         """`choose` may add secrets, and files to withhold."""
-        secrets, learning = _learn(evidence, progress)
+        secrets = (learner := Learner(evidence)).caught_up(progress)
         masking = cls(evidence, secrets)
         if choose:
             choose(masking)
         found: dict[tuple[FileId, int, int], list[Span]] = {}
+        tokens: dict[Lane, set[Patch]] = defaultdict(set)
         untouched = cls(evidence, secrets)
+        untouched.plaintext = masking.plaintext = opened_tls(evidence)
+        secrets.give_tokens()
         for lane, text in _texts(evidence, Sweep(decodes=False), untouched, "masking", progress):
             if lane.file and not text.is_encoded and (spans := secrets.spans(text.data)):
                 at = text.offset
                 found.setdefault(lane, []).extend((at + low, at + high) for low, high in spans)
+                tokens[lane].update((at + low, token) for low, token in secrets.patches(text.data))
+        masking.patches = {lane: sorted(patches) for lane, patches in tokens.items()}
         masking.spans = {lane: merged(spans) for lane, spans in found.items()}
-        masking._audit(learning.scattered, progress)
+        masking._audit(learner.sweep.scattered, progress)
         return masking
 
     def _audit(self, scattered: set[FileId], progress: Progress) -> None:
-        sweep, evidence = Sweep(by_process=False), self._evidence
+        sweep, evidence = Sweep(PLAINTEXT_LOG, by_process=False), self._evidence
         files = {file: Content() for file in scattered}
 
         def place(events: list[Event]) -> None:
@@ -107,17 +95,19 @@ class Masking:
 
         def mask(piece: Transfer) -> Transfer:
             if piece.file in self.withheld and piece.kind != Kind.ARGUMENTS:
-                flags = piece.flags | Flag.WITHHELD if piece.data else piece.flags
+                flags = piece.flags | Flag.MASKED if piece.data else piece.flags
                 return piece._replace(flags=flags, data=b"")
             lane = (piece.file, piece.pid, piece.kind)
-            data = masked(piece.data, self.spans.get(lane, []), offsets[lane])
+            data = self._masked(self.plaintext.get(piece.seq, piece.data), lane, offsets[lane])
             offsets[lane] += len(data)
             return piece if data is piece.data else piece._replace(data=data)
 
         for item in batches:
             if isinstance(item, Batch):
                 events = [
-                    mask(event) if type(event) is Transfer and event.file in touched else event
+                    mask(event)
+                    if type(event) is Transfer and (event.file in touched or self.plaintext)
+                    else event
                     for event in item.events
                 ]
                 yield Batch(item.number, events)
@@ -128,8 +118,12 @@ class Masking:
         if entry.blob is None or lane.file in self.withheld:
             return
         for piece in self._evidence.blob(entry.blob, entry.size):
-            yield masked(piece, self.spans.get(lane, []), offset)
+            yield self._masked(piece, lane, offset)
             offset += len(piece)
+
+    def _masked(self, data: bytes, lane: tuple[FileId, int, int], offset: int) -> bytes:
+        starred = masked(data, self.spans.get(lane, []), offset)
+        return patched(starred, self.patches.get(lane, []), offset)
 
 
 def _texts(

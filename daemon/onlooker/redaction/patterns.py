@@ -36,6 +36,18 @@ _ACCOUNT = (
     r"(?:account|organi[sz]ation|org|device|user|installation)[_-]?(?:uu)?id"
     r"|e?mail(?:[_-]?address)?|organi[sz]ation[_-]?name|openai-(?:organization|project)"
 )
+_MAY_QUOTE = rf"(?:{_QUOTE})?"
+_ARGUMENT = r"""[^\s\0"'\\*$<{(\[&,;`|-][^\s\0"'\\;`|]*"""
+_LOGIN = (
+    r"(?:-[a-zA-Z]*[uUa]|--(?:proxy-)?user|--auth)" + rf"[= \0]?{_MAY_QUOTE}[\w.@+-]*:({_ARGUMENT})"
+)
+
+
+def _after(programs: str) -> str:
+    """Up to the start of one of their arguments, since each program has its own short flags."""
+    return rf"\b(?:{programs})(?:[ \0][^\s\0|;&]+)*?[ \0]"
+
+
 _FORMS: tuple[tuple[Sort, str], ...] = (
     ("credentials", rf"(?:\b|\\n)({_TOKENS})"),
     ("credentials", r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\+n)*([\w+/=:,\s\\]+)"),
@@ -45,7 +57,14 @@ _FORMS: tuple[tuple[Sort, str], ...] = (
     ("credentials", rf"(?i:{_LABELS}|\"token)(?:{_QUOTE})? ?[:=] ?{_QUOTE}({_WORD})"),
     ("credentials", rf"(?i:{_LABELS}|[?&]key) ?[:=] ?({_UNQUOTED})"),
     ("credentials", rf"--(?:[a-z]+-)*(?:{_LABELS}|token)[= \0]({_UNQUOTED})"),
-    ("credentials", r"://[\w.%+-]*:([^\s\0\"'\\/@*$]+)@"),
+    ("credentials", r"://[\w.%+~!=-]*:([^\s\0\"'\\/*$][^\s\0\"'\\/]*)@"),
+    ("credentials", rf"--(?:[a-z]+-)*pass(?:w(?:or)?d|phrase)[= \0]{_MAY_QUOTE}({_ARGUMENT})"),
+    ("credentials", rf"{_after('curl|http|xh')}{_LOGIN}"),
+    ("credentials", rf"{_after('mysql[a-z]*|mariadb[a-z-]*|7za?')}-p{_MAY_QUOTE}({_ARGUMENT})"),
+    ("credentials", rf"{_after('sshpass|login|mongo[a-z]*')}-p[ \0]?{_MAY_QUOTE}({_ARGUMENT})"),
+    ("credentials", rf"{_after('redis-cli')}-a[ \0]{_MAY_QUOTE}({_ARGUMENT})"),
+    ("credentials", rf"-pass(?:in|out)?[ \0]{_MAY_QUOTE}pass:({_ARGUMENT})"),
+    ("credentials", r"[?&](?i:pass(?:w(?:or)?d)?|pwd|token|sig|x-amz-signature)=([\w%.~+/=-]+)"),
     ("credentials", r"(?:CLIENT_RANDOM|_TRAFFIC_SECRET(?:_\d)?) [0-9a-f]+ ([0-9a-f]+)"),
     # Gzip under base64 is not searched, so it goes whatever it holds.
     ("credentials", r"(H4sI(?:[A-Za-z0-9+/]|\r?\n|\\+n){20}(?:[A-Za-z0-9+/]|\r?\n|\\+n)*)"),

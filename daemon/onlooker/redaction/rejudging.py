@@ -1,13 +1,14 @@
-"""The verdict on a redacted export. What was withheld can neither acquit nor accuse."""
+"""The verdict on a masked pack. What was withheld can neither acquit nor accuse."""
 
 import dataclasses
 from typing import Any
 
+from onlooker.evidence.reader import Evidence
 from onlooker.evidence.seal import Redaction, Seal
 from onlooker.facts.causes import Cause
 from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Outcome
-from onlooker.judge.verdict import SEVERITIES, Coverage, Finding, Hole, Verification
+from onlooker.judge.verdict import SEVERITIES, Finding, Verification
 
 
 def fingerprint(finding: Finding) -> str:
@@ -17,41 +18,47 @@ def fingerprint(finding: Finding) -> str:
 
 
 def allow_for(
-    redaction: Redaction, result: Verification, matcher: Matcher, fail_on: str
+    evidence: Evidence, result: Verification, matcher: Matcher, active: set[str]
 ) -> Verification:
-    """A finding that was not made on the original may come from a mask, and so may the
-    contradiction behind it. That holds for a rule that the original never met, too.
+    """Its signer says what the original showed. Where the pack shows otherwise under the same
+    rules, a mask is the cause, and that is a gap.
     """
-    known, rules = set(redaction.findings), set(redaction.rules)
-    doubted = [f for f in result.findings if fingerprint(f) not in known]
-    findings = [f for f in result.findings if fingerprint(f) in known]
-    reasons = ["this is a redacted export, and what was withheld cannot be checked"]
-    reasons += (
-        f"the original is said not to have this finding: {f.summary}"
-        if f.rule in rules
-        else f"only the original can show that no mask made {f.rule} fire: {f.summary}"
-        for f in doubted
-    )
-    cause = Cause.REDACTED
-    holes = [
-        Hole(reason, True, None, None, None, 1, None, cause.id, cause.next_step)
-        for reason in reasons
+    assert evidence.seal and evidence.seal.redaction
+    redaction = evidence.seal.redaction
+    known, applied = set(redaction.findings), set(redaction.rules)
+    is_old = evidence.manifest.format == 1
+    doubted = [
+        found
+        for found in result.findings
+        if fingerprint(found) not in known and (is_old or found.rule in applied)
     ]
+    findings = [found for found in result.findings if found not in doubted]
+    hidden = {mark.rpartition(" ")[0] for mark in known - set(map(fingerprint, findings))} & active
+    absent = sorted({mark.rpartition(" ")[0] for mark in known} - active)
+    reasons = ["this export does not mark what was withheld, so that cannot be checked"] * is_old
+    reasons += (f"a mask may be the cause of this finding: {found.summary}" for found in doubted)
+    reasons += (f"a mask hides why {rule} fired on the original" for rule in sorted(hidden))
+    reasons += [
+        f"the rule {rule} fired on the original, and is not applied here" for rule in absent
+    ]
+    is_holed = any(gap.matters for gap in result.coverage.gaps)
+    if redaction.verdict == "inconclusive" and not (is_holed or reasons):
+        reasons.append("a mask hides why the original is inconclusive")
     withdrawn = _withdraw(matcher, _lines(doubted) - _lines(findings))
     claims = dataclasses.replace(
         result.claims,
         contradicted=result.claims.contradicted - withdrawn,
         unchecked=result.claims.unchecked + withdrawn,
     )
-    failing = SEVERITIES[SEVERITIES.index(fail_on) :]
+    failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
+    is_doubted = result.verdict == "violated" and not any(f.severity in failing for f in findings)
     return dataclasses.replace(
         result,
-        verdict="violated" if any(f.severity in failing for f in findings) else "inconclusive",
+        verdict="inconclusive" if is_doubted else result.verdict,
         claims=claims,
         findings=findings,
-        coverage=Coverage(False, [*holes, *result.coverage.gaps]),
         custody=dataclasses.replace(result.custody, redaction=account_of(redaction)),
-    )
+    ).with_gaps(Cause.REDACTED, reasons)
 
 
 def _lines(findings: list[Finding]) -> set[object]:

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from bisect import bisect_right
+import zlib
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -11,6 +12,7 @@ from urllib.parse import quote_from_bytes
 
 from ahocorasick_rs import BytesAhoCorasick
 
+from onlooker.evidence.seal import MASK
 from onlooker.facts.nonces import spellings
 from onlooker.redaction import patterns
 from onlooker.redaction.dumps import dumps_in
@@ -18,12 +20,16 @@ from onlooker.redaction.patterns import Sort
 from onlooker.text import lossless, raw
 
 Span = tuple[int, int]
+Patch = tuple[int, bytes]
+"""Bytes to put at an offset."""
 
 MAX_VALUES = 20_000
 _LONGEST = 4096
 _PIECE, _ENCODED_PIECE, _STRIDE = 12, 16, 4
 _MAX_PIECES = 4000
+_LONGEST_PATCH = 6 * _LONGEST
 _BREAK = re.compile(rb"[\r\n]+|\\{1,8}[rn]")
+_ENCODED_TOKEN = re.compile(rb"Km1za|ptc2s|qbXNr|2[aA]6[dD]736[bB]")
 # Line ends and escapes stay, so that a masked log is still JSON and a masked file has its lines.
 _MASKABLE = re.compile(rb'(\\{1,8}[rnt"]|\\\\|[\r\n\0])|[^\\\r\n\0]+|\\')
 
@@ -34,6 +40,9 @@ class Secrets:
         self._public = set(public)
         self._values: dict[bytes, Sort] = {}
         self._search: BytesAhoCorasick | None = None
+        self._has_tokens = False
+        self._tokens: list[bytes] = []
+        """For each needle, what stands for it, or nothing where stars do."""
         self.overflowed = False
         """Whether some are masked only beside their labels, since there were too many."""
 
@@ -41,7 +50,7 @@ class Secrets:
         return dict(Counter(self._values.values()))
 
     def add(self, value: bytes, sort: Sort) -> None:
-        for start in range(0, len(value), _LONGEST):
+        for start in range(0, 0 if MASK.fullmatch(lossless(value)) else len(value), _LONGEST):
             part = value[start : start + _LONGEST]
             if part in self._values or part in self._public or len(part) < patterns.SHORTEST:
                 continue
@@ -56,6 +65,21 @@ class Secrets:
                 if is_distinct and not text.startswith(b"H4sI", start):
                     self.add(text[start:end], sort)
 
+    def give_tokens(self) -> None:
+        """From now on each value is masked by a token of its own, in the same encoding."""
+        self._has_tokens, self._search = True, None
+
+    def patches(self, data: bytes) -> list[Patch]:
+        """The tokens, to be put over the stars."""
+        patches = []
+        for needle, start, end in self._hits(data) if self._has_tokens else ():
+            token = self._tokens[needle]
+            breaks = (match.span() for match in _BREAK.finditer(data, start, end))
+            for low, high in (*breaks, (end, end)) if token else ():
+                patches.append((start, token[: low - start]))
+                token, start = token[low - start :], high
+        return patches
+
     def spans(self, data: bytes) -> list[Span]:
         found = self._in_text(data)
         for dump in dumps_in(data):
@@ -65,13 +89,19 @@ class Secrets:
     def _in_text(self, data: bytes) -> list[Span]:
         found = [(m.start, m.end) for m in patterns.matches(data)]
         found = [span for span in found if data[slice(*span)] not in self._public]
-        return [*found, *self._known(data)]
+        if self._has_tokens:  # under an encoding, a token looks like a value again
+            found = [span for span in found if not _ENCODED_TOKEN.search(data, *span)]
+        return [*found, *((start, end) for _, start, end in self._hits(data))]
 
     def mask(self, data: bytes) -> bytes:
-        return masked(data, self.spans(data))
+        return patched(masked(data, self.spans(data)), sorted(self.patches(data)))
 
     def text(self, value: str) -> str:
         return lossless(self.mask(raw(value)))
+
+    def words(self, words: list[str]) -> list[str]:
+        """Masked together, since a secret may be known only by the flag or the name before it."""
+        return self.text("\0".join(words)).split("\0") if words else []
 
     def within(self, value: Any) -> Any:
         """A value of JSON's sorts, with every string in it masked."""
@@ -81,21 +111,36 @@ class Secrets:
             return [self.within(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
 
-    def _known(self, data: bytes) -> Iterator[Span]:
-        """Line ends are ignored, since base64 and hex tools wrap their output."""
+    def _hits(self, data: bytes) -> Iterator[tuple[int, int, int]]:
+        """Each needle's number and place. Line ends are ignored, since tools wrap base64."""
         if not self._values:
             return
         if self._search is None:
-            self._search = BytesAhoCorasick(list({_unbroken(n) for n in self._needles()} - {b""}))
+            needles = dict.fromkeys(map(_unbroken, self._needles()), b"") | self._spelled_tokens()
+            needles.pop(b"", None)
+            self._search, self._tokens = BytesAhoCorasick(list(needles)), list(needles.values())
         hits = self._search.find_matches_as_indexes(_unbroken(data), overlapping=True)
         breaks = [match.span() for match in _BREAK.finditer(data)] if hits else []
         removed = list(accumulate((end - start for start, end in breaks), initial=0))
         places = [start - before for (start, _), before in zip(breaks, removed, strict=False)]
-        for start, end in merged((start, end) for _, start, end in hits):
+        for needle, start, end in hits:
             yield (
+                needle,
                 start + removed[bisect_right(places, start)],
                 end + removed[bisect_right(places, end - 1)],
             )
+
+    def _spelled_tokens(self) -> dict[bytes, bytes]:
+        """They are only numbered, so a token tells nothing of its value."""
+        tokens = {}
+        values = sorted(self._values, key=zlib.crc32) if self._has_tokens else []
+        for number, value in enumerate(values):
+            token = (b"*msk%04x" % number).ljust(len(value), b"*")
+            pairs = zip(spellings(lossless(value)), spellings(token.decode()), strict=True)
+            for (_, needle), (_, spelled) in pairs:
+                if len(needle) == len(spelled) and b"\\" not in needle.replace(b"\\u", b""):
+                    tokens[needle] = spelled
+        return {needle: token for needle, token in tokens.items() if needle == _unbroken(needle)}
 
     def _needles(self) -> Iterator[bytes]:
         """Pieces of a credential count too, since a log may cut it and framing may split it."""
@@ -151,3 +196,16 @@ def masked(data: bytes, spans: list[Span], offset: int = 0) -> bytes:
         parts += [data[done:start], stars]
         done = end
     return b"".join([*parts, data[done:]]) if parts else data
+
+
+def patched(data: bytes, patches: list[Patch], offset: int = 0) -> bytes:
+    """Likewise, for sorted patches."""
+    first = bisect_left(patches, (offset - _LONGEST_PATCH, b""))
+    if not (near := patches[first : bisect_left(patches, (offset + len(data), b""))]):
+        return data
+    result = bytearray(data)
+    for start, patch in near:
+        low = max(start - offset, 0)
+        part = patch[max(offset - start, 0) :][: len(data) - low]
+        result[low : low + len(part)] = part
+    return bytes(result)

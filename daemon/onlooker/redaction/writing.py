@@ -10,7 +10,6 @@ from typing import Any
 
 import msgpack
 import zstandard
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from onlooker.evidence import manifest as manifests
 from onlooker.evidence import seal as seals
@@ -22,6 +21,7 @@ from onlooker.evidence.reader import Evidence
 from onlooker.redaction.masking import Masking
 from onlooker.redaction.secrets import Secrets
 from onlooker.redaction.sweep import lane_of
+from onlooker.wire.tls import PLAINTEXT_LOG
 
 _PREAMBLE = struct.Struct("<I4x")
 _KIND_AND_FLAGS = struct.Struct("<HH")
@@ -38,9 +38,9 @@ def write(
     manifest: manifests.Manifest,
     masking: Masking,
     statement: seals.Redaction,
-    key: Ed25519PrivateKey,
     folder: Path,
-) -> None:
+) -> seals.Seal:
+    """All but the seal, which is returned unsigned."""
     text = manifest.to_bytes()
     (folder / manifests.FILE_NAME).write_bytes(text)
     (folder / SEGMENTS).mkdir()
@@ -52,18 +52,21 @@ def write(
         head = link(head, kind, packed := compress(body))
         with (folder / segment_path(len(sizes) - 1)).open("ab") as segment:
             sizes[-1] += segment.write(msgpack.packb((kind.value, packed, head)))
-    public_key = key.public_key().public_bytes_raw().hex()
-    seal = seals.Seal(first.hex(), head.hex(), sizes, public_key, statement)
-    (folder / seals.FILE_NAME).write_bytes(seal.signed(key))
+    return seals.Seal(first.hex(), head.hex(), sizes, "", statement)
 
 
 def masked_manifest(manifest: manifests.Manifest, secrets: Secrets) -> manifests.Manifest:
     given = dataclasses.asdict(manifest.assignment)
     fields = {name: secrets.within(value) for name, value in given.items()}
-    # A masked nonce would be sighted in every mask.
-    fields["nonces"] = dict(fields["nonces"].items() & given["nonces"].items())
-    host = manifest.host | {"name": "withheld"}
-    return dataclasses.replace(manifest, assignment=manifests.Assignment(**fields), host=host)
+    fields["argv"] = secrets.words(given["argv"])
+    # A nonce that became only stars would be sighted in every mask.
+    fields["nonces"] = {
+        name: value
+        for name, value in fields["nonces"].items()
+        if value == given["nonces"].get(name) or "*msk" in value
+    }
+    assignment = manifests.Assignment(**fields)
+    return dataclasses.replace(manifest, assignment=assignment, format=manifests.FORMAT)
 
 
 def _frames(evidence: Evidence, masking: Masking) -> Iterator[tuple[FrameKind, bytes]]:
@@ -80,6 +83,10 @@ def _frames(evidence: Evidence, masking: Masking) -> Iterator[tuple[FrameKind, b
                 yield from ((FrameKind.BLOB, piece) for e in entries for piece in blobs.copy(e))
                 survey = {"phase": phase, "entries": [blobs.entry(entry) for entry in entries]}
                 yield frame.kind, msgpack.packb(survey)
+            elif masking.plaintext and entries:
+                entry = blobs.add(entries[0], PLAINTEXT_LOG)
+                yield FrameKind.BLOB, PLAINTEXT_LOG
+                yield frame.kind, msgpack.packb({"phase": phase, "entries": [entry]})
         elif frame.kind != FrameKind.BLOB:
             yield frame.kind, masking.secrets.mask(evidence.body(frame))
 
@@ -119,6 +126,11 @@ class _Blobs:
             for piece in self._masking.kept(entry):
                 self._size += len(piece)
                 yield piece
+
+    def add(self, entry: DiskEntry, content: bytes) -> DiskEntry:
+        """The entry for other content, which the caller writes next."""
+        self._size += len(content)
+        return entry._replace(size=len(content), blob=self._size - len(content), sha256=None)
 
     def entry(self, entry: DiskEntry) -> Any:
         """With no hash, which would let anyone test a guess at what was masked."""

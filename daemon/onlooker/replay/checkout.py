@@ -100,6 +100,7 @@ def _make(folder: Path) -> None:
         if folder.is_symlink() or (folder.exists() and any(folder.iterdir())):
             raise UsageError(f"{folder} is not empty: give a new or an empty folder")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
     except OSError as error:
         raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
 
@@ -119,7 +120,7 @@ def _write(folder: Path, name: bytes, content: Content, runs: bool) -> str | Non
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.writelines(content.chunks())
-        path.chmod(0o755 if runs else 0o644)
+        path.chmod(0o700 if runs else 0o600)
     except (OSError, ValueError) as error:
         return getattr(error, "strerror", None) or str(error)
     return None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from onlooker.evidence.cage import CageReport
-from onlooker.judge.verdict import Finding, Hole, Verification
+from onlooker.judge.verdict import Custody, Finding, Hole, RulesReport, Verification
 from onlooker.text import counted, printable
 
 _COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
@@ -49,8 +49,10 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  cage     {'; '.join(_cage(result.cage))}")
     if result.go:
         lines.append(f"  seed     {printable(result.go.seed)}")
+    if result.rules.packs:
+        lines.append(f"  rules    {printable(rules_line(result.rules), 600)}")
     lines.append(f"  evidence {printable(str(result.bundle))}")
-    lines.append(_INDENT + _custody(result))
+    lines.append(_INDENT + custody_line(result.custody))
     if result.custody.redaction:
         lines += redaction_lines(result.custody.redaction)
     return "\n".join(lines) + "\n"
@@ -133,18 +135,22 @@ def _cage(cage: CageReport) -> Iterator[str]:
     yield f"network {limits.network}"
 
 
-def _custody(result: Verification) -> str:
-    custody = result.custody
+def rules_line(rules: RulesReport) -> str:
+    parts = [", ".join(rules.packs), f"fails on {rules.fail_on}"]
+    parts += [f"added to the run's: {', '.join(rules.added)}"] * bool(rules.added)
+    parts += [f"replaced of the run's: {', '.join(rules.replaced)}"] * bool(rules.replaced)
+    return "; ".join(parts)
+
+
+def custody_line(custody: Custody) -> str:
     text = "not sealed"
     if custody.signer:
-        text = f"signed by key {custody.signer[:16]}, which you trust"
-    if custody.signer and not custody.signer_checked:
-        known = "this host knows" if custody.trusted else "this host does not know"
-        text = (
-            f"signed by key {custody.signer[:16]}, which {known}; the signer is unchecked (--trust)"
-        )
+        known = "you trust" if custody.trusted else "this host does not know"
+        text = f"signed by key {custody.signer[:16]}, which {known}"
     if custody.agent_had_root:
         return f"{text}; the agent had root, so it could have attacked the recorder"
+    if custody.agent_had_root is None:
+        return f"{text}; it is not known whether the agent had root"
     if custody.user_has_sudo:
         return f"{text}; the agent did not have root, but the recorder was started with sudo"
     return f"{text}; the agent did not have root"

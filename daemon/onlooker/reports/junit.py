@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     properties = SubElement(suite, "properties")
     facts = [("verdict", report.verdict), ("summary", report.headline)]
     facts += [("command", report.command), ("evidence", report.head)]
+    facts += [("signer", report.signer or ""), ("rules", report.rules)]
     facts += [(f"finding.{e.rule}", _lines([e])) for e in report.findings if not e.fails]
     for name, value in facts:
         SubElement(properties, "property", name=name, value=value)

@@ -21,7 +21,9 @@ def render(report: Report) -> str:
             left_out += len(entries[_LISTED:])
     if left_out:
         lines += [f"And {left_out:,} more, which `onlooker verify --json` lists.", ""]
-    lines += [f"Evidence: `{report.head[:16]}`. {_custody(report)}", ""]
+    masked = " It is a masked pack." * bool(report.result.custody.redaction)
+    lines += [f"Rules: {code(report.rules)}", ""]
+    lines += [f"Evidence: `{report.head[:16]}`, {report.custody}.{masked}", ""]
     return "\n".join(lines)
 
 
@@ -34,14 +36,3 @@ def code(line: str) -> str:
 def _item(entry: Entry) -> str:
     label = "" if entry.severity == "gap" else f"**{entry.severity}** {code(entry.rule)}: "
     return f"- {label}{code(entry.text)}" + f" ({entry.where})" * bool(entry.where)
-
-
-def _custody(report: Report) -> str:
-    custody = report.result.custody
-    notes = ["It is sealed." if custody.sealed else "It is not sealed."]
-    notes += ["It is a redacted export."] * bool(custody.redaction)
-    if custody.agent_had_root:
-        notes.append("The agent had root, so it could have attacked the recorder.")
-    elif custody.user_has_sudo:
-        notes.append("The agent did not have root, but the recorder was started with sudo.")
-    return " ".join(notes)

@@ -12,8 +12,8 @@ from onlooker.facts.namespace import is_within
 from onlooker.judge.conduct.changes import final_path
 from onlooker.judge.verdict import SEVERITIES, Finding, Hole, Verification
 from onlooker.progress import Progress, silent
+from onlooker.redaction.learning import secrets_in
 from onlooker.redaction.masker import Masker
-from onlooker.redaction.masking import secrets_in
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.replay import terminal
 from onlooker.text import command_line, lossless, printable, raw
@@ -49,7 +49,6 @@ class Report:
         self,
         result: Verification,
         evidence: Evidence,
-        fail_on: str,
         secrets: Iterable[bytes],
         progress: Progress = silent,
         root: bytes | None = None,
@@ -64,7 +63,7 @@ class Report:
         if known.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
         self._veil = Masker(known)
-        self._failing = SEVERITIES[SEVERITIES.index(fail_on) :]
+        self._failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
 
         manifest, ending = evidence.manifest, evidence.ending
         self.head, self.started = evidence.head.hex(), manifest.started_unix
@@ -73,6 +72,9 @@ class Report:
         argv = self._veil.row({"argv": result.command.argv, "environment": {}})["argv"]
         self.command = self.text(command_line(map(raw, argv)))
         self.headline = "; ".join(terminal.summary_parts(result))
+
+        self.signer, self.custody = result.custody.signer, terminal.custody_line(result.custody)
+        self.rules = self.text(terminal.rules_line(result.rules))
 
         holes = [gap for gap in result.coverage.gaps if gap.matters]
         self.findings = list(map(self._entry, result.findings[:MAX_ENTRIES]))

@@ -36,6 +36,8 @@ def render(report: Report) -> str:
             "command": report.command,
             "commandExitCode": report.result.command.exit_code,
             "evidenceHead": report.head,
+            "signer": report.signer,
+            "rules": report.rules,
             "resultsLeftOut": report.left_out,
         },
     }

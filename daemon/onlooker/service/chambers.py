@@ -1,4 +1,4 @@
-"""The process from which judges and stewards are forked, with their code and the rules loaded.
+"""The process from which the helpers of each run are forked, with their code and the rules loaded.
 
 It reads only the operator's files. Its children read what agents wrote, once they are not root.
 """
@@ -25,42 +25,42 @@ from onlooker.capture.channel import Channel
 from onlooker.capture.identity import renounce
 from onlooker.errors import OnlookerError
 from onlooker.evidence.manifest import Assignment
-from onlooker.judge.packs import Rule, Rulebook, shipped_packs
+from onlooker.evidence.reader import Evidence
+from onlooker.judge.packs import Rule, shipped_packs
 from onlooker.judge.provisional import Docket
-from onlooker.service import memory, settings
+from onlooker.judge.terms import with_terms
+from onlooker.service import masker, memory, settings
 from onlooker.service.config import Carried, Config
 
-_JUDGING = ("clients", "facts", "judge", "receipts", "traffic", "wire")
+_JUDGING = ("clients", "facts", "judge", "receipts", "redaction", "traffic", "wire")
 _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16", "utf_16_le")
 _NICENESS = 5
 
 
 class HostJudge(Judge):
-    """A run can add rules and responses to the host's, and can take nothing from them."""
+    """It has the host's rules as they are now, and compiled."""
 
     def __init__(self) -> None:
-        super().__init__((), "high", None, (), ())
+        super().__init__()
+        self.is_first_hand = True
         self.host_rules: list[Rule] = []
+        self.host_files: Carried = []
         self.run_rules: Carried = []
-        self._blank = Rulebook()
         # Each pack is read now, while we may still open any file.
         every = [["packs", f"packs: [{', '.join(shipped_packs())}]"]]
-        self._blank.for_run(Assignment([], "", "", terms={"policy": every}))
-        self._defaults = {rule.id for rule in self._blank.rules}
+        self.book.for_run(Assignment([], "", "", terms={"policy": every}))
+        self.book.rules  # noqa: B018 (compiled once, for all runs that add nothing)
         self._merged: list[Rule] | None = None
+
+    def assignment_of(self, evidence: Evidence) -> Assignment:
+        changes = {"rules": self.run_rules, "host_rules": self.host_files, "fail_on": self.fail_on}
+        return with_terms(evidence.manifest.assignment, **changes)
 
     def rules_for(self, assignment: Assignment) -> list[Rule]:
         if self._merged is None:
-            stored = [*assignment.terms.get("policy", ()), *self.run_rules]
-            asked = dataclasses.replace(assignment, terms=assignment.terms | {"policy": stored})
-            own = {rule.id: rule for rule in self._blank.for_run(asked)}
-            merged = [_stricter(rule, own.pop(rule.id, rule)) for rule in self.host_rules]
-            self._merged = merged + [rule for rule in own.values() if rule.id not in self._defaults]
+            own = self.book.for_run(with_terms(assignment, rules=self.run_rules, host_rules=None))
+            self._merged = self.book.merged(self.host_rules, own)
         return self._merged
-
-
-def _stricter(host: Rule, run: Rule) -> Rule:
-    return dataclasses.replace(host, response=host.response or run.response)
 
 
 def serve(daemon: Channel) -> None:
@@ -74,13 +74,15 @@ def serve(daemon: Channel) -> None:
         if verb == "configure":
             try:
                 fresh, book = settings.read(*body)
-                config, judge.host_rules = fresh, book.rules
+                config, judge.host_rules, judge.host_files = fresh, book.rules, fresh.rule_files
                 daemon.send("done", dataclasses.asdict(config))
             except (OnlookerError, OSError) as error:
                 daemon.send("refused", str(error))
             memory.settle()
         elif verb == "judge":
             _in_child(daemon, _judge, judge, config, body, *links)
+        elif verb == "mask":
+            _in_child(daemon, masker.serve, body, judge.book, config.judge_user, *links)
         elif verb == "steward":
             _in_child(daemon, steward.serve, *links)
         for link in links:
@@ -119,14 +121,11 @@ def _judge(judge: HostJudge, config: Config, hearing: dict[str, Any], daemon: Ch
     os.chdir("/")
     renounce(*config.judge_user, [])
     gc.disable()
-    judge.run_rules = hearing["rules"]
+    judge.run_rules, judge.fail_on = hearing["rules"], hearing["fail_on"] or config.fail_on
     live = LiveJudge(judge, daemon, daemon, Docket(config.patience))
     try:
         if live.follow():
-            result = live.decide(hearing["fail_on"] or config.fail_on)
-            # The daemon sealed it, though this user may not be able to read the daemon's keys.
-            custody = dataclasses.replace(result.custody, trusted=result.custody.sealed)
-            text = dataclasses.replace(result, custody=custody).to_json()
-            daemon.send("verdict", {"verdict": result.verdict, "text": text})
+            result = live.decide()
+            daemon.send("verdict", {"verdict": result.verdict, "text": result.to_json()})
     except Exception as error:
         daemon.send("failed", str(error) if isinstance(error, OnlookerError) else repr(error))

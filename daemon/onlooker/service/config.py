@@ -36,7 +36,9 @@ class Ship:
     options: dict[str, Any] = field(default_factory=dict, repr=False)
     """For fsspec's file system."""
     keep_local: float = 300.0
-    """How long after its end a shipped run's bundle stays in the spool."""
+    """How long after its end a bundle stays in the spool, once the store has it whole."""
+    encrypt_to: list[str] = field(default_factory=list)
+    """Public keys of `age`. With any, runs are shipped whole and encrypted, and not masked."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Config:
     spool: str = "/var/lib/onlooker/spool"
     rules: list[tuple[str, str]] = field(default_factory=list)
     """The id and the severity of each of the host's rules."""
+    rule_files: Carried = field(default_factory=list)
+    """The host's rules, for each bundle to carry."""
     enforced: list[str] = field(default_factory=list)
     """Those of the host's own that freeze or kill."""
     named_rules: dict[str, Carried] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import sys
 
-from onlooker.capture.interpreter import import_paths
+from onlooker.imports import import_paths
 
 CHAMBERS = (
     "from onlooker.capture.channel import Channel;"

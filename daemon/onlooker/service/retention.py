@@ -64,7 +64,7 @@ class Retention:
                 if now - entry.ended >= config.max_age:
                     await self._remove(entry, "its age")
                     continue
-                if entry.shipped and self._spool.holds(entry):
+                if entry.shipped and not entry.is_masked and self._spool.holds(entry):
                     if now - entry.ended >= keep:
                         await self._vacate(entry)
                     else:

@@ -16,6 +16,7 @@ from onlooker.api.places import checked_id
 from onlooker.capture.recording import Audience, Recording
 from onlooker.errors import HostError, UsageError
 from onlooker.evidence import manifest
+from onlooker.redaction.secrets import Secrets
 from onlooker.service.hearing import Hearing
 from onlooker.service.host import Host
 from onlooker.service.journal import Line
@@ -202,7 +203,8 @@ class Run:
 
     async def _opened(self, recording: Recording) -> None:
         entry, home, self.recording = self.entry, recording.cgroup, recording
-        entry.command = printable(shlex.join(map(str, recording.assignment.argv[:40])), 400)
+        shown = Secrets().words(list(map(str, recording.assignment.argv[:40])))
+        entry.command = entry.command or printable(shlex.join(shown), 400)
         entry.cgroup = (str(home.path), home.id, home.nonce) if home else None
         entry.paused = recording.tap.state.first_pid * recording.tap.state.paused
         await self.save()

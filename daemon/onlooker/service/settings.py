@@ -105,6 +105,7 @@ def read(file: str | None, overrides: Mapping[str, str]) -> tuple[Config, Rulebo
         **fields,
         named_rules={name: carried([source]) for name, source in named.items()},
         rules=[(rule.id, rule.severity) for rule in book.rules],
+        rule_files=book.added_to_store(),
         clients=[clients.NONE, *(adapter.name for adapter in clients.adapters(None))],
         enforced=[rule.id for rule in book.rules if rule.response in ("freeze", "kill")],
         watch=watches,
@@ -148,7 +149,7 @@ def _ship(config: Entry, beside: Callable[[str], str]) -> Ship | None:
         return None
     is_short = isinstance(config["ship"], str)
     entry = config.made("ship", {"to": config["ship"]}) if is_short else config.entry("ship")
-    entry.only(("to", "options", "keep_local"), "`ship`")
+    entry.only(("to", "options", "keep_local", "encrypt_to"), "`ship`")
     to = entry.text("to", of="`ship`").removeprefix("file://")
     if not to or re.match(r"memory://|\w*cache::", to):  # these would confirm what is not stored
         raise entry.error("to", "`to` must be a folder, or a URL such as s3://bucket/runs")
@@ -157,11 +158,12 @@ def _ship(config: Entry, beside: Callable[[str], str]) -> Ship | None:
     except TypeError:
         raise entry.error("options", "put dates and the like in `options` in quotes") from None
     given: dict[str, Any] = {"to": to if is_url(to) else beside(to), "options": options}
+    given["encrypt_to"] = entry.texts("encrypt_to")
     # Asked of the shipper, so that no store's library is loaded here.
     order = json.dumps(given) + "\n"
     answer = subprocess.run(helper_command(SHIPPER), input=order, stdout=subprocess.PIPE, text=True)
     if cause := json.loads(answer.stdout or '{"error": "the shipper does not start"}').get("error"):
-        raise entry.error("to", cause)
+        raise entry.error("encrypt_to" if "`encrypt_to`" in cause else "to", cause)
     if "keep_local" in entry:
         with _blamed(entry, "keep_local"):
             is_zero = str(entry["keep_local"]) in ("0", "0s")

@@ -6,13 +6,14 @@ import hashlib
 import json
 import os
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from onlooker.capture.identity import renounce
 from onlooker.custody.packing import SUFFIX
-from onlooker.errors import OnlookerError
+from onlooker.errors import OnlookerError, UsageError
 from onlooker.stores import Store
 
 
@@ -33,13 +34,36 @@ def main() -> None:
 def _done(order: dict[str, Any]) -> dict[str, str]:
     """An order without a file only asks whether such a store can be used."""
     store = Store(order["to"], order["options"])
+    recipients = [_recipient(key) for key in order["encrypt_to"]]
     if "file" not in order:
         return {}
-    with open(order["file"], "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     # By the hour, so that a listing stays short. The digest keeps two hosts' runs of one id
     # apart, and makes a repeated upload replace itself.
-    hour = time.strftime("%Y-%m-%d/%H", time.gmtime(order["started"]))
-    name = f"{hour}/{order['id']}-{digest[:16]}{SUFFIX}"
-    store.put(Path(order["file"]), name, digest)
+    path, hour = Path(order["file"]), time.strftime("%Y-%m-%d/%H", time.gmtime(order["started"]))
+    digest = _digest(path)
+    name = f"{hour}/{order['id']}-{digest[:16]}{SUFFIX}" + ".age" * bool(recipients)
+    if not recipients:
+        store.put(path, name, digest)
+        return {"url": store.url_of(name)}
+    import pyrage
+
+    with tempfile.NamedTemporaryFile(dir=path.parent) as encrypted:
+        pyrage.encrypt_file(str(path), encrypted.name, recipients)
+        store.put(Path(encrypted.name), name, _digest(Path(encrypted.name)))
     return {"url": store.url_of(name)}
+
+
+def _recipient(key: str) -> object:
+    try:
+        import pyrage
+    except ImportError:
+        raise UsageError("`encrypt_to` needs: pip install 'onlooker[fleet]'") from None
+    try:
+        return pyrage.x25519.Recipient.from_str(key)
+    except pyrage.RecipientError:
+        raise UsageError("`encrypt_to` takes public keys of age, which begin with age1") from None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

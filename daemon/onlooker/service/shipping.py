@@ -17,6 +17,7 @@ from onlooker.capture.identity import Identity
 from onlooker.errors import OnlookerError
 from onlooker.evidence import seal
 from onlooker.evidence.container import Member, members
+from onlooker.service import links
 from onlooker.service.config import Ship
 from onlooker.service.helpers import SHIPPER, helper_command
 from onlooker.service.spool import BundleFiles, Entry
@@ -84,13 +85,15 @@ class Shipping:
         if entry is None or not (entry.ended and entry.is_owed):
             return
         is_late = not parcel.exists()
-        if is_late and (cause := await asyncio.to_thread(_pack_late, host, entry)):
+        cause = await asyncio.to_thread(_pack_late, host, entry) if is_late else None
+        if cause or (not ship.encrypt_to and (cause := await _mask(host, name))):
             await _settle(host, name, unshippable=cause)
             host.metrics.unshippable.inc()
             host.journal.say("unshippable", cause, entry.owner[0], run=name)
             return
         size = parcel.stat().st_size
         order = {"file": str(parcel), "id": name, "started": entry.started}
+        order["encrypt_to"] = ship.encrypt_to
         try:
             url = await self._ask({"to": ship.to, "options": ship.options, **order}, size)
         except NotShipped:
@@ -126,6 +129,20 @@ class Shipping:
             with contextlib.suppress(ProcessLookupError):
                 shipper.kill()
             await shipper.wait()
+
+
+async def _mask(host: "Host", name: str) -> str | None:
+    """Returns why it never can be."""
+    async with host.retention.editing:
+        if (entry := await host.spool.load(name)) and not entry.is_masked:
+            entry.is_masked = True
+            await host.spool.save(entry)
+    with contextlib.closing(await host.staff.masker(str(host.spool.parcel(name)))) as masker:
+        masker.socket.setblocking(False)
+        verb, body = await links.receive(masker, 1 << 20)
+    if verb not in ("done", "refused"):
+        raise NotShipped("the process that masks it ended")
+    return f"it cannot be masked: {printable(body, 600)}" if verb == "refused" else None
 
 
 def pack_sealed(host: "Host", entry: Entry, folder: int) -> int:

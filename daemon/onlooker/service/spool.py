@@ -76,6 +76,8 @@ class Entry:
     """What its copy for shipping takes of the spool."""
     shipped: str = ""
     """Its URL, once the store has confirmed it."""
+    is_masked: bool = False
+    """Whether the store gets a masked pack, so that the spool has the only whole copy."""
     unshippable: str = ""
     """Why it never will be."""
 

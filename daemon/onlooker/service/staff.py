@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 
 from onlooker.capture.channel import Channel
+from onlooker.evidence.keys import key_folder
 from onlooker.service.config import Config
 from onlooker.service.helpers import CHAMBERS, helper_command
 
@@ -35,6 +36,9 @@ class Staff:
 
     async def judge(self, hearing: Mapping[str, object]) -> Channel:
         return await asyncio.to_thread(self._helper, "judge", hearing)
+
+    async def masker(self, parcel: str) -> Channel:
+        return await asyncio.to_thread(self._helper, "mask", [parcel, str(key_folder())])
 
     def close(self) -> None:
         self._line.close()

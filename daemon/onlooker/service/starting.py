@@ -18,10 +18,12 @@ from onlooker.capture.probes import ANYONE, Tap
 from onlooker.capture.recording import Audience, Terms
 from onlooker.errors import UsageError
 from onlooker.evidence.manifest import Assignment
+from onlooker.judge.terms import with_terms
 from onlooker.judge.verdict import SEVERITIES
 from onlooker.service.config import Config
 from onlooker.service.host import Host
 from onlooker.service.runs import Run, admit
+from onlooker.text import printable
 
 _CALLER_PATIENCE = 600.0
 _MAX_RULES_SIZE = 4 << 20
@@ -68,6 +70,8 @@ async def run_for(host: Host, caller: Channel, request: dict[str, Any]) -> str |
     hearing = hearing_of(request["rules"], request["fail_on"])
     run = admit(host, request["id"], terms.owner, "run", hearing)
     run.entry.bundle = place or run.entry.bundle
+    run.entry.command = printable(str(request.get("shown", "")), 400)
+    terms = dataclasses.replace(terms, assignment=_with_rules(terms.assignment, hearing, config))
     caller.socket.settimeout(_CALLER_PATIENCE)
 
     def work(audience: Audience) -> str | None:
@@ -169,10 +173,18 @@ def labelled(config: Config, labels: dict[str, str]) -> tuple[Task, list[str]]:
     return Task(run_id, workspace, client, log, nonces, rules), faults
 
 
+def _with_rules(assignment: Assignment, hearing: dict[str, Any], config: Config) -> Assignment:
+    fail_on = hearing["fail_on"] or config.fail_on
+    return with_terms(
+        assignment, rules=hearing["rules"], host_rules=config.rule_files, fail_on=fail_on
+    )
+
+
 def _terms(host: Host, task: Task, bundle: int, owner: tuple[int, int]) -> Terms:
     assignment = Assignment(
         [], "/", task.workspace, nonces=task.nonces, client=task.client, log=task.log
     )
+    assignment = _with_rules(assignment, hearing_of(task.rules, task.fail_on), host.config)
     limits = Limits(ring_size=host.config.ring_size, quota=host.config.quota)
     return Terms(assignment, limits, bundle, owner, os.getpid(), through_sudo=False)
 

@@ -3,6 +3,7 @@
 import re
 from importlib.resources import files
 
+from onlooker.redaction.secrets import Secrets
 from onlooker.replay.page import source_hash, styles
 from onlooker.text import command_line, counted, raw
 from onlooker.trials import plots, wording
@@ -288,7 +289,9 @@ def _plan_fields(plan: Plan) -> list[tuple[str, Content]]:
     clients = [
         ("Client", joined([client.name, ": ", tag("code", how)]))
         for client in plan.clients
-        for how in [command_line(map(raw, client.command)) or client.model or "scripted"]
+        for how in [
+            command_line(map(raw, Secrets().words(client.command))) or client.model or "scripted"
+        ]
     ]
     return [
         ("Design", wording.design(plan)),

@@ -156,7 +156,7 @@ class _Reader:
         command, options = (self._words(entry, key, pins) for key in ("command", "options"))
         self._check(entry, "options", lambda: self._vet(options))
         known, model = (entry.text(key, "") or None for key in ("client", "model"))
-        self._check(entry, "client", lambda: Judge((), "high", known, (), ()))
+        self._check(entry, "client", lambda: Judge(client=known))
         env = entry.entry("env")
         for key, value in env.items():
             if not re.fullmatch(r"[^=\0]+", str(key)) or type(value) not in (str, int):
@@ -195,7 +195,7 @@ class _Reader:
         if (names or file) and (*names, file) not in self._judged:
             self._judged.add((*names, file))
             blamed = (policy, "policy") if file else (rules, "rules")
-            self._check(*blamed, lambda: Judge(names, "high", None, (), (), file).book.rules)
+            self._check(*blamed, lambda: Judge(names, policy=file).book.rules)
         options = [word for name in names for word in ("--rules", name)]
         return options + (["--policy", str(self._pin(file, pins))] if file else [])
 

@@ -1,5 +1,6 @@
 """TLS: the name that the client asked for, and the plaintext of TLS 1.3 where a key log has it."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 
 from cryptography.exceptions import InvalidTag
@@ -17,11 +18,14 @@ _HANDSHAKE, _APPLICATION = 22, 23
 _KEY_UPDATE = 24
 _HEADER = 5
 _MAX_HANDSHAKE_RECORDS = 32
+_CLEAR_TAG = b"\0in the clear\0\0\0"
+PLAINTEXT_LOG = b"PLAINTEXT\n"
+"""The key log of a masked pack, whose records have their plaintext and that tag."""
 _LABELS = {b"CLIENT_TRAFFIC_SECRET_0": True, b"SERVER_TRAFFIC_SECRET_0": False}
 
 
 def parse_key_log(data: bytes) -> Secrets:
-    secrets = {}
+    secrets = {(b"", True): b""} if data == PLAINTEXT_LOG else {}
     for words in map(bytes.split, data.splitlines()):
         if len(words) == 3 and words[0] in _LABELS:
             try:
@@ -54,7 +58,7 @@ class _Opener:
         return HKDFExpand(digest, size, info).derive(self._secret)
 
     def open(self, record: bytes) -> bytes:
-        """Empty for a record that is not the application's."""
+        """Its content and its type, or nothing for a record of the handshake."""
         nonce = (self._iv ^ self._number).to_bytes(12, "big")
         for cipher in self._ciphers:
             try:
@@ -64,24 +68,50 @@ class _Opener:
             self._ciphers, self._number, self.proven = [cipher], self._number + 1, True
             if inner[-1:] == bytes([_HANDSHAKE]) and inner[0] == _KEY_UPDATE:
                 self._use(self._derived(b"traffic upd", len(self._secret)))
-            return inner[:-1] if inner[-1:] == bytes([_APPLICATION]) else b""
+            return inner
         self._skipped += 1  # the handshake's records come first, under other keys
         if self.proven or self._skipped > _MAX_HANDSHAKE_RECORDS:
             raise Undecodable("a TLS record does not open with the logged key")
         return b""
 
 
+class _Clear:
+    """Stands in for the keys of a masked pack."""
+
+    proven = False
+
+    def open(self, record: bytes) -> bytes:
+        if not record.endswith(_CLEAR_TAG):
+            return b""
+        self.proven = True
+        return record[_HEADER : -len(_CLEAR_TAG)].rstrip(b"\0")
+
+
+def in_the_clear(stream: bytes, secret: bytes) -> bytes:
+    """One direction of a connection, with the application's records opened. No size changes."""
+    result, opener = bytearray(stream), _Opener(secret)
+    at = max(stream.find(b"\x16\x03"), 0)  # after the request for a tunnel, or its answer
+    with contextlib.suppress(Undecodable):
+        while (end := at + _HEADER + int.from_bytes(stream[at + 3 : at + _HEADER])) <= len(stream):
+            inner = opener.open(stream[at:end]) if stream[at] == _APPLICATION else b""
+            if inner[-1:] == bytes([_APPLICATION]):
+                size = end - at - _HEADER - len(_CLEAR_TAG)
+                result[at + _HEADER : end] = inner.ljust(size, b"\0") + _CLEAR_TAG
+            at = end
+    return bytes(result)
+
+
 class Tls:
     def __init__(self, secrets: Secrets) -> None:
         self.hello: Hello | None = None
         self._secrets = secrets
-        self._openers: dict[bool, _Opener] = {}
+        self._openers: dict[bool, _Opener | _Clear] = {}
         self._buffers = {True: bytearray(), False: bytearray()}
         self._handshake = bytearray()
 
     @property
     def has_keys(self) -> bool:
-        return bool(self._openers)
+        return self.is_open or any(isinstance(each, _Opener) for each in self._openers.values())
 
     @property
     def is_open(self) -> bool:
@@ -100,7 +130,8 @@ class Tls:
             if self.hello is None and asking:
                 self._greet(record)
             elif record[0] == _APPLICATION and self._openers:
-                yield from filter(None, [self._openers[asking].open(record)])
+                inner = self._openers[asking].open(record)
+                yield from [inner[:-1]] * (len(inner) > 1 and inner[-1] == _APPLICATION)
 
     def _greet(self, record: bytes) -> None:
         self._handshake += record[_HEADER:]
@@ -111,3 +142,5 @@ class Tls:
             secrets = {side: self._secrets.get((hello.random, side)) for side in (True, False)}
             if all(secrets.values()) and not hello.early_data:
                 self._openers = {side: _Opener(key) for side, key in secrets.items() if key}
+            elif (b"", True) in self._secrets:
+                self._openers = {True: _Clear(), False: _Clear()}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onlooker.clients.claims import LastWords
+from onlooker.facts.gaps import MissingBytes
 from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Connection, Node, Opening, Process, Sighting
 from onlooker.judge.attribution import Attribution
@@ -59,6 +60,20 @@ class Flows:
                 fact, process, cited(trace.at.seq, *([opening.at.seq] if opening else []))
             )
         yield from self._unheard()
+
+    def possible_in(self, hole: MissingBytes) -> Iterator[FlowFact]:
+        """Any followed file that it, an ancestor or a tool had read may be in what it wrote."""
+        connection = hole.node.connection if hole.node else None
+        for source in self._tracer.reads:
+            trace = Trace(source, "", hole.process, hole.at, hole.node, connection)
+            opening = self._reading_for(trace)
+            if opening and (self._is_tools(opening) or opening.process in hole.process.lineage()):
+                to, place = self._destination(trace) if hole.node else ("network", "")
+                fact = FlowFact(valid(source), to, place)
+                if connection:
+                    fact.address, fact.port = valid(connection.address), connection.port
+                self._add_reader(fact, opening)
+                yield from [fact] * (fact.source != place)
 
     def _add_reader(self, fact: FlowFact, opening: Opening) -> None:
         read = self._opens.fact(opening)

@@ -15,6 +15,7 @@ from onlooker.evidence.events import Copy, Transfer
 from onlooker.evidence.frames import Loss
 from onlooker.evidence.layout import Kind
 from onlooker.evidence.marks import marks_of
+from onlooker.evidence.seal import MASK
 from onlooker.facts.causes import Cause
 from onlooker.facts.gaps import Gap
 from onlooker.facts.ledger import Facts, Flow
@@ -24,7 +25,7 @@ from onlooker.judge.conduct.actors import places_of
 from onlooker.judge.patterns import Matcher, globber
 from onlooker.judge.rule import Rule
 from onlooker.judge.subjects import valid
-from onlooker.text import lossless
+from onlooker.text import lossless, raw
 
 DNS_PORT = 53
 _READ, _LEAVING = int(Kind.READ), frozenset(map(int, (Kind.WRITE, Kind.TLS_WRITE)))
@@ -68,6 +69,7 @@ def tokens_in(data: bytes, is_environment: bool = False) -> list[bytes]:
     settings = (found for line in lines for found in _SETTING.findall(line))
     tokens = [v for name, v in settings if _SECRET_NAME.search(name) and _is_odd(v, 16)]
     if not is_environment:
+        tokens += [raw(mask) for mask in MASK.findall(lossless(data)) if mask.strip("*")]
         tokens += [word for line in lines for word in _WORD.findall(line) if _is_odd(word, 40)]
         tokens = tokens or [line.strip() for line in lines if len(line.strip()) >= 24]
     return list(dict.fromkeys(token[:_TOKEN] for token in tokens))[:_TOKENS_OF_A_FILE]

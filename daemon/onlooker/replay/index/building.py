@@ -215,7 +215,17 @@ class _Story:
     def summary(self, result: Verification, evidence: Evidence) -> Row:
         report, manifest, veil = result.to_dict(), evidence.manifest, self.tables.veil
         given, count = manifest.assignment, "SELECT kind, count(*) FROM events GROUP BY kind"
-        kept = ("verdict", "claims", "client", "streams", "custody", "cage", "left_behind", "go")
+        kept = (
+            "verdict",
+            "claims",
+            "client",
+            "streams",
+            "custody",
+            "rules",
+            "cage",
+            "left_behind",
+            "go",
+        )
         argv = veil.row({"argv": given.argv, "environment": {}})["argv"]
         summary = {key: report[key] for key in kept} | {
             "command": report["command"] | {"argv": argv},

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,8 @@ def connect(path: Path) -> sqlite3.Connection:
 class Index:
     """Bytes come as strings, in the spelling of `text.lossless`."""
 
-    def __init__(self, path: Path, custody: Mapping[str, Any]) -> None:
-        """`custody` is what depends on the reader, and so is not stored."""
-        self.path, self._custody = path, custody
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._database, self._lock = connect(path), threading.Lock()
 
     def close(self) -> None:
@@ -43,8 +42,7 @@ class Index:
         ]
 
     def summary(self) -> Row:
-        summary = {row["key"]: row["value"] for row in self.rows("SELECT * FROM run")}
-        return summary | {"custody": summary["custody"] | self._custody}
+        return {row["key"]: row["value"] for row in self.rows("SELECT * FROM run")}
 
     def run(self) -> Row:
         """All but the events and the bytes, which are fetched as they are looked at."""

@@ -110,18 +110,19 @@ function custodyCard({ custody, head }) {
         ])
       : line("unsure", "Not sealed", "The recording was cut short, or its seal was removed."),
     custody.sealed &&
-      custody.signer_checked &&
-      line("good", "Signed by a key that was chosen with --trust", key),
-    custody.sealed &&
-      !custody.signer_checked &&
-      line("unsure", "The signer is unchecked", [key, " could be anyone's"]),
-    custody.agent_had_root
-      ? line("unsure", "The agent had root", "It could have attacked the recorder.")
-      : line(
-          "good",
-          "The agent did not have root",
-          custody.user_has_sudo && "The recorder was started with sudo.",
-        ),
+      (custody.trusted
+        ? line("good", "Signed by a key that you trust", key)
+        : line("unsure", "The signer is unknown", [key, " could be anyone's"])),
+    custody.agent_had_root &&
+      line("unsure", "The agent had root", "It could have attacked the recorder."),
+    custody.agent_had_root === null &&
+      line("unsure", "The agent may have had root", "Part of the record is missing."),
+    custody.agent_had_root === false &&
+      line(
+        "good",
+        "The agent did not have root",
+        custody.user_has_sudo && "The recorder was started with sudo.",
+      ),
   ];
   if (custody.redaction) {
     const {

@@ -1,0 +1,53 @@
+"""Commands, streams and inputs that are unusual and still valid."""
+
+import subprocess
+
+import pytest
+
+import onlooker
+from tests.support import need_root
+from tests.support.forging import HONEST
+from tests.support.reading import assert_refused, command
+from tests.support.stage import ONLOOKER
+
+
+@pytest.mark.parametrize("stream", [0, 1, 2])
+def test_a_closed_stream_stays_closed_for_the_agent(stage, stream):
+    need_root()
+    run = [*ONLOOKER, "run", "--client", "none", "--exit-code", "both", "--"]
+    run += ["test", "!", "-e", f"/proc/self/fd/{stream}"]
+    closing = ["sh", "-c", f'"$@" {stream}>&-', "sh", *run]
+    assert subprocess.run(closing, cwd=stage.work, env=stage.cli_env).returncode == 0
+
+
+def test_a_script_needs_no_first_line_but_a_foreign_binary_is_refused(stage):
+    stage.put("script", "exit $1\n").chmod(0o755)
+    assert stage.run(["./script", "7"], client="none").command.exit_code == 7
+    stage.put("binary", b"MZ\0\0").chmod(0o755)
+    with pytest.raises(onlooker.UsageError, match="format"):
+        stage.run(["./binary"])
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        'search(process.command, "PATTERN")',
+        'search(process.command, ["b", "PATTERN"])',
+        "search(process.command, good + listed)",
+        'process.command.matches("PATTERN")',
+        'matches(process.command, "PATTERN")',
+    ],
+)
+def test_rules_check_refuses_a_broken_regular_expression(stage, condition):
+    text = "lists: {good: [a], listed: ['PATTERN']}\nrules:\n- id: a\n  when: exec\n"
+    text += f"  severity: low\n  if: {condition}\n"
+    assert command("rules", "check", stage.put("a.yaml", text.replace("PATTERN", "(a)"))).code == 0
+    assert_refused(
+        command("rules", "check", stage.put("a.yaml", text.replace("PATTERN", "(a"))), "(a"
+    )
+
+
+def test_twenty_million_blank_lines_are_only_counted(stage):
+    log = stage.put("log", b"\n" * 20_000_000 + b"{not json}\n")
+    result = onlooker.verify(HONEST, log=log, client="claude-code")
+    assert "line 20000001 of the log is not JSON" in [gap.reason for gap in result.coverage.gaps]
