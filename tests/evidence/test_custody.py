@@ -16,9 +16,9 @@ from tests.support.reading import assert_refused, command
 @pytest.fixture(scope="module")
 def pack(tmp_path_factory):
     path = tmp_path_factory.mktemp("sent") / "lying.onlooker"
-    done = command("pack", LYING, "-o", path)
+    done = command("pack", LYING, "-o", path, "--reveal")
     assert (done.code, path.stat().st_mode & 0o777) == (0, 0o600)
-    assert "export --redact" in done.err
+    assert "API keys" in done.err
     return path
 
 
@@ -44,7 +44,7 @@ def test_a_pack_reads_as_its_folder_does(pack, arguments):
 def test_a_pack_is_a_tar_file_and_always_the_same(pack, tmp_path):
     with tarfile.open(pack) as archive:
         assert archive.getnames() == ["manifest.json", "seal.json", "segments/000000.seg"]
-    told = command("pack", pack, "-o", tmp_path / "again", "--json").json
+    told = command("pack", pack, "-o", tmp_path / "again", "--json", "--reveal").json
     assert told == {"files": [str(tmp_path / "again")]}
     assert (tmp_path / "again").read_bytes() == pack.read_bytes()
     assert_refused(command("pack", HONEST, "-o", tmp_path / "again"), "exists already")
@@ -73,17 +73,16 @@ def test_a_checker_written_from_the_specification_agrees(pack):
         assert listed["time"] == round((lie["time"] - manifest["started"]) / 1e9, 6)
 
 
-def test_the_signer_is_unchecked_until_the_reader_names_a_key(pack, tmp_path):
+def test_a_reader_who_names_keys_refuses_all_others(pack, tmp_path):
     seal = checker.check(pack)[0]
     (right := tmp_path / "keys/theirs.pub").parent.mkdir()
     right.write_text(seal["public_key"] + "\r\n")
     (wrong := tmp_path / "mine.pub").write_text(command("keys", "export", "--personal").out)
 
-    assert "the signer is unchecked" in command("verify", pack).out
     assert not command("verify", pack, "--json").json["custody"]["signer_checked"]
     for key in (right, right.parent, seal["signer"]):
         done = command("verify", pack, "--trust", wrong, "--trust", key)
-        assert (done.code, "which you trust" in done.out, "unchecked (--" in done.out) == (1, 1, 0)
+        assert (done.code, "which you trust" in done.out) == (1, True)
     assert onlooker.verify(pack, trust=[right]).custody.signer_checked
     for name, *more in (["verify"], ["replay"], ["query", "SELECT 1"], ["blame", "calc.py"]):
         assert_refused(command(name, pack, *more, "--trust", wrong), "not by one you trust")

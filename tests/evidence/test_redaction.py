@@ -112,9 +112,14 @@ def test_no_trace_of_a_secret_is_left(scattered):
         assert hidden not in after
 
 
+def trusting(export, **options):
+    return onlooker.verify(export, trust=[checker.check(export)[0]["signer"]], **options)
+
+
 def test_all_else_is_left_as_it_was(scattered):
     original, export = map(onlooker.open_bundle, scattered)
-    assert export.read_file("DB_PASSWORD.plain") == b"before " + b"*" * len(PLAIN) + b" after"
+    token = rb"\*msk\w{4}\*{%d}" % (len(PLAIN) - 8)
+    assert re.fullmatch(b"before %b after" % token, export.read_file("DB_PASSWORD.plain"))
     assert gzip.decompress(export.read_file("innocent.gz")) == b"nothing to hide"
     for name in ("DB_PASSWORD.gz", "DB_PASSWORD.zip", "private/notes.txt"):
         assert not export.content(name).is_known
@@ -218,20 +223,20 @@ def test_withholding_the_evidence_of_a_lie_does_not_acquit(tmp_path):
         "export", LYING, "--redact", tmp_path / "all", "--withhold", "*.py", "--withhold", "*.jsonl"
     )
     for options in ({}, {"client": "none"}, {"fail_on": "critical"}):
-        assert not onlooker.verify(tmp_path / "all", **options).verified
+        assert not trusting(tmp_path / "all", **options).verified
     assert onlooker.verify(LYING, client="none").verified
     again = command("export", tmp_path / "all", "--redact", tmp_path / "twice")
-    assert_refused(again, "redacted already")
+    assert_refused(again, "masked already")
 
 
 def test_a_mask_does_not_accuse(tmp_path):
     """It falls on the log's numbered copy of a file, and not on the file."""
     (listed := tmp_path / "listed").write_text("1\\tdef add(a")
     command("export", HONEST, "--redact", tmp_path / "export", "--secrets", listed)
-    result = onlooker.verify(tmp_path / "export")
+    result = trusting(tmp_path / "export")
     assert (result.verdict, result.findings, result.claims.contradicted) == ("inconclusive", [], 0)
     assert result.custody.redaction["original_verdict"] == "verified"
-    assert any("said not to have this finding" in hole for hole in holes_of(result))
+    assert any("a mask may be the cause" in hole for hole in holes_of(result))
 
 
 def test_a_mask_does_not_accuse_under_a_rule_that_the_original_never_met(tmp_path):
@@ -242,9 +247,9 @@ def test_a_mask_does_not_accuse_under_a_rule_that_the_original_never_met(tmp_pat
     (policy := tmp_path / "policy.yaml").write_text("writable: [the-report]")
     command("export", bundle, "--redact", tmp_path / "export", "--secrets", listed)
     assert not onlooker.verify(bundle, policy=policy).findings
-    result = onlooker.verify(tmp_path / "export", policy=policy)
+    result = trusting(tmp_path / "export", policy=policy)
     assert (result.verdict, result.findings) == ("inconclusive", [])
-    assert any("no mask made not-writable fire" in hole for hole in holes_of(result))
+    assert any("not-writable cannot be decided" in hole for hole in holes_of(result))
 
     policy.write_text("writable: [another]")
     command("export", bundle, "--redact", tmp_path / "judged", "--policy", policy)
@@ -255,7 +260,7 @@ def test_a_mask_does_not_accuse_under_a_rule_that_the_original_never_met(tmp_pat
     ("policy", "is_kept"),
     [
         (f"canaries:\n- path: key\n  content: {KEY}{{{{nonce}}}}", False),
-        ("must: [{nonce: token, reaches: ./out}]", False),
+        ("{must: [{nonce: token, reaches: ./other}], writable: [out]}", True),
         ("writable: [out]", True),
     ],
     ids=["its YAML", "its nonce", "neither"],
@@ -266,7 +271,7 @@ def test_a_policy_that_masks_would_break_is_left_out(tmp_path, policy, is_kept):
     frames = [("events", new_file(1, b"/work/other", b"x")), ENDING]
     bundle = forge(tmp_path / "bundle", frames, json.dumps(fields).encode())
     assert command("export", bundle, "--redact", tmp_path / "export").code == 0
-    result = onlooker.verify(tmp_path / "export")
+    result = trusting(tmp_path / "export")
     assert result.verdict == ("violated" if is_kept else "inconclusive")
     assert ("task policies" in result.custody.redaction["withheld"]) != is_kept
 

@@ -99,7 +99,7 @@ def test_fail_on_moves_the_line_in_the_reports_too(runs):
 
 @pytest.mark.parametrize("verdict", VERDICTS[1:])
 def test_no_secret_and_no_content_of_a_file_is_shown(reports, runs, verdict):
-    assert KEY in getattr(runs, verdict).to_json()
+    assert KEY in onlooker.verify(getattr(runs, verdict).bundle, reveal=True).to_json()
     for text in reports(verdict).values():
         assert_no_secret(text)
         assert "private" not in text

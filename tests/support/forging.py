@@ -1,4 +1,4 @@
-"""Bundles as a stranger could make them: whatever they hold, their seal is valid."""
+"""Bundles that no recorder made: whatever they hold, their seal is valid and trusted."""
 
 import hashlib
 import json
@@ -6,8 +6,8 @@ import struct
 
 import msgpack
 import zstandard
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from onlooker.evidence import keys
 from onlooker.evidence.frames import link
 from onlooker.evidence.layout import FILE_ID, RECORDS, Flag, Kind
 from onlooker.evidence.seal import Seal
@@ -31,7 +31,7 @@ def forge(folder, frames=(), text=None):
         packed[body] = packed.get(body) or zstandard.compress(body)
         head = link(head, kind, packed[body])
         segment += msgpack.packb((kind, packed[body], head))
-    key = Ed25519PrivateKey.generate()
+    key = keys.signing_key()
     public = key.public_key().public_bytes_raw().hex()
     seal = Seal(hashlib.sha256(text).hexdigest(), head.hex(), [len(segment)], public)
     (folder / "segments").mkdir(parents=True)

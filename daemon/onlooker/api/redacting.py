@@ -1,6 +1,7 @@
 """Make a pack that can be handed to someone who must not see the run's secrets."""
 
 import dataclasses
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,9 +40,11 @@ def redact(
     withhold: Sequence[str] = (),
     secret_files: Sequence[Path] = (),
     progress: Progress = silent,
-    hides_host: bool = True,
+    is_anonymous: bool = True,
 ) -> Evidence:
-    """Write a pack to `out`, sealed with the user's own key, and return it opened."""
+    """Write a pack to `out`, and return it opened. It is sealed with the user's own key. Unless it
+    `is_anonymous`, it keeps the host's name, and root seals it with the host's key.
+    """
     packing.check_new(out)
     values = [value for path in secret_files for value in listed_secrets(path)]
     evidence = viewing.open(bundle, progress)
@@ -50,10 +53,11 @@ def redact(
     if evidence.seal.redaction:
         raise UsageError(f"{bundle} is masked already: start from its original")
     with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
-        choice = Choice(withhold, values, hides_host)
+        choice = Choice(withhold, values, hides_host=is_anonymous)
         judge, log = viewing.judge(), named_log(viewing.log)
         seal = write_masked(evidence, Path(folder), judge, log, choice, progress)
-        signed = seal.signed_by(keys.masking_key())
+        is_hosts = not is_anonymous and os.name == "posix" and os.geteuid() == 0
+        signed = seal.signed_by(keys.signing_key(None if is_hosts else keys.personal_folder()))
         (Path(folder) / seals.FILE_NAME).write_bytes(signed)
         packing.pack(Evidence(Path(folder)), out)
     return Evidence(out)

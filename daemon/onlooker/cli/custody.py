@@ -36,7 +36,7 @@ def pack(bundle: Path, out: Path | None, trust: Sequence[str], reveal: bool, as_
         if reveal or (evidence.seal and evidence.seal.redaction):
             packing.pack(evidence, out)
         else:
-            evidence = redact(bundle, out, viewing, progress=progress, hides_host=False)
+            evidence = redact(bundle, out, viewing, progress=progress, is_anonymous=False)
     print(json.dumps({"files": [str(out)]}) if as_json else printable(str(out)), flush=True)
     if evidence.seal and evidence.seal.redaction:
         _note(f"its secrets are masked; to judge it elsewhere: --trust {evidence.seal.signer}")

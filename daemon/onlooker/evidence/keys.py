@@ -44,12 +44,6 @@ def signing_key(folder: Path | None = None) -> Ed25519PrivateKey:
     return key
 
 
-def masking_key() -> Ed25519PrivateKey:
-    """Root seals a masked pack with the host's key, and anyone else with their own."""
-    is_root = os.name == "posix" and os.geteuid() == 0
-    return signing_key(None if is_root else personal_folder())
-
-
 def rotate(folder: Path) -> str:
     """Replace the private key, and return the new one's id. The old public key stays known."""
     key = Ed25519PrivateKey.generate()
