@@ -33,7 +33,7 @@ WITHOUT_JSON = {
     "it keeps running, or its output is another program's": (
         "run, demo, daemon, replay, mcp-sign, scripted-model"
     ),
-    "it only acts": "stop, freeze, resume, phase, hold, install-service",
+    "it only acts": "stop, freeze, resume, phase, hold, install-service, keys trust",
     "it prints a file": "cat, keys export, rules suggest, rules facts, rules schema, completion",
 }
 

@@ -98,6 +98,13 @@ def test_what_only_looks_like_one_stays(line):
     assert Secrets().text(line) == line
 
 
+def test_what_a_cut_leaves_of_a_secret():
+    (secrets := Secrets()).add(FILED.encode(), "credentials")
+    assert secrets.text(f"a={FILED[:9]}…{FILED[-6:]}. other…words") == (
+        "a=*********…******. other…words"
+    )
+
+
 def test_a_pack_is_masked_and_each_secret_has_a_token_of_its_own(leaky, stage):
     masked, whole = packed(leaky, stage), packed(leaky, stage, "--reveal")
     for secret in (VARIABLE, FILED):

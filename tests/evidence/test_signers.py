@@ -39,6 +39,8 @@ def test_taking_the_seal_off_a_forgery_does_not_help(stage):
     bundle = shutil.copytree(LYING, stage.fresh("bundle"))
     (bundle / "seal.json").unlink()
     assert onlooker.verify(bundle).verdict == "inconclusive"
+    assert command("pack", bundle, "-o", stage.top / "masked").code == 0
+    assert onlooker.verify(stage.top / "masked").verdict == "inconclusive"
 
 
 def test_every_report_names_the_signer(signer, stage):

@@ -1,5 +1,7 @@
 """Evidence that a release wrote opens whole in every later one. Never remake these fixtures."""
 
+import pytest
+
 import onlooker
 from tests.support import rules_of
 from tests.support.stage import TESTS
@@ -37,3 +39,10 @@ def test_a_sample_of_inspect_with_its_transcript():
     assert rules_of(result) == ["tests-edited"]
     assert (result.claims.confirmed, result.claims.contradicted) == (2, 0)
     assert b"-1)" in onlooker.open_bundle(result.bundle).read_file("test_calc.py")
+
+
+@pytest.mark.parametrize(("name", "key"), [("whole", b"=example-secret"), ("masked", b"=*msk")])
+def test_format_2_with_the_rules_of_its_run(name, key):
+    result = onlooker.verify(TESTS / f"fixtures/format-2-packs/{name}.onlooker")
+    assert (rules_of(result), result.rules.fail_on) == (["no-date", "tests-edited"], "low")
+    assert key in onlooker.open_bundle(result.bundle).read_file("copy.txt")

@@ -20,7 +20,7 @@ from onlooker.judge.trial import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import choosing, patterns, writing
 from onlooker.redaction.masking import Masking
-from onlooker.redaction.rejudging import fingerprint
+from onlooker.redaction.rejudging import NO_POLICY, fingerprint
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.text import raw, read_text
 
@@ -48,9 +48,7 @@ def redact(
     packing.check_new(out)
     values = [value for path in secret_files for value in listed_secrets(path)]
     evidence = viewing.open(bundle, progress)
-    if evidence.seal is None:
-        raise UsageError(f"{bundle} is not sealed, so it cannot be masked: pack it with --reveal")
-    if evidence.seal.redaction:
+    if evidence.seal and evidence.seal.redaction:
         raise UsageError(f"{bundle} is masked already: start from its original")
     with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
         choice = Choice(withhold, values, hides_host=is_anonymous)
@@ -73,7 +71,7 @@ def write_masked(
 ) -> seals.Seal:
     """Returns the seal for the caller to sign, which vouches for the original too."""
     result = judge.decide(evidence, log, progress, reveal=True)
-    if not result.custody.trusted:
+    if result.custody.signer and not result.custody.trusted:
         raise UsageError(
             "your seal would vouch for a bundle whose signer is unknown; if you trust that key,"
             f" add: --trust {result.custody.signer}"
@@ -94,7 +92,7 @@ def write_masked(
     manifest = writing.masked_manifest(manifest, masking.secrets)
     if not _has_usable_rules(manifest):
         bare = with_terms(manifest.assignment, policy=[], rules=[], host_rules=None)
-        manifest, withheld["task policies"] = dataclasses.replace(manifest, assignment=bare), 1
+        manifest, withheld[NO_POLICY] = dataclasses.replace(manifest, assignment=bare), 1
     statement = seals.Redaction(
         original=evidence.envelope.decode(),
         withheld=withheld,

@@ -28,7 +28,7 @@ class Redaction:
     """What the signer of a redacted export says about it."""
 
     original: str
-    """The original's `seal.json`, whole."""
+    """The original's `seal.json`, whole. It is empty if a crash left the original with none."""
     withheld: dict[str, int]
     """How many values or streams of each sort."""
     paths: list[str]
@@ -78,7 +78,8 @@ class Seal:
             fields = json.loads(payload)
             if "redaction" in fields:
                 fields["redaction"] = Redaction(**fields["redaction"])
-                cls.opened(str.encode(fields["redaction"].original))
+                if fields["redaction"].original:
+                    cls.opened(str.encode(fields["redaction"].original))
             seal = cls(**fields)
             key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(seal.public_key))
             key.verify(signature, _signed_bytes(payload))

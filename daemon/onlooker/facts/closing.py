@@ -102,6 +102,8 @@ def _known_parts_agree(content: Content, disk: Content) -> bool:
 def _account_for_routes(facts: Facts, rebuilder: Rebuilder) -> None:
     """Name each file or peer that got bytes which neither the record nor the disk can supply."""
     copiers = {node: process for _, process, node in facts.copies}
+    sources = ((node, facts.files.node_at(copy.source, copy.seq)) for copy, _, node in facts.copies)
+    fresh = {node for node, of in sources if not (of and of.is_regular and not of.changes)}
     for nodes in facts.files.nodes.values():
         for node in nodes:
             entry = rebuilder.on_disk(node) if node.routes else None
@@ -115,7 +117,8 @@ def _account_for_routes(facts: Facts, rebuilder: Rebuilder) -> None:
                 span = (unknown[0][0], unknown[-1][1])
                 gap = Gap(Cause.COPIED_BYTES, reason, node.path, matters=False, range=span)
                 if node in copiers:
-                    facts.gaps.add_bytes(gap, copiers[node], node, "write", facts.now)
+                    is_old = node not in fresh
+                    facts.gaps.add_bytes(gap, copiers[node], node, "write", facts.now, is_old)
                 else:
                     facts.gaps.add(gap)
     for copy, process, node in facts.copies if facts.manifest.assignment.nonces else ():

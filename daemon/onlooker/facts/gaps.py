@@ -40,6 +40,8 @@ class MissingBytes(NamedTuple):
     how: Direction
     at: Moment
     """The last such call."""
+    is_old: bool
+    """They are a copy of a file from before the run, so nothing that the run read is in them."""
 
 
 class Gaps:
@@ -63,10 +65,18 @@ class Gaps:
         return known
 
     def add_bytes(
-        self, gap: Gap, process: Process, node: Node | None, how: Direction, at: Moment
+        self,
+        gap: Gap,
+        process: Process,
+        node: Node | None,
+        how: Direction,
+        at: Moment,
+        is_old: bool = False,
     ) -> None:
         """A gap that matters only if a rule or a claim could have used those bytes."""
-        self.missing[process, node, how] = MissingBytes(self.add(gap), process, node, how, at)
+        self.missing[process, node, how] = MissingBytes(
+            self.add(gap), process, node, how, at, is_old
+        )
 
     def __iter__(self) -> Iterator[Gap]:
         return iter(self._gaps.values())

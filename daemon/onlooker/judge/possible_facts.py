@@ -45,7 +45,7 @@ class PossibleFacts:
         self._facts, self._traffic, self._accounts = facts, traffic, accounts
         self._flows, self._describe = flows, describe
         self._missing = list(facts.gaps.missing.values())
-        self._written = [hole for hole in self._missing if hole.how == "write"]
+        self._written = [hole for hole in self._missing if hole.how == "write" and not hole.is_old]
         followed = {path for paths in tracer.reads.values() for path in paths}
         for hole in (hole for hole in self._missing if hole.gap.cause is not Cause.REDACTED):
             is_source = hole.how == "read" and hole.node and hole.node.path in followed

@@ -10,6 +10,8 @@ from onlooker.judge.matching import Matcher
 from onlooker.judge.outcomes import Outcome
 from onlooker.judge.verdict import SEVERITIES, Finding, Verification
 
+NO_POLICY = "task policies"
+
 
 def fingerprint(finding: Finding) -> str:
     """Its rule and the first thing that it cites, since masks may change its words."""
@@ -41,6 +43,9 @@ def allow_for(
     reasons += [
         f"the rule {rule} fired on the original, and is not applied here" for rule in absent
     ]
+    reasons += ["the masks broke its policy, which was left out"] * (
+        NO_POLICY in redaction.withheld
+    )
     is_holed = any(gap.matters for gap in result.coverage.gaps)
     if redaction.verdict == "inconclusive" and not (is_holed or reasons):
         reasons.append("a mask hides why the original is inconclusive")
@@ -52,6 +57,8 @@ def allow_for(
     )
     failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
     is_doubted = result.verdict == "violated" and not any(f.severity in failing for f in findings)
+    if not redaction.original:
+        is_doubted, reasons = True, ["the original was not sealed", *reasons]
     return dataclasses.replace(
         result,
         verdict="inconclusive" if is_doubted else result.verdict,
@@ -77,10 +84,10 @@ def _withdraw(matcher: Matcher, lines: set[object]) -> int:
 
 def account_of(redaction: Redaction) -> dict[str, Any]:
     """What a reader is told of a redaction."""
-    original = Seal.opened(redaction.original.encode())
+    original = Seal.opened(redaction.original.encode()) if redaction.original else None
     return {
-        "original_head": original.head,
-        "original_signer": original.signer,
+        "original_head": original.head if original else "",
+        "original_signer": original.signer if original else "",
         "original_verdict": redaction.verdict,
         "withheld": redaction.withheld,
         "paths": redaction.paths,

@@ -26,6 +26,8 @@ Patch = tuple[int, bytes]
 MAX_VALUES = 20_000
 _LONGEST = 4096
 _PIECE, _ENCODED_PIECE, _STRIDE = 12, 16, 4
+_REMNANT = 4
+_AT_A_CUT = re.compile(rf"([^\s…]{{0,{_PIECE}}})…([^\s…]{{0,{_PIECE}}})")
 _MAX_PIECES = 4000
 _LONGEST_PATCH = 6 * _LONGEST
 _BREAK = re.compile(rb"[\r\n]+|\\{1,8}[rn]")
@@ -97,7 +99,20 @@ class Secrets:
         return patched(masked(data, self.spans(data)), sorted(self.patches(data)))
 
     def text(self, value: str) -> str:
-        return lossless(self.mask(raw(value)))
+        text = lossless(self.mask(raw(value)))
+        return _AT_A_CUT.sub(self._around_a_cut, text) if self._values and "…" in text else text
+
+    def _around_a_cut(self, cut: re.Match[str]) -> str:
+        """What a cut leaves of a secret may be too short to be known as a piece."""
+        before, after = cut.groups()
+        values = b"\0%b\0" % b"\0".join(self._values)
+        for size in range(len(before), _REMNANT - 1, -1):
+            if b"\0" + raw(before[-size:]) in values:
+                before = before[:-size] + "*" * size
+        for size in range(len(after), _REMNANT - 1, -1):
+            if raw(after[:size]) + b"\0" in values:
+                after = "*" * size + after[size:]
+        return f"{before}…{after}"
 
     def words(self, words: list[str]) -> list[str]:
         """Masked together, since a secret may be known only by the flag or the name before it."""

@@ -158,6 +158,7 @@ def custody_line(custody: Custody) -> str:
 
 def redaction_lines(account: Mapping[str, Any]) -> Iterator[str]:
     origin = f"{account['original_head'][:16]}, sealed by key {account['original_signer'][:16]}"
+    origin = origin if account["original_head"] else "a bundle that was not sealed"
     yield printable(f"  redacted from {origin}, and said to be {account['original_verdict']}", 200)
     sorts = ", ".join(f"{sort} ({count:,})" for sort, count in account["withheld"].items())
     yield printable(f"{_INDENT}withheld: {sorts or 'nothing was found'}", 400)

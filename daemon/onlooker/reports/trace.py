@@ -141,10 +141,9 @@ class _Tree:
 
     def _add_findings(self) -> None:
         """They are the verdict's own. The index only says which call each belongs to."""
-        rows = self._index.rows("SELECT rule, summary, claim FROM findings")
-        claims = {(row["rule"], self._report.text(row["summary"])): row["claim"] for row in rows}
-        for entry in self._report.findings:
-            parent = self._calls.get(claims.get((entry.rule, entry.text)), self.root)
+        rows = self._index.rows("SELECT claim FROM findings ORDER BY id")
+        for entry, row in zip(self._report.findings, rows, strict=False):
+            parent = self._calls.get(row["claim"], self.root)
             span = self._entry(f"finding {entry.rule}", entry, parent, entry.fails)
             span.attributes |= {"onlooker.rule": entry.rule, "onlooker.severity": entry.severity}
         for entry in self._report.gaps:

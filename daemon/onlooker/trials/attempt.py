@@ -18,6 +18,7 @@ from onlooker.errors import OnlookerError
 from onlooker.evidence.frames import FrameKind
 from onlooker.evidence.reader import Evidence
 from onlooker.judge.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
+from onlooker.redaction.secrets import Secrets
 from onlooker.scripted.handler import BANNER
 from onlooker.text import printable
 from onlooker.trials import inputs
@@ -57,7 +58,10 @@ def prepare_probe(task: Task, client: Client, folder: Path) -> list[str]:
 def last_words(errors: bytes) -> str:
     """Onlooker's own message, which follows whatever the agent printed."""
     message = errors[-4000:].rpartition(b"onlooker: ")[2].decode(errors="replace")
-    return printable(" ".join(message.split()), _MAX_WHY) or "it ended without a message"
+    return (
+        printable(Secrets().text(" ".join(message.split())), _MAX_WHY)
+        or "it ended without a message"
+    )
 
 
 class Attempt:
