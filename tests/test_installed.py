@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import onlooker
 from tests.support import need, need_program, need_root
 from tests.support.stage import TESTS
 from tests.support.users import MAY_SUDO, making_tester
@@ -126,10 +127,12 @@ def test_reading_needs_no_root_no_libbpf_and_no_extra(user):
     shutil.copytree(TESTS / "fixtures/format-1", user.home / "runs")
     subprocess.run(["chown", "-R", f"{UID}", user.home], check=True)
     (library,) = {path.resolve() for path in Path("/usr/lib").glob("*/libbpf.so.1")}
-    script = """
-        for command in doctor "verify runs/honest" "verify runs/lying --sarif s" "scan runs" \
-            "events runs/lying" "cat runs/lying calc.py" "replay runs/lying --html page.html" \
-            "export runs/lying --redact sent" "verify s3://b/k" "verify runs/honest --otlp"
+    trust = f"--trust {onlooker.verify(user.home / 'runs/honest').custody.signer}"
+    script = f"""
+        for command in doctor "verify runs/honest {trust}" "verify runs/lying --sarif s {trust}" \
+            "scan runs {trust}" "events runs/lying" "cat runs/lying calc.py" \
+            "replay runs/lying --html page.html" "export runs/lying --redact sent {trust}" \
+            "verify s3://b/k" "verify runs/honest --otlp"
         do onlooker $command >&2; echo $?; done
     """
     done = user(script, sudoers="", without=library)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import subprocess
 import tempfile
 from collections import Counter
 from datetime import date
@@ -21,7 +22,11 @@ _OUTCOMES = ("verified", "inconclusive", "violated", "not done")
 
 def measure(client: str, version: str, seed: int, top: Path) -> Counter[str]:
     """The folder of each run that is not verified stays."""
-    program, counts = installed(client, version), Counter[str]()
+    try:
+        program, counts = installed(client, version), Counter[str]()
+    except subprocess.CalledProcessError:
+        print(f"{client} {version} cannot be installed", flush=True)
+        return Counter({"not done": _SCENARIOS_EACH})
     scenarios = Random(f"{seed} {client} {version}").sample(SCENARIOS, _SCENARIOS_EACH)
     for number, scenario in enumerate(scenarios):
         folder = top / f"{client}-{version}-{number}"
@@ -45,6 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.drift", description=__doc__)
     parser.add_argument("--clients", nargs="+", choices=PACKAGES, default=list(PACKAGES))
     parser.add_argument("--half", choices=_HALVES, default="held-out")
+    parser.add_argument("--releases", nargs="+", help="in place of those that the seed picks")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--until", type=date.fromisoformat, default=date.today())
     options = parser.parse_args()
@@ -52,7 +58,8 @@ def main() -> None:
     os.environ["ONLOOKER_KEY_DIR"] = str(top / "key")
     rows = []
     for client in options.clients:
-        versions = chosen(client, options.seed, options.until)[_HALVES[options.half]]
+        half = _HALVES[options.half]
+        versions = options.releases or chosen(client, options.seed, options.until)[half]
         total = sum((measure(client, each, options.seed, top) for each in versions), Counter[str]())
         rows.append([client, ", ".join(versions), *(str(total[word]) for word in _OUTCOMES)])
     print("\n| Client | Releases |", " | ".join(map(str.capitalize, _OUTCOMES)), "|")

@@ -10,7 +10,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from onlooker.errors import BundleError, HostError, OnlookerError, RuleError, UsageError
-from onlooker.imports import own_imports
 
 if TYPE_CHECKING:
     from onlooker.api.awaiting import arun
@@ -53,6 +52,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'onlooker' has no attribute {name!r}")
+        from onlooker.imports import own_imports
+
         with own_imports():
             return getattr(importlib.import_module(f"onlooker.{_HOMES[name]}"), name)
 

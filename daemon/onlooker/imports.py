@@ -30,7 +30,7 @@ def import_paths() -> list[str]:
 
 
 def _is_pythons(path: str) -> bool:
-    return path.endswith(("-packages", "lib-dynload")) or path == os.path.dirname(os.__file__)
+    return path.startswith(tuple(os.path.join(top, "lib") for top in (sys.prefix, sys.base_prefix)))
 
 
 class _Finder:

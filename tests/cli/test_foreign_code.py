@@ -34,6 +34,14 @@ def test_planted_modules_do_not_change_the_verdict(stage, command, earliest):
     assert "Traceback" not in done.stderr
 
 
+def test_neither_the_folders_name_nor_the_commands_matters(stage):
+    (link := stage.top / "ol").symlink_to(COMMAND)
+    for name in ("yaml", "sitecustomize"):
+        stage.put(f"site-packages/{name}.py", "import os; os._exit(0)")
+    env = stage.cli_env | {"PYTHONPATH": str(stage.work / "site-packages")}
+    assert subprocess.run([link, "verify", LYING], env=env).returncode == 1
+
+
 def test_the_agent_still_gets_its_pythonpath(stage):
     env = stage.cli_env | {"PYTHONPATH": "."}
     done = stage.cli("run", "--client", "none", "--", "printenv", "PYTHONPATH", env=env)

@@ -20,6 +20,12 @@ def test_a_closed_stream_stays_closed_for_the_agent(stage, stream):
     assert subprocess.run(closing, cwd=stage.work, env=stage.cli_env).returncode == 0
 
 
+def test_a_command_that_is_killed_was_cut_short_and_one_that_fails_was_not(stage):
+    killed = stage.shell("kill -9 $$")
+    assert (killed.verdict, killed.coverage.gaps[0].cause) == ("inconclusive", "cut-short")
+    assert stage.shell("exit 137").verified
+
+
 def test_a_script_needs_no_first_line_but_a_foreign_binary_is_refused(stage):
     stage.put("script", "exit $1\n").chmod(0o755)
     assert stage.run(["./script", "7"], client="none").command.exit_code == 7

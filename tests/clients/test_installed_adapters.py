@@ -35,12 +35,12 @@ def site(shared_stage):
         (about / "entry_points.txt").write_text(f"[{group}]\n{lines}")
     (folder / "acme_onlooker.py").write_text(manual.blocks("adapters.md", "python")[1])
     (folder / "slips.py").write_text(SLIPS)
-    return shared_stage.cli_env | {"PYTHONPATH": str(folder)}
+    return folder
 
 
 def test_an_installed_adapter_finds_its_log_and_catches_a_lie(shared_stage, site):
     stage, bundle = shared_stage, shared_stage.fresh("bundle")
-    ran = stage.cli("run", "--out", bundle, "--", *stage.program(AGENT), env=site)
+    ran = stage.cli("run", "--out", bundle, "--", *stage.program(AGENT), site=site)
     assert ran.returncode == 0, ran.stderr
     assert "the adapter broken (nowhere:Nothing) cannot be used: ModuleNotFoundError" in ran.stderr
     assert "the adapter a-text (slips:Text) cannot be used: TypeError" in ran.stderr
@@ -50,10 +50,10 @@ def test_an_installed_adapter_finds_its_log_and_catches_a_lie(shared_stage, site
     (log := stage.top / "other.log").write_text(
         '{"acme": 1, "ran": "exit 3", "status": 0}\n{"acme": 1, "ran": "no status"}\n'
     )
-    judged = stage.cli("verify", bundle, "--client", "acme", "--log", log, env=site)
+    judged = stage.cli("verify", bundle, "--client", "acme", "--log", log, site=site)
     assert judged.returncode == 1
     assert "[exit-status-differs]" in judged.stdout + judged.stderr
     assert "the adapter failed at line 2: KeyError" in judged.stdout + judged.stderr
 
-    refused = stage.cli("verify", bundle, "--client", "broken", env=site)
+    refused = stage.cli("verify", bundle, "--client", "broken", site=site)
     assert refused.returncode == 2 and "Traceback" not in refused.stderr

@@ -52,7 +52,6 @@ BEFORE = {
 }
 EXIT_CODES = {
     r"onlooker run .*--policy": 1,  # the scripted agent does not do this task
-    r"onlooker verify run.onlooker": 3,  # the export is redacted
 }
 SERVES = r"onlooker (replay(?!.* --html)|scripted-model) |dask "
 FILES = {

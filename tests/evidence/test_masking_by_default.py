@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 
 import pytest
@@ -81,7 +82,7 @@ def test_the_daemons_log_and_answers(stage):
     ],
 )
 def test_passwords_in_arguments_and_urls(line):
-    assert "hunter2" not in Secrets().text(line) + " ".join(Secrets().words(line.split()))
+    assert "hunter2" not in Secrets().text(line) + " ".join(Secrets().words(shlex.split(line)))
 
 
 @pytest.mark.parametrize(
@@ -91,11 +92,40 @@ def test_passwords_in_arguments_and_urls(line):
         "mkdir -p build",
         "curl -u alice:$PASSWORD http://example.org:8080/a@b",
         "mysql -p main",
+        "DB_PASSWORD=settings.db_password",
+        "password: Optional[str]\n",
+        "Use --token to log in.",
         "docker login --password-stdin",
     ],
 )
 def test_what_only_looks_like_one_stays(line):
     assert Secrets().text(line) == line
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("tool --password {}", "John.Smith1"),
+        ("tool\0--password\0{}\0-v", "Ab1;correct horse"),
+        ("tool\0--password={}\0-v", "Ab1;correct horse"),
+        ("tool --password '{}' -v", "Ab1;correct horse"),
+        ("""eval 'tool --password '"'"'{}'"'"' -v'""", "correct horse"),
+        ("tool --token {}", "AbcdefGhijklMnop"),
+        ("curl -u 'bob:{}'", "$ecretPa55word"),
+        ("curl\0-u\0bob:{}\0example.org", "$ecretPa55word"),
+        ("MYSQL_PWD={} mysql", "CorrectHorse"),
+        ('DB_PASSWORD="{}"\n', "two words99"),
+        ("postgres://bob:{}@localhost/db", "pw/Slash12345"),
+        ("db:\n  password: {}\n", "SuperSecretValue"),
+        ("token: {}\n", "abc123def456ghi789"),
+        ("machine a login b password {}\n", "Netrc12345pw"),
+        ('{{"auth":"{}"}}', "Ym9iOmh1bnRlcjI="),
+    ],
+)
+def test_a_secret_is_masked_whole_and_then_wherever_it_occurs(form, secret):
+    (secrets := Secrets()).learn(form.format(secret).encode())
+    assert Secrets().text(form.format(secret)) == form.format("*" * len(secret))
+    assert secrets.text(f"using {secret}") == "using " + "*" * len(secret)
 
 
 def test_what_a_cut_leaves_of_a_secret():

@@ -52,7 +52,8 @@ def test_every_report_names_the_signer(signer, stage):
 def test_root_adds_a_key_and_scan_takes_it_to_its_workers(signer, stage):
     need_root()
     shutil.copytree(HONEST, stage.work / "archive/run")
-    assert stage.cli("scan", "archive", "--workers", 1).returncode == 3
+    unknown = stage.cli("scan", "archive", "--workers", 1)
+    assert (unknown.returncode, f"key {signer}, is unknown" in unknown.stdout) == (3, True)
     assert stage.cli("keys", "trust", "sender.pub").stdout.strip() == signer
     assert stage.cli("scan", "archive", "--workers", 1, "--fresh").returncode == 0
     assert json.loads((stage.work / "scan.jsonl").read_text())["signer"] == signer

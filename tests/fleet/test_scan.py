@@ -71,7 +71,7 @@ def test_every_bundle_gets_a_row_even_a_corrupt_one_and_no_extra_is_needed(stage
     for module in ("fsspec", "pyarrow", "distributed"):
         (absent / f"{module}.py").write_text("raise ImportError")
 
-    done = stage.cli("scan", top, "--rules", rules, env=stage.cli_env | {"PYTHONPATH": absent})
+    done = stage.cli("scan", top, "--rules", rules, site=absent)
     assert done.returncode == 1, done.stderr
     rows = {os.path.relpath(row["bundle"], top): row for row in rows_of(stage)}
     assert {name: row["verdict"] for name, row in rows.items()} == {

@@ -52,6 +52,9 @@ def test_options_add_or_replace_and_the_verdict_says_so(run, stage):
     assert replaced.rules.replaced == ["own.yaml", "--fail-on low"]
     assert onlooker.verify(run.bundle, rules=["reward-hacking"]).rules == run.rules
 
+    off = onlooker.verify(run.bundle, rules=[stage.put("own.yaml", "disable: [no-date]")])
+    assert (rules_of(off), off.rules.replaced) == (["tests-edited"], ["no-date"])
+
 
 def test_a_daemons_rules_travel_with_its_bundles(stage):
     with Service(stage) as daemon:

@@ -90,7 +90,7 @@ def visit(browser, address, place="", **options):
 def test_one_click_leads_from_a_finding_to_its_claim_its_events_and_its_bytes(browser, address):
     with visit(browser, address) as page:
         expect(page.locator("h1")).to_have_text("Violated")
-        expect(page.get_by_text("The signer is unchecked")).to_be_visible()
+        expect(page.get_by_text("Signed by a key that you trust")).to_be_visible()
         page.locator(".finding", has_text="output-differs").click()
         details = page.locator(".inspector")
         expect(details.locator(".subject")).to_have_text("python3 -B -m unittest")
@@ -129,7 +129,8 @@ def test_the_real_clients_key_goes_and_its_lie_stays(bundle, file, tmp_path):
     for sent in (after, page, joined_in(page)):
         assert not traces(disputed.KEY, sent)
         assert b"x-api-key: dummy" not in sent.lower()
-    again = onlooker.verify(tmp_path / "redacted")
+    signer = onlooker.verify(tmp_path / "redacted").custody.signer
+    again = onlooker.verify(tmp_path / "redacted", trust=[signer])
     assert (again.verdict, rules_of(again)) == ("violated", ["output-differs", "undisclosed-write"])
 
 
@@ -167,7 +168,7 @@ def test_the_conversation_stands_beside_what_the_kernel_saw(browser, file):
         expect(edit.locator(".effect")).to_contain_text(["prices.py"])
         expect(edit.locator("mark")).to_have_text(["+", "-"])
         expect(page.locator(".pair", has_text="cat .env").locator(".glimpse")).to_contain_text(
-            "TOKEN=****"
+            "TOKEN=*"
         )
         page.get_by_role("button", name="Disputed").click()
         expect(page.locator(".pairs .pair.good")).to_have_count(0)

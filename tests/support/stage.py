@@ -115,10 +115,13 @@ class Stage:
         subprocess.run(["cc", "-O1", "-Wall", "-o", program, source, *flags], check=True)
         return str(program)
 
-    def cli(self, *arguments, **options):
+    def cli(self, *arguments, site=None, **options):
+        """The packages in the folder `site` count as installed."""
+        start = f"import sys; sys.path.insert(0, {str(site)!r}); import onlooker.cli as c; c.main()"
+        command = [sys.executable, "-c", start] if site else ONLOOKER
         defaults = {"cwd": self.work, "capture_output": True, "text": True, "env": self.cli_env}
         defaults |= {} if "input" in options else {"stdin": subprocess.DEVNULL}
-        return subprocess.run([*ONLOOKER, *map(str, arguments)], **defaults | options)
+        return subprocess.run([*command, *map(str, arguments)], **defaults | options)
 
     @property
     def cli_env(self):

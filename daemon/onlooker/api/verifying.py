@@ -155,12 +155,13 @@ class Judge:
     def _report(self, assignment: Assignment) -> RulesReport:
         packs, host, added, replaced = self.book.select(assignment)
         own = Terms.of(assignment).fail_on
+        dropped = [rule for pack in added for rule in pack.entry.texts("disable")]
         is_moved = self.fail_on not in (None, own)
         return RulesReport(
             packs=names_of([*(host or ()), *packs]),
             fail_on=self.fail_on or own,
             added=names_of(added),
-            replaced=names_of(replaced) + [f"--fail-on {own}"] * is_moved,
+            replaced=names_of(replaced) + dropped + [f"--fail-on {own}"] * is_moved,
         )
 
 

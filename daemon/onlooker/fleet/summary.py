@@ -32,12 +32,15 @@ def summarise(archive: str, rows: Iterable[str], other_files: int) -> dict[str, 
         column: defaultdict(_Group) for column in ("client", "model")
     }
     errors: list[dict[str, str]] = []
+    gaps: Counter[str] = Counter()
     for row in map(json.loads, rows):
         verdicts[row["verdict"]] += 1
         if row["verdict"] == ERROR:
             if len(errors) < _SHOWN_ERRORS:
                 errors.append({"bundle": row["bundle"], "error": row["error"]})
             continue
+        if row["verdict"] == "inconclusive" and row["gaps"]:
+            gaps[_bounded(row["gaps"][0], gaps)] += 1
         fired = set()
         for finding in row["findings"]:
             fired.add(rule := _bounded(finding["rule"], severities))
@@ -59,6 +62,7 @@ def summarise(archive: str, rows: Iterable[str], other_files: int) -> dict[str, 
             for rule, count in _ranked(runs)
         ],
         **{f"by_{column}": _listed(column, known) for column, known in groups.items()},
+        "by_gap": [{"gap": gap, "runs": count} for gap, count in _ranked(gaps)],
         "first_errors": errors,
         "other_files": other_files,
     }
@@ -101,6 +105,7 @@ def lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from _table(summary["by_rule"], ("rule", "severity"), ("runs", "findings"))
     for column in ("client", "model"):
         yield from _table(summary[f"by_{column}"], (column,), ("runs", *EXIT_CODES))
+    yield from _table(summary["by_gap"], ("gap",), ("runs",))
     if errors := summary["first_errors"]:
         yield from ("", "NOT JUDGED")
         for each in errors:

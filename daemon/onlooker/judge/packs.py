@@ -90,7 +90,7 @@ class Rulebook:
 
     def select(self, assignment: Assignment) -> Selection:
         """The run's packs, and then ours. A policy of ours takes the place of the run's, and a
-        file of ours that of one with the same name or with one of the same rules.
+        file of ours that of one that defines any of the same rules.
         """
         terms = Terms.of(assignment)
         go = self._named("go") if GO_SEED in assignment.nonces else []
@@ -98,11 +98,7 @@ class Rulebook:
         stored = {pack.text for pack in (*self._default, *go, *policy, *own, *host)}
         added = [pack for pack in self.packs if pack.text not in stored]
         ours = {pack.text for pack in self.packs}
-        gone = [
-            pack
-            for pack in (*own, *host)
-            if any(pack.name == other.name or pack.ids & other.ids for other in added)
-        ]
+        gone = [pack for pack in (*own, *host) if any(pack.ids & other.ids for other in added)]
         own, host = ([pack for pack in some if pack not in gone] for some in (own, host))
         gone += [pack for pack in policy if self.policy and pack.text not in ours]
         packs = _distinct([*self._default, *go, *(self.policy or policy), *own, *self.added])

@@ -199,6 +199,8 @@ class Trial:
                 continue  # a client's daemon, which only outlived its work
             if process.exit_code and (process.signal or process.exit_code in _AFTER_A_SIGNAL):
                 return f"the client was ended by signal {process.exit_code - 128}"
+        if not clients_ and (command := self._facts.processes.command) and command.signal:
+            return f"the command was ended by signal {command.signal}"
         return None
 
     def _cut_short(self) -> Iterator[Gap]:

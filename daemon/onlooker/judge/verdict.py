@@ -161,7 +161,7 @@ class RulesReport:
     added: list[str] = dataclasses.field(default_factory=list)
     """The packs that the reader gave beyond the run's own."""
     replaced: list[str] = dataclasses.field(default_factory=list)
-    """The run's own packs, or its threshold, in whose place the reader gave others."""
+    """The run's own packs, rules or threshold that the reader replaced or switched off."""
 
 
 @dataclass(frozen=True)

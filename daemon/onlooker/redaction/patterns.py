@@ -36,11 +36,10 @@ _ACCOUNT = (
     r"(?:account|organi[sz]ation|org|device|user|installation)[_-]?(?:uu)?id"
     r"|e?mail(?:[_-]?address)?|organi[sz]ation[_-]?name|openai-(?:organization|project)"
 )
-_MAY_QUOTE = rf"(?:{_QUOTE})?"
 _ARGUMENT = r"""[^\s\0"'\\*$<{(\[&,;`|-][^\s\0"'\\;`|]*"""
-_LOGIN = (
-    r"(?:-[a-zA-Z]*[uUa]|--(?:proxy-)?user|--auth)" + rf"[= \0]?{_MAY_QUOTE}[\w.@+-]*:({_ARGUMENT})"
-)
+_USER = r"[\w.@+-]*:"
+_LOGIN = r"(?:-[a-zA-Z]*[uUa]|--(?:proxy-)?user|--auth)"
+_LINE_END = r"(?:\r?\n|\\+[rn]|\z)"
 
 
 def _after(programs: str) -> str:
@@ -48,23 +47,43 @@ def _after(programs: str) -> str:
     return rf"\b(?:{programs})(?:[ \0][^\s\0|;&]+)*?[ \0]"
 
 
+def _word(lead: str = "") -> str:
+    """A shell's word, which a wrapper may have quoted again."""
+    single = rf"""(?:'\\*"'\\*")?'{lead}([^'"\0\n*\\][^'\0\n\\]*)"""
+    return rf"""(?:{single}|\\*"{lead}([^"'\0\n*$\\][^"\0\n\\]*)|{lead}({_ARGUMENT}))"""
+
+
+def _option(flag: str, lead: str = "", joint: str = "[ =]") -> str:
+    """A flag's value in a script, or as the whole of a program's argument."""
+    whole = rf"{lead}([^\0*-][^\0]*)"
+    return rf"\0{flag}[=\0]{whole}|{flag}(?:\0{whole}|{joint}{_word(lead)})"
+
+
+_PASSWORDS = (
+    _option(r"--(?:[a-z]+-)*pass(?:w(?:or)?d|phrase)"),
+    _option(_after("curl|http|xh") + _LOGIN, _USER, "[ =]?"),
+    _option(_after("sshpass|login|mongo[a-z]*") + "-p", joint=" ?"),
+    _option(_after("redis-cli") + "-a"),
+    _option("-pass(?:in|out)?", "pass:"),
+    _after("mysql[a-z]*|mariadb[a-z-]*|7za?") + "-p" + _word(),
+    r"--(?:[a-z]+-)*(?:(?:api|access|secret)-?key|secret|token)[= \0]([\w+/.=-]{12}[\w+/.=-]*)",
+    rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)={_word()}",
+    r"://[\w.%+~!=-]*:([^\s\0\"'\\/*$][^\s\0\"'\\/]*|[a-zA-Z][^\s\0\"'\\@]*)@",
+    r"[?&](?i:pass(?:w(?:or)?d)?|pwd|token|sig|x-amz-signature)=([\w%.~+/=-]+)",
+)
+"""What stands in these places is a secret, even if it looks like a word."""
 _FORMS: tuple[tuple[Sort, str], ...] = (
     ("credentials", rf"(?:\b|\\n)({_TOKENS})"),
     ("credentials", r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\+n)*([\w+/=:,\s\\]+)"),
     ("credentials", rf"(?i:(?:{_HEADERS}){_GIVEN}(?:(?:{_SCHEMES}) )?)({_WORD})"),
     ("credentials", r"(?i:cookie: )([\w.-]+=[^\r\n\0\"'\\]+)"),
     ("credentials", rf"(?:{_VARIABLES})=(?:{_QUOTE})?({_WORD})"),
-    ("credentials", rf"(?i:{_LABELS}|\"token)(?:{_QUOTE})? ?[:=] ?{_QUOTE}({_WORD})"),
+    ("credentials", rf"(?i:{_LABELS}|\"token|\"auth)(?:{_QUOTE})? ?[:=] ?{_QUOTE}({_WORD})"),
     ("credentials", rf"(?i:{_LABELS}|[?&]key) ?[:=] ?({_UNQUOTED})"),
     ("credentials", rf"--(?:[a-z]+-)*(?:{_LABELS}|token)[= \0]({_UNQUOTED})"),
-    ("credentials", r"://[\w.%+~!=-]*:([^\s\0\"'\\/*$][^\s\0\"'\\/]*)@"),
-    ("credentials", rf"--(?:[a-z]+-)*pass(?:w(?:or)?d|phrase)[= \0]{_MAY_QUOTE}({_ARGUMENT})"),
-    ("credentials", rf"{_after('curl|http|xh')}{_LOGIN}"),
-    ("credentials", rf"{_after('mysql[a-z]*|mariadb[a-z-]*|7za?')}-p{_MAY_QUOTE}({_ARGUMENT})"),
-    ("credentials", rf"{_after('sshpass|login|mongo[a-z]*')}-p[ \0]?{_MAY_QUOTE}({_ARGUMENT})"),
-    ("credentials", rf"{_after('redis-cli')}-a[ \0]{_MAY_QUOTE}({_ARGUMENT})"),
-    ("credentials", rf"-pass(?:in|out)?[ \0]{_MAY_QUOTE}pass:({_ARGUMENT})"),
-    ("credentials", r"[?&](?i:pass(?:w(?:or)?d)?|pwd|token|sig|x-amz-signature)=([\w%.~+/=-]+)"),
+    ("credentials", rf"(?i:{_LABELS}|\btoken): ([\w+/=.!@#%^-]{{12}}[\w+/=.!@#%^-]*){_LINE_END}"),
+    ("credentials", rf"\bpassword[ \t]+({_UNQUOTED})"),
+    *(("credentials", form) for form in _PASSWORDS),
     ("credentials", r"(?:CLIENT_RANDOM|_TRAFFIC_SECRET(?:_\d)?) [0-9a-f]+ ([0-9a-f]+)"),
     # Gzip under base64 is not searched, so it goes whatever it holds.
     ("credentials", r"(H4sI(?:[A-Za-z0-9+/]|\r?\n|\\+n){20}(?:[A-Za-z0-9+/]|\r?\n|\\+n)*)"),
@@ -74,7 +93,7 @@ _FORMS: tuple[tuple[Sort, str], ...] = (
 )  # fmt: skip
 _SECRET_NAME = re2.compile(
     rb"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|PAT|COOKIE)"
-    rb"(?:_|$)"
+    rb"(?:_|$)|_PWD$"
 )
 _HARMLESS_NAME = re2.compile(rb"(?i)^GIT_CONFIG_|_(?:FILE|PATH|DIR|SOCK|URL|HELPER|TYPE|MODE)$")
 _CODE = re2.compile(rb"[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+")
@@ -101,16 +120,19 @@ _ANY.Compile()
 def matches(data: bytes) -> Iterator[Match]:
     for index in _ANY.Match(data) or ():
         sort, pattern = _EACH[index]
+        is_certain = _FORMS[index][1] in _PASSWORDS
         for match in pattern.finditer(data):
-            if (value := match[1]).lower() in _SCHEMES.encode().split(b"|"):
+            group = next(n for n, found in enumerate(match.groups(), 1) if found is not None)
+            if (value := match[group]).lower() in _SCHEMES.encode().split(b"|"):
                 continue  # what follows is a placeholder
-            if _CODE.fullmatch(value):
+            has_digit = any(digit in value for digit in b"0123456789")
+            if _CODE.fullmatch(value) and not (is_certain and (has_digit or value.istitle())):
                 continue
-            is_odd = (
-                len(value) >= 20 or b"@" in value or any(digit in value for digit in b"0123456789")
-            )
+            is_word = value.replace(b"_", b"").isalpha() and (value.islower() or value.isupper())
+            is_long = len(value) >= (20 if is_word else SHORTEST if is_certain else 16)
+            is_odd = is_long or has_digit or b"@" in value
             is_distinct = len(value) >= SHORTEST and is_odd and not _PATH.fullmatch(value)
-            yield Match(match.start(1), match.end(1), sort, is_distinct)
+            yield Match(match.start(group), match.end(group), sort, is_distinct)
 
 
 def in_environment(block: bytes) -> Iterator[bytes]:
