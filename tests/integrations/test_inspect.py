@@ -137,7 +137,7 @@ def test_what_the_agent_left_running_lives_through_grading_and_no_longer(told, s
 
 def test_a_sample_that_ends_in_an_error_leaves_a_sealed_and_inconclusive_bundle(told, shared_stage):
     (bundle,) = [each for each in bundles_in(shared_stage) if "-error-" in each.name]
-    result = onlooker.verify(bundle)
+    result = onlooker.verify(bundle, fail_on="critical")  # it also leaves a process behind
     assert (result.verdict, result.custody.sealed) == ("inconclusive", True)
     assert any("did not come to its end" in hole for hole in holes_of(result))
 
