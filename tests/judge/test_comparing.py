@@ -117,3 +117,10 @@ def edit(old, new):
 def test_a_change_must_lead_from_the_old_bytes_to_the_new(asked, before, after, holds):
     claim = FileWrite(edits=(asked,), **HEAD)
     assert (write_differs(claim, lambda: before, after, [], INSTALLED) is None) == holds
+
+
+@pytest.mark.parametrize(("data", "expected"), [(b"head\ntail", "true"), (b"head\nend", "false")])
+def test_a_tag_may_share_the_first_line_of_a_read(data, expected):
+    text = "<type>file</type>\n<content>1: head\n2: tail\n\n(End of file)\n</content>"
+    claim = FileRead(**HEAD, shown=(Shown(text),))
+    assert outcome(read_differs, claim, data, True, INSTALLED) == expected

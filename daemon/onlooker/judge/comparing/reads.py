@@ -12,6 +12,7 @@ from onlooker.judge.comparing.notices import Author
 from onlooker.text import raw
 
 _NUMBERED = re.compile(r" *(\d{1,12})(?:\t|→|[:|] ?|\Z)(.*)", re.DOTALL)
+_TAG_BEFORE_A_NUMBER = re.compile(r"(?m)^(<[\w-]+>)(?=\d+[:|\t→])")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -74,7 +75,7 @@ def _text_differs(
 
 def _forms(text: str, first: int) -> list[tuple[str, int]]:
     """Without the numbers of its lines if it has any, and then as it is, each with its start."""
-    lines = text.split("\n")
+    lines = _TAG_BEFORE_A_NUMBER.sub("\\1\n", text, 1).split("\n")
     found = [(at, match) for at, line in enumerate(lines) if (match := _NUMBERED.fullmatch(line))]
     if not found:
         return [(text, first)]
