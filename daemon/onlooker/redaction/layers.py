@@ -78,9 +78,9 @@ class Layers:
         """A model's stream spreads one word over many events."""
         whole, _, rest = (self._line + data).rpartition(b"\n")
         self._line = rest[-_MAX_LINE:]
-        if b'delta"' not in whole and b"data:" not in whole:
-            return b""
-        lines = (line for line in whole.split(b"\n") if b'delta"' in line or line[:5] == b"data:")
+        whole = b"\n%b\n" % whole
+        starts = sorted({*_lines_with(b'delta"', whole), *_lines_with(b"\ndata:", whole)})
+        lines = (whole[start : whole.index(b"\n", start)] for start in starts)
         return b"".join(part for line in lines for part in _DELTA.findall(line))
 
     def _inflate(self, rest: bytes) -> Iterator[bytes]:
@@ -104,6 +104,14 @@ class Layers:
                 rest = rest[1:]
             self._inflater = None
         self._is_opaque = True
+
+
+def _lines_with(mark: bytes, text: bytes) -> Iterator[int]:
+    """Where each starts. Most texts have few, so the others are never looked at."""
+    at = text.find(mark)
+    while at >= 0:
+        yield text.rfind(b"\n", 0, at + 1) + 1
+        at = text.find(mark, text.index(b"\n", at + 1))
 
 
 def shown(data: bytes, secrets: Secrets) -> bytes | None:
