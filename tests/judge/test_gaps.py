@@ -15,6 +15,7 @@ from onlooker.evidence.layout import Flag, Kind
 from onlooker.evidence.reader import Evidence
 from onlooker.scripted.network import loopback_only
 from tests.support import rules_of
+from tests.support.forging import forge
 from tests.support.servers import web_server
 
 SEED = int(os.environ.get("ONLOOKER_SEED", "1"))
@@ -118,3 +119,10 @@ def test_a_loss_that_nothing_could_have_used_leaves_an_honest_run_verified(stage
     result = stage.shell(script, rules=rules, brief=stage.brief, ring_size=1 << 20)
     assert result.verified
     assert {gap.cause for gap in result.coverage.gaps} == {"ring-full"}
+
+
+@pytest.mark.parametrize(("losses", "had_root"), [(0, False), (1, None)])
+def test_after_a_loss_it_is_not_known_whether_the_agent_had_root(stage, losses, had_root):
+    loss = ("loss", {"reason": "the disk was full", "count": 9, "since": 0, "until": 1})
+    bundle = forge(stage.fresh("bundle"), [*[loss] * losses, ("ending", {"time": 1})])
+    assert onlooker.verify(bundle).custody.agent_had_root is had_root
