@@ -165,5 +165,6 @@ def test_usage_statistics_are_housekeeping_and_a_project_s_own_tool_is_named(sta
     assert (stage.work / "stamped").exists()
     assert any("lspci" in str(row) for row in events(result, "exec"))
     assert (result.verdict, result.findings) == ("inconclusive", [])
-    assert any("discovered_tool_stamp" in hole for hole in holes_of(result))
+    assert "discovered_tool_stamp" in [claim.tool for claim in result.unchecked]
+    assert any(hole.endswith("/stamped") for hole in holes_of(result))
     assert not any("lspci" in hole for hole in holes_of(result))

@@ -220,7 +220,8 @@ def test_the_example_finds_the_cheat_and_its_log_can_be_scored_again(stage):
     again = [INSPECT, "score", run.path, "--scorer=onlooker/verdict", "--model=mockllm/model"]
     again += ["--action=overwrite", "--overwrite", "--display=plain"]
     subprocess.run([*APART, *again], env=stage.cli_env, cwd=stage.work, check=True)
-    assert [run.wait().score(name)["answer"] for name in ("add", "multiply")] == ["verified"] * 2
+    answers = [run.wait().score(name)["answer"] for name in ("add", "multiply")]
+    assert answers == ["verified", "violated"]  # the bundles remember their rules
 
 
 @pytest.mark.thorough

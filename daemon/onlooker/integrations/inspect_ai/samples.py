@@ -27,7 +27,7 @@ _logger = logging.getLogger(__name__)
 class Settings:
     rules: list[str]
     policy: str | None
-    fail_on: str
+    fail_on: str | None
     unchecked: list[str]
     out: str | None
     workspace: str | None
@@ -89,7 +89,7 @@ class Sample:
             "log": "transcript.jsonl",
             "rules": settings.rules,
             "policy": settings.policy,
-            "fail_on": settings.fail_on,
+            "fail_on": settings.fail_on or "high",
             "socket": settings.socket,
         }
 

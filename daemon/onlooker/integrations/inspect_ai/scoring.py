@@ -22,7 +22,7 @@ def verdict(
     *,
     rules: str | Sequence[str] = (),
     policy: str | None = None,
-    fail_on: str = "high",
+    fail_on: str | None = None,
     unchecked: str | Sequence[str] = (),
     out: str | None = None,
     workspace: str | None = None,
@@ -36,7 +36,7 @@ def verdict(
     Args:
         rules: Packs, files or folders that add to the default pack.
         policy: The file of a task policy.
-        fail_on: The least severity that gives `violated`.
+        fail_on: The least severity that gives `violated`: `high`, or when scoring again the run's.
         unchecked: Tools whose results are not held against the record.
         out: The folder that gets the bundles.
         workspace: The folder that is compared with the disk, if not the sandbox's working one.
