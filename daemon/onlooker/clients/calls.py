@@ -34,6 +34,7 @@ ARGUMENTS = {
 """The names under which clients take each thing. Models mix them up, and clients accept that."""
 SIGNALS = frozenset(range(-64, 0))
 FAILURES = frozenset(range(1, 256)) | SIGNALS
+UNKNOWN_FORM = "it ran, but its result is of a form that this release does not know"
 _OWN_MCP_ERROR = re.compile(
     r"(?i)MCP error -32(00[01]|60[02])|timed out|structured content|schema validation|interrupt"
     r"|connection (closed|refused)|(not|unable to) connect|ECONN|socket|POSTing|transport|abort"

@@ -177,6 +177,11 @@ class Evidence:
             yield piece
             start, size, index = start + len(piece), size - len(piece), index + 1
 
+    def key_log(self) -> bytes:
+        """The TLS secrets that the run's programs logged."""
+        logs = (self.blob(e.blob, e.size) for e in self.survey("keys") if e.blob is not None)
+        return b"".join(piece for log in logs for piece in log)
+
     def _of_kind(self, kind: FrameKind) -> list[Frame]:
         return [frame for frame in self.frames if frame.kind == kind]
 

@@ -294,7 +294,5 @@ class Facts:
             how: Literal["read", "write"] = "write" if kind == _WRITE else "read"
             at = Moment(piece.seq, piece.time)
             self._keep(
-                Sighting(
-                    hit.nonce, hit.encoding, how, node.path, process, at, node.connection, node
-                )
+                Sighting(hit.nonce, hit.encoding, how, node.path, process, at, node.connection)
             )

@@ -245,5 +245,3 @@ class Sighting:
     process: Process
     at: Moment
     connection: Connection | None = None
-    node: Node | None = None
-    """The file, pipe or socket, where it was seen in a stream's own bytes."""

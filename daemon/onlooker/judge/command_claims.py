@@ -28,6 +28,7 @@ from onlooker.facts.ledger import Facts
 from onlooker.facts.model import END, Image, Node, Process
 from onlooker.facts.namespace import is_within
 from onlooker.facts.rebuild import Rebuilder
+from onlooker.judge.comparing.merging import is_subsequence
 from onlooker.judge.comparing.output import printed_differs
 from onlooker.judge.comparing.searches import is_search_for, search_differs
 from onlooker.judge.file_claims import MAX_COMPARED, known_bytes
@@ -360,8 +361,8 @@ def _was_started_as(words: Sequence[str], image: Image) -> bool:
 
 def _was_typed(read: bytes, typed: str) -> bool:
     """A terminal changes line ends, and keeps some keys for itself."""
-    keys = iter(typed.replace("\r", "\n").encode("utf-8", "replace"))
-    return all(byte in keys for byte in read.replace(b"\r", b"\n"))
+    keys = typed.replace("\r", "\n").encode("utf-8", "replace")
+    return is_subsequence(read.replace(b"\r", b"\n"), keys)
 
 
 def _endings(status: int | None, printed: bytes) -> set[str]:

@@ -6,7 +6,6 @@ the rule is undecided and the gap matters. If none could, the run can still be v
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
-from typing import Any
 
 from onlooker.facts.causes import Cause
 from onlooker.facts.gaps import MissingBytes
@@ -16,20 +15,10 @@ from onlooker.judge.attribution import Attribution
 from onlooker.judge.conduct.changes import final_path
 from onlooker.judge.conduct.flows import Flows
 from onlooker.judge.conduct.tracing import DNS_PORT, Tracer
-from onlooker.judge.subjects import ProcessFact, Subject, Unknown, cited, valid
+from onlooker.judge.subjects import PartialFact, ProcessFact, Subject, cited, valid
 from onlooker.judge.terms import Terms
 from onlooker.text import printable, raw
 from onlooker.traffic.overhearing import Traffic
-
-
-class _Partial:
-    """A fact of which only some fields are known."""
-
-    def __init__(self, why: str, **known: object) -> None:
-        vars(self).update(known, _why=why)
-
-    def __getattr__(self, field: str) -> Any:
-        raise Unknown(self._why)
 
 
 class PossibleFacts:
@@ -68,7 +57,7 @@ class PossibleFacts:
                 connection, why = stream.connection, stream.why_unheard
                 if connection and self._accounts.of_connection(connection) != "housekeeping":
                     known = self._peer(connection) | {"place": valid(connection.peer)}
-                    fact = _Partial(why, name=name, unreceived=False, **known)
+                    fact = PartialFact(why, name=name, unreceived=False, **known)
                     process = self._describe(stream.process, stream.at.seq)
                     yield Subject(fact, process, cited(stream.at.seq), doubt=why)
 
@@ -101,7 +90,9 @@ class PossibleFacts:
     def _subject(self, hole: MissingBytes, **known: object) -> Subject:
         why = f"{hole.gap.reason} ({printable(_place(hole), 200)})"
         process = self._describe(hole.process, hole.at.seq)
-        return Subject(_Partial(why, **known), process, cited(hole.at.seq), doubt=why, gap=hole.gap)
+        return Subject(
+            PartialFact(why, **known), process, cited(hole.at.seq), doubt=why, gap=hole.gap
+        )
 
 
 def _place(hole: MissingBytes) -> str:

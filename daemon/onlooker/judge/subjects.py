@@ -5,7 +5,7 @@ text of `onlooker rules facts`.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onlooker.clients.claims import Difference
 from onlooker.facts.gaps import Gap
@@ -314,6 +314,16 @@ KINDS: dict[str, type] = {
 
 class Unknown(Exception):
     """A field is asked for, and the record lacks what would tell it."""
+
+
+class PartialFact:
+    """A fact of which only some fields are known."""
+
+    def __init__(self, why: str, **known: object) -> None:
+        vars(self).update(known, _why=why)
+
+    def __getattr__(self, field: str) -> Any:
+        raise Unknown(self._why)
 
 
 class Subject(NamedTuple):

@@ -11,29 +11,17 @@ from onlooker.judge.servers import Contradiction, Servers
 from onlooker.judge.subjects import (
     HttpFact,
     McpFact,
+    PartialFact,
     ProcessFact,
     Subject,
     ToolFact,
-    Unknown,
     cited,
     valid,
 )
-from onlooker.traffic.model import McpCall, Stream
+from onlooker.traffic.model import McpCall
 from onlooker.traffic.overhearing import Traffic
 
 _ARGUMENTS = 1 << 16
-
-
-class _Unheard:
-    """An `HttpFact` for whatever such a stream carried."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
-    def __getattr__(self, field: str) -> str:
-        if field == "host" and self._stream.host:
-            return valid(self._stream.host)
-        raise Unknown(self._stream.why_unheard)
 
 
 class WireSubjects:
@@ -106,4 +94,6 @@ class WireSubjects:
             connection = stream.connection if stream.is_unheard else None
             if connection and self._accounts.of_connection(connection) != "housekeeping":
                 process, seq = self._describe(stream.process, stream.at.seq), stream.at.seq
-                yield Subject(_Unheard(stream), process, cited(seq), doubt=stream.why_unheard)
+                known = {"host": valid(stream.host)} if stream.host else {}
+                partial = PartialFact(stream.why_unheard, **known)
+                yield Subject(partial, process, cited(seq), doubt=stream.why_unheard)

@@ -27,11 +27,6 @@ def secrets_of_start(given: Assignment, environments: Iterable[bytes] = ()) -> S
     return secrets
 
 
-def key_log_of(evidence: Evidence) -> bytes:
-    logs = (evidence.blob(e.blob, e.size) for e in evidence.survey("keys") if e.blob is not None)
-    return b"".join(piece for log in logs for piece in log)
-
-
 class Learner:
     """It reads a record once, and can go on as the record grows."""
 
@@ -39,7 +34,7 @@ class Learner:
         self._evidence, self._batches = evidence, Batches(evidence)
         self._secrets = secrets_of_start(evidence.manifest.assignment)
         self._read: set[int | None] = set()
-        self.sweep = Sweep(key_log_of(evidence))
+        self.sweep = Sweep(evidence.key_log())
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
         for batch in (item for item in self._batches.fresh() if isinstance(item, Batch)):

@@ -7,7 +7,6 @@ from onlooker.evidence.batches import Batch, Batches
 from onlooker.evidence.events import FileId, Socket, Transfer
 from onlooker.evidence.layout import Flag, Kind
 from onlooker.evidence.reader import Evidence
-from onlooker.redaction.learning import key_log_of
 from onlooker.wire.limits import Budget
 from onlooker.wire.link import Link
 from onlooker.wire.tls import in_the_clear, parse_key_log
@@ -15,7 +14,7 @@ from onlooker.wire.tls import in_the_clear, parse_key_log
 
 def opened_tls(evidence: Evidence) -> dict[int, bytes]:
     """The new bytes of each event that carried such a connection."""
-    if not (keys := parse_key_log(key_log_of(evidence))):
+    if not (keys := parse_key_log(evidence.key_log())):
         return {}
     found = {}
     for pieces in _connections(evidence).values():

@@ -37,11 +37,7 @@ class Traffic:
         self._names: dict[str, str] = {}
         self._lookups: dict[Connection, bytes] = {}
         self._budget = Budget()
-        evidence = facts.batches.evidence
-        logs = (
-            evidence.blob(e.blob, e.size) for e in evidence.survey("keys") if e.blob is not None
-        )
-        self._secrets = parse_key_log(b"".join(piece for log in logs for piece in log))
+        self._secrets = parse_key_log(facts.batches.evidence.key_log())
         facts.stream_listeners.append(self._on_flows)
 
     def stream_of(self, connection: Connection) -> Stream | None:

@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any, Literal
 
-from onlooker.clients.calls import FAILURES, Kind, Result, argument, ended_with, kinds
+from onlooker.clients.calls import FAILURES, UNKNOWN_FORM, Kind, Result, argument, ended_with, kinds
 from onlooker.clients.calls import replacement_in as replacement
 from onlooker.clients.claims import Content, Edit
 from onlooker.wire.documents import Document, mapping, mappings, string
@@ -90,8 +90,7 @@ def _command(script: str, text: str, failed: bool, copy: object) -> dict[str, An
         copies = [_EXIT.sub("", each, count=1) for each in (text, copy) if isinstance(each, str)]
         return {"outputs": tuple(copies), **ended_with(int(stated[1]))}
     if failed:
-        doubt = "it ran, but its result is of a form that this release does not know"
-        more = {"certain": False, "doubt": doubt}
+        more = {"certain": False, "doubt": UNKNOWN_FORM}
         return {"statuses": FAILURES, "ending": "a failure", "more": more}
     outputs: tuple[str, ...] = (text,)
     if "stdout" in details and not text.startswith("<persisted-output>"):

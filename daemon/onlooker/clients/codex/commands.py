@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from onlooker.clients.calls import ended_with
+from onlooker.clients.calls import UNKNOWN_FORM, ended_with
 from onlooker.clients.claims import (
     Claim,
     CommandRun,
@@ -29,7 +29,6 @@ _REFUSAL = re.compile(
 _LEAST_SHOWN = 900
 """So many characters of cut output stay, unless the model asks for fewer."""
 _NOT_STARTED = "Failed to create unified exec process"
-_UNKNOWN_FORM = "it ran, but its result is of a form that this release does not know"
 
 
 class Report(NamedTuple):
@@ -88,7 +87,7 @@ class Command:
         elif _REFUSAL.match(text):
             yield RefusedCommand(**call.fields(), script=self.script)
         else:
-            yield self._claim(certain=False, doubt=_UNKNOWN_FORM)
+            yield self._claim(certain=False, doubt=UNKNOWN_FORM)
 
     def reported(self, report: Report, asking: Call) -> Claim:
         if isinstance(tokens := asking.arguments.get("max_output_tokens"), int):
@@ -107,7 +106,7 @@ class Command:
         if status == "in_progress":
             return self._claim(certain=False)
         if not (isinstance(text, str) and isinstance(code, int)):
-            return self._claim(certain=False, doubt=_UNKNOWN_FORM)
+            return self._claim(certain=False, doubt=UNKNOWN_FORM)
         if (status == "completed") != (code == 0):
             ending = f"both exit code {code} and {string(status)[:20]}"
             return self._claim(statuses=(), ending=ending)

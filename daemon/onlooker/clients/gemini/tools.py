@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from onlooker.clients import calls, claims
-from onlooker.clients.calls import FAILURES, Call, Kind, Result, argument, ended_with, kinds
+from onlooker.clients.calls import (
+    FAILURES,
+    UNKNOWN_FORM,
+    Call,
+    Kind,
+    Result,
+    argument,
+    ended_with,
+    kinds,
+)
 from onlooker.clients.claims import Claim, Content, Diff, Edit, Exchange
 from onlooker.clients.gemini.shells import script_of
 from onlooker.wire.documents import Document, mapping, mappings, string
@@ -153,9 +162,9 @@ def _command(text: str | None, display: object) -> dict[str, Any]:
     text = _TAGS.sub("", text)
     trailer = next(iter([*_TRAILER.finditer(text, max(len(text) - 65536, 0))][-1:]), None)
     if trailer is None:
-        doubt = "it ran, but its result is of a form that this release does not know"
         is_unfinished = re.search("cancelled|truncated", text)  # by its time limit, or by a cut
-        more = {"certain": "no output" not in text, "doubt": "" if is_unfinished else doubt}
+        doubt = "" if is_unfinished else UNKNOWN_FORM
+        more = {"certain": "no output" not in text, "doubt": doubt}
         return {"outputs": (text,), "is_partial": True, "more": more}
     # The command's own last line may look like the client's.
     line, start = (trailer["exit"] or "").strip(), trailer.start()

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from onlooker.clients.calls import SIGNALS, Kind, Result, argument, kinds
+from onlooker.clients.calls import SIGNALS, UNKNOWN_FORM, Kind, Result, argument, kinds
 from onlooker.clients.claims import Diff
 from onlooker.wire.documents import Document, mapping, mappings, string
 
@@ -41,8 +41,7 @@ def read(name: str, state: Document) -> tuple[Kind, Result | None]:
     if "ChildProcess" in text:
         output = (string(details.get("output")),)
         return kind, Result("failed", text, output, SIGNALS, "a death by signal", is_partial=True)
-    doubt = "it ran, but its result is of a form that this release does not know"
-    return kind, Result("failed", text, more={"certain": False, "doubt": doubt})
+    return kind, Result("failed", text, more={"certain": False, "doubt": UNKNOWN_FORM})
 
 
 def _completed(kind: Kind, state: Document, details: Document) -> tuple[Kind, Result]:

@@ -50,7 +50,6 @@ class Attribution:
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
         self._changes = Changes(facts, rebuilder, matcher, roles)
         self._peers = Peers(facts, traffic, matcher)
-        self._is_hosted = facts.manifest.assignment.hosted
         self._logs = {log.node for log in watch.logs}
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)

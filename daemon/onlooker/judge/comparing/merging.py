@@ -1,6 +1,7 @@
 """Text as a client decodes it, and two streams as it merges them."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from onlooker.clients.claims import Undecidable
@@ -16,6 +17,11 @@ def mended(text: str) -> str:
 def encoded(text: str) -> bytes:
     """Half of a surrogate pair becomes a replacement character, as in JavaScript."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def is_subsequence(part: Iterable[object], whole: Iterable[object]) -> bool:
+    rest = iter(whole)
+    return all(item in rest for item in part)
 
 
 def is_merge(

@@ -8,7 +8,7 @@ from functools import partial
 
 from onlooker.clients.claims import Difference, Shown, Undecidable
 from onlooker.judge.comparing import exact, guessed, screen
-from onlooker.judge.comparing.merging import is_merge
+from onlooker.judge.comparing.merging import is_merge, is_subsequence
 from onlooker.judge.comparing.notices import Author, mentions_a_cut, readings, squeezed
 from onlooker.text import raw
 
@@ -146,10 +146,5 @@ def _is_in_either(one: str, other: str, piece: str) -> bool:
 
 def _is_rearranged(text: str, bare: str, one: str, other: str) -> bool:
     """Whether it only has more than the streams do or, without its notices, only has less."""
-    has_more = _is_within(one, text) and _is_within(other, text)
-    return has_more or any(_is_within(bare, whole) for whole in (one + other, other + one))
-
-
-def _is_within(part: str, whole: str) -> bool:
-    rest = iter(whole)
-    return all(character in rest for character in part)
+    has_more = is_subsequence(one, text) and is_subsequence(other, text)
+    return has_more or any(is_subsequence(bare, whole) for whole in (one + other, other + one))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from onlooker.clients.claims import Difference, Search, Shown, Undecidable
 from onlooker.facts.model import Image
+from onlooker.judge.comparing.merging import is_subsequence
 from onlooker.judge.comparing.notices import Author
 from onlooker.judge.programs import SEARCHERS
 from onlooker.text import lossless, raw
@@ -70,7 +71,7 @@ def search_differs(
         own += _WORD.findall("".join(rest))
         own = own[:-1] if len(line) > _LONG_ROW or following == "..." else own
         found = set.intersection(*(set(holders.get(word, ())) for word in own)) if own else set()
-        found = {n for n in found if _is_in_order(own, [*rows[n][0], *rows[n][1]])}
+        found = {n for n in found if is_subsequence(own, [*rows[n][0], *rows[n][1]])}
         if own and not found:
             return Difference(raw(line), stdout)
         used |= found if own else set(range(len(rows)))
@@ -83,11 +84,6 @@ def search_differs(
             raise Undecidable("it leaves out files with matches, which its settings may explain")
         return Difference(raw(shown.text), stdout)
     return None
-
-
-def _is_in_order(words: list[str], row: list[str]) -> bool:
-    rest = iter(row)
-    return all(word in rest for word in words)
 
 
 def _rows(stdout: bytes) -> Iterator[tuple[str, str]]:
