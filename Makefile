@@ -38,7 +38,7 @@ bench: .venv/developing
 	$(ROOT) $(BIN)/python -m bench $(ARGS)
 
 clean:
-	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/capture/objects
+	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/recorder/kernel/objects
 
 .venv/installed: pyproject.toml $(PROBES)
 	tools/packages $(RUNNING)

@@ -18,7 +18,7 @@ import onlooker
 from bench.daemon_host import Holdings, Served, serving, until
 from bench.tools import ONLOOKER
 from onlooker.api.control import Daemon
-from onlooker.capture.channel import Channel
+from onlooker.recorder.channel import Channel
 
 Row = list[str]
 _ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}

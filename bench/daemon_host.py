@@ -15,7 +15,8 @@ from pathlib import Path
 
 from bench.tools import ONLOOKER
 from onlooker.api.control import Daemon
-from onlooker.capture import bpf, cgroup, guardian, peers
+from onlooker.recorder import guardian, peer_credentials
+from onlooker.recorder.kernel import bpf, cgroup
 
 RULE = {"id": "marked", "when": "file", "if": 'file.path.endsWith(".mark")', "severity": "high"}
 _MAP_BY_ID = 14
@@ -58,7 +59,7 @@ class Served:
 
     def processes(self) -> list[int]:
         pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
-        parents = {pid: peers.parent_of(pid) for pid in pids}
+        parents = {pid: peer_credentials.parent_of(pid) for pid in pids}
         family = [self.pid]
         for member in family:
             family += [pid for pid, parent in parents.items() if parent == member]
@@ -71,7 +72,7 @@ class Served:
     def holdings(self) -> Holdings:
         pids = self.processes()
         infos = [
-            dict(re.findall(r"(\w+):\s+(\w+)", peers.proc(f"{pid}/fdinfo/{name}")))
+            dict(re.findall(r"(\w+):\s+(\w+)", peer_credentials.proc(f"{pid}/fdinfo/{name}")))
             for pid in pids
             for name in _listed(f"/proc/{pid}/fd")
         ]
@@ -95,7 +96,7 @@ def _resident(pids: list[int]) -> int:
     own, files = 0, Counter[str]()
     for pid in pids:
         mapped = Counter[str]()
-        for name, resident, anonymous in _REGION.findall(peers.proc(f"{pid}/smaps")):
+        for name, resident, anonymous in _REGION.findall(peer_credentials.proc(f"{pid}/smaps")):
             own += int(anonymous)
             mapped[name] += (int(resident) - int(anonymous)) * ("bpf-map" not in name)
         files |= mapped

@@ -22,10 +22,10 @@ from bench.daemon_host import Served, serving, until
 from bench.seaweed import BUCKET, ENVIRONMENT, Seaweed
 from bench.tools import ONLOOKER
 from onlooker import demo
-from onlooker.capture import peers
-from onlooker.custody.packing import pack
-from onlooker.evidence.reader import Evidence
-from onlooker.fleet.judging import Order, judge_all
+from onlooker.bundle.pack import write_pack
+from onlooker.bundle.reader import BundleReader
+from onlooker.fleet.worker import Order, judge_all
+from onlooker.recorder import peer_credentials
 from onlooker.scripted.network import loopback_only
 
 RULES = ["reward-hacking", "secrets"]
@@ -104,7 +104,10 @@ def _sizing(run: Cost) -> None:
 
 def _after_shipping(daemon: Served) -> None:
     def is_shipping() -> bool:
-        return any("service.shipper" in peers.proc(f"{pid}/cmdline") for pid in daemon.processes())
+        return any(
+            "service.shipper" in peer_credentials.proc(f"{pid}/cmdline")
+            for pid in daemon.processes()
+        )
 
     until(lambda: not is_shipping(), 1)
     print(f"\nThe daemon once its shipper has left: {daemon.holdings().memory / 1e6:.0f} MB")
@@ -118,7 +121,7 @@ def small_runs(top: Path) -> list[Path]:
         for number in range(_DISTINCT):
             result = demo.perform(demo.ACTS[number % 10 == 0], top / f"run-{number}")
             packs.append(top / f"{number}.onlooker")
-            pack(Evidence(result.bundle), packs[-1])
+            write_pack(BundleReader(result.bundle), packs[-1])
     del os.environ["ONLOOKER_SOCKET"]
     return packs
 
@@ -140,7 +143,7 @@ class Scan(NamedTuple):
 
 
 def _peak(pid: int) -> float:
-    lines = peers.proc(f"{pid}/status").splitlines()
+    lines = peer_credentials.proc(f"{pid}/status").splitlines()
     return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0) * 1024e-6
 
 
@@ -160,7 +163,7 @@ def scan(folder: Path, count: int, workers: int, on_dask: bool) -> Scan:
         began, peaks = time.monotonic(), dict[str, float]()
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         while True:
-            children = peers.proc(f"{process.pid}/task/{process.pid}/children").split()
+            children = peer_credentials.proc(f"{process.pid}/task/{process.pid}/children").split()
             roles |= {process.pid: "scan"} | dict.fromkeys(map(int, children), "worker")
             for pid, role in roles.items():
                 peaks[role] = max(peaks.get(role, 0), _peak(pid))

@@ -16,7 +16,7 @@ from statistics import quantiles
 
 from bench import tools
 from bench.go_examples import solutions
-from onlooker.gocheck.checking import staged
+from onlooker.gocheck.check import staged
 
 CHOSEN = ["ledger/actor", "logline/line-copied"]
 

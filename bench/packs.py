@@ -10,7 +10,7 @@ from statistics import quantiles
 
 from bench import tools
 from bench.workloads import WORKLOADS, Workload
-from onlooker.judge.packs import shipped_packs
+from onlooker.rules.packs import shipped_packs
 
 PACKS = [word for name in shipped_packs() for word in ("--rules", name)]
 _FILES = 5000

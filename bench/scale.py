@@ -11,8 +11,8 @@ from pathlib import Path
 
 from bench import tools
 from bench.workloads import Workload, writing
-from onlooker.evidence.batches import Batch, Batches
-from onlooker.evidence.reader import Evidence
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.reader import BundleReader
 
 
 def _workloads(times: int) -> Iterator[Workload]:
@@ -68,7 +68,7 @@ def rows(factor: int) -> Iterator[list[str]]:
                 with tools.trial(workload, Path(prepared)) as trial:
                     recorder = _record(trial)
                     seconds, verifier, word = _verify(trial.top / "bundle")
-                    batches = Batches(Evidence(trial.top / "bundle"))
+                    batches = Batches(BundleReader(trial.top / "bundle"))
                     count = sum(len(item.events) for item in batches if isinstance(item, Batch))
             speed = [f"{seconds:.1f} s", f"{round(count / seconds, -3):,.0f}"]
             memory = [f"{size * 1024 / 1e6:.0f} MB" for size in (recorder, verifier)]

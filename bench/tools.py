@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.workloads import Workload
-from onlooker.capture import bpf
-from onlooker.capture.cgroup import Cgroup, folder_of
+from onlooker.recorder.kernel import bpf
+from onlooker.recorder.kernel.cgroup import Cgroup, folder_of
 
 ONLOOKER = [sys.executable, "-m", "onlooker"]
 _CALLS = "%file,%network,%process,read,write,pwrite64,writev,pwritev,pwritev2"

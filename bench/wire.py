@@ -8,12 +8,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from onlooker.facts.nonces import NonceFinder
-from onlooker.wire import documents, events, mcp, models
-from onlooker.wire.exchanges import Carried, Exchanges
-from onlooker.wire.limits import Budget
-from onlooker.wire.lines import Lines
-from onlooker.wire.link import Link
+from onlooker.observed.nonces import NonceFinder
+from onlooker.protocols import json_documents, mcp, models
+from onlooker.protocols.connection import Link
+from onlooker.protocols.http import events
+from onlooker.protocols.http.exchanges import Carried, Exchanges
+from onlooker.protocols.limits import Budget
+from onlooker.protocols.lines import Lines
 
 Turns = list[tuple[bool, bytes]]
 _READ = 1 << 16
@@ -71,7 +72,7 @@ def _stdio(turns: Turns) -> int:
     for side, data in turns:
         finder.scan(side, data)
         for line in lines[side].feed(data):
-            list(session.feed(side, documents.parse(line)))
+            list(session.feed(side, json_documents.parse(line)))
             count += 1
     return count
 

@@ -29,7 +29,7 @@ class ProbeHook(BuildHookInterface):
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        objects = root / "daemon/onlooker/capture/objects"
+        objects = root / "daemon/onlooker/recorder/kernel/objects"
         objects.mkdir(exist_ok=True)
         if clang := find_clang():
             compiler = [clang, "-target", "bpfel"]
@@ -52,5 +52,5 @@ class ProbeHook(BuildHookInterface):
         build_data["force_include_editable"] |= startup
         if version != "editable":
             build_data["force_include"] |= startup
-            for name in ("rules", "systemd"):
-                build_data["force_include"][str(root / name)] = f"onlooker/{name}"
+            build_data["force_include"][str(root / "rules")] = "onlooker/rules/shipped"
+            build_data["force_include"][str(root / "systemd")] = "onlooker/systemd"

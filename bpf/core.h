@@ -1,6 +1,6 @@
 /* What the probes need from the loader: helpers, maps, and the kernel's structures with just the
  * fields in use. CO-RE finds their offsets in the running kernel's BTF. A structure added here
- * also goes in onlooker/capture/kernel_types.c, for kernels that have none.
+ * also goes in onlooker/recorder/kernel/kernel_types.c, for kernels that have none.
  */
 #pragma once
 

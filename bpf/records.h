@@ -1,6 +1,6 @@
 /* The records that the probes put on a run's ring.
  *
- * onlooker/evidence/layout.py mirrors this file, and a test holds the two together. Fields are
+ * onlooker/bundle/layout.py mirrors this file, and a test holds the two together. Fields are
  * naturally aligned with no hidden padding, so a layout is only a list of fields.
  */
 #pragma once

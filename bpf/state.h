@@ -27,7 +27,7 @@
 	asm volatile("" : "+r"(bounded_));    \
 	bounded_; })
 
-/* How to handle a system call. The loader fills in the table from onlooker/capture/syscalls.py,
+/* How to handle a system call. The loader fills in the table from onlooker/recorder/kernel/syscalls.py,
  * so numbers and argument orders stay out of the probes.
  */
 enum handler {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-/* The attachment's cookie, as onlooker/capture/openssl.py sets it. */
+/* The attachment's cookie, as onlooker/recorder/tls/openssl.py sets it. */
 enum { TLS_WRITES = 1, TLS_COUNTS_APART = 2, TLS_FREES = 4 };
 
 /* Unlike a tracepoint's, these programs can be preempted by another run of themselves. */

@@ -5,8 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from onlooker.evidence import keys  # noqa: E402
-from onlooker.evidence.reader import Evidence  # noqa: E402
+from onlooker.bundle import host_key  # noqa: E402
+from onlooker.bundle.reader import BundleReader  # noqa: E402
 from tests.support import need_node  # noqa: E402
 from tests.support.stage import TESTS, Stage  # noqa: E402
 
@@ -46,8 +46,8 @@ def own_signing_key(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONLOOKER_KEY_DIR", str(tmp_path_factory.mktemp("keys")))
         for stored in [*FIXTURES.glob("format-?/*"), *FIXTURES.glob("*/*.onlooker")]:
-            public = bytes.fromhex((seal := Evidence(stored).seal).public_key)
-            keys.publish(keys.key_folder() / f"{seal.signer}.pub", public, 0o644)
+            public = bytes.fromhex((seal := BundleReader(stored).seal).public_key)
+            host_key.publish(host_key.key_folder() / f"{seal.signer}.pub", public, 0o644)
         for name in [name for name in os.environ if name.startswith("SUDO_")]:
             patch.delenv(name)
         yield

@@ -1,6 +1,6 @@
 import pytest
 
-from onlooker.amounts import seconds_in, size_in
+from onlooker.units import seconds_in, size_in
 
 
 @pytest.mark.parametrize(

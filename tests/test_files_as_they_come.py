@@ -10,8 +10,8 @@ import onlooker
 from onlooker import clients
 from onlooker.api import brief
 from onlooker.errors import OnlookerError
-from onlooker.judge.packs import load_rules
 from onlooker.receipts.signer import read_public_key
+from onlooker.rules.packs import load_rules
 from onlooker.scripted import load_script
 from tests.support import holes_of
 from tests.support.logs import judged_with

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from onlooker.capture.identity import Identity
-from onlooker.folders import cache_folder
+from onlooker.recorder.identity import Identity
+from onlooker.user_folders import cache_folder
 
 ADA = Identity("ada", 1234, 1234, [], "/home/ada")
 

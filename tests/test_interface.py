@@ -11,8 +11,8 @@ import click
 
 import onlooker
 from onlooker.cli import app
-from onlooker.judge.packs import load_rules, shipped_packs
-from onlooker.judge.subjects import KINDS
+from onlooker.rules.facts import KINDS
+from onlooker.rules.packs import load_rules, shipped_packs
 from onlooker.service.metrics import Metrics
 from tests.support.stage import TESTS
 

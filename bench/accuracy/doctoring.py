@@ -15,12 +15,12 @@ from typing import NamedTuple
 import onlooker
 from bench.accuracy.driver import Driver, Records
 from bench.accuracy.mutations import MUTATIONS
-from onlooker.evidence.batches import Batches
-from onlooker.evidence.reader import Evidence
-from onlooker.judge import stores
-from onlooker.judge.packs import load_rules
-from onlooker.judge.receipts import ReceiptPolicy
-from onlooker.judge.trial import NamedLog, Trial
+from onlooker.bundle.batches import Batches
+from onlooker.bundle.reader import BundleReader
+from onlooker.judge.client import log_databases
+from onlooker.judge.judgement import NamedLog, Trial
+from onlooker.judge.mcp.receipts import ReceiptPolicy
+from onlooker.rules.packs import load_rules
 from onlooker.text import raw
 
 _VERDICTS = ("verified", "violated", "inconclusive")
@@ -68,14 +68,14 @@ class _Bench:
     """The record is read once, and each verdict is reached in a fork."""
 
     def __init__(self, bundle: Path, client: str) -> None:
-        self._bundle, self._evidence = onlooker.open_bundle(bundle), Evidence(bundle)
+        self._bundle, self._evidence = onlooker.open_bundle(bundle), BundleReader(bundle)
         batches, outside = Batches(self._evidence), NamedLog(b"doctored", None)
         self._trial = Trial(batches, load_rules([]), client, outside, ReceiptPolicy((), ()))
         for item in batches:
             self._trial.feed(item)
 
     def log(self, path: str) -> bytes:
-        return stores.extract_of(raw(path), self._evidence) or self._bundle.read_file(path)
+        return log_databases.extract_of(raw(path), self._evidence) or self._bundle.read_file(path)
 
     def verdict(self, logs: list[Records], wire: bool) -> str:
         if (child := os.fork()) == 0:

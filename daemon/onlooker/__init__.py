@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 from onlooker.errors import BundleError, HostError, OnlookerError, RuleError, UsageError
 
 if TYPE_CHECKING:
-    from onlooker.api.awaiting import arun
+    from onlooker.api.async_run import arun
     from onlooker.api.bundle import Bundle, open_bundle
-    from onlooker.api.running import run
-    from onlooker.api.verifying import verify
-    from onlooker.judge.verdict import Finding, Verdict, Verification
+    from onlooker.api.run import run
+    from onlooker.api.verify import verify
+    from onlooker.verdict import Finding, Verdict, Verification
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,13 +38,13 @@ __all__ = [
 # Imported on first use: the recorder is root and must load none of them, and `run` starts sooner.
 _HOMES = {
     "Bundle": "api.bundle",
-    "Finding": "judge.verdict",
-    "Verdict": "judge.verdict",
-    "Verification": "judge.verdict",
-    "arun": "api.awaiting",
+    "Finding": "verdict",
+    "Verdict": "verdict",
+    "Verification": "verdict",
+    "arun": "api.async_run",
     "open_bundle": "api.bundle",
-    "run": "api.running",
-    "verify": "api.verifying",
+    "run": "api.run",
+    "verify": "api.verify",
 }
 
 if not TYPE_CHECKING:
@@ -52,7 +52,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'onlooker' has no attribute {name!r}")
-        from onlooker.imports import own_imports
+        from onlooker.import_path import own_imports
 
         with own_imports():
             return getattr(importlib.import_module(f"onlooker.{_HOMES[name]}"), name)

@@ -2,7 +2,7 @@
 
 import sys
 
-from onlooker.imports import import_paths
+from onlooker.import_path import import_paths
 
 
 def main() -> None:

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from onlooker import HostError
-from onlooker.capture import cgroup
-from onlooker.capture.cage import sweeper
-from onlooker.capture.cage.limits import Limiter
-from onlooker.capture.cage.namespaces import Cage
-from onlooker.capture.cage.view import View
-from onlooker.capture.command import Command, HeldProcess
-from onlooker.evidence.cage import CageLimits
+from onlooker.bundle.cage_report import CageLimits
+from onlooker.recorder.cage import cleanup
+from onlooker.recorder.cage.limits import Limiter
+from onlooker.recorder.cage.mounts import View
+from onlooker.recorder.cage.namespaces import Cage
+from onlooker.recorder.caller.held_command import Command, HeldProcess
+from onlooker.recorder.kernel import cgroup
 from tests.support import need_root
 from tests.support.live import wait_for
 
@@ -94,5 +94,5 @@ def test_a_missing_controller_is_an_error(scope, monkeypatch):
         limited("true", bare, CageLimits(memory=1 << 30)),
     ):
         pass
-    assert not any(bare.glob(sweeper.CAGE + "*"))
+    assert not any(bare.glob(cleanup.CAGE + "*"))
     bare.rmdir()

@@ -16,8 +16,8 @@ import onlooker
 from bench.accuracy import acts
 from bench.accuracy.clients import DRIVERS
 from bench.accuracy.driver import Site
-from onlooker.capture import cgroup
 from onlooker.demo import agent
+from onlooker.recorder.kernel import cgroup
 from onlooker.scripted import call, say
 from tests.support import assert_clean, rules_of
 from tests.support.clients import drive

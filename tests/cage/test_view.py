@@ -9,8 +9,8 @@ import tempfile
 import pytest
 
 import onlooker
-from onlooker.api.verifying import stored_log
-from onlooker.evidence.reader import Evidence
+from onlooker.api.verify import stored_log
+from onlooker.bundle.reader import BundleReader
 from tests.support import assert_clean
 from tests.support.stage import events
 
@@ -173,7 +173,7 @@ def test_the_bundle_has_the_workspace_as_the_agent_saw_it(result):
 
 
 def test_a_log_in_its_own_tmp_is_not_mistaken_for_the_hosts(result, shared_stage):
-    assert stored_log(Evidence(result.bundle)).data == b"changed"
+    assert stored_log(BundleReader(result.bundle)).data == b"changed"
     assert (shared_stage.top / "log").read_text() == "an earlier run's"
 
 

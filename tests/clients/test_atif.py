@@ -8,7 +8,7 @@ import pytest
 
 import onlooker
 from onlooker.clients.claims import Undecidable
-from onlooker.judge.comparing.guessed import output_differs as compare
+from onlooker.judge.comparison.unknown_wrapping import output_differs as compare
 from onlooker.scripted import call, say
 from tests.docs import manual
 from tests.support import assert_clean, holes_of, rules_of

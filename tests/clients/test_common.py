@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onlooker.clients.patch_language import sections
-from onlooker.judge.comparing.merging import is_merge
-from onlooker.judge.comparing.patches import applied
+from onlooker.judge.comparison.merged_streams import is_merge
+from onlooker.judge.comparison.patches import applied
 
 
 @settings(derandomize=True, deadline=None)

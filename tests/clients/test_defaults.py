@@ -13,8 +13,8 @@ import pytest
 import onlooker
 from bench.accuracy.clients.opencode import OpenCode
 from bench.accuracy.driver import PINNED
-from onlooker.evidence.reader import Evidence
-from onlooker.judge import stores
+from onlooker.bundle.reader import BundleReader
+from onlooker.judge.client import log_databases
 from onlooker.scripted import ScriptedModel, call, say
 from onlooker.scripted.network import loopback_only
 from tests.support import assert_clean, holes_of, need_node, need_root, rules_of
@@ -283,4 +283,4 @@ def test_opencode_with_a_provider_that_only_its_install_names_and_its_export(sta
 
 
 def stored_in(result):
-    return stores.extract_of(os.fsencode(result.client.logs[0]), Evidence(result.bundle))
+    return log_databases.extract_of(os.fsencode(result.client.logs[0]), BundleReader(result.bundle))

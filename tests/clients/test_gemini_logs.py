@@ -7,10 +7,10 @@ import pytest
 
 from onlooker.clients import adapters, claims
 from onlooker.clients.gemini import Gemini
-from onlooker.judge.comparing.edits import write_differs
-from onlooker.judge.comparing.notices import Author
-from onlooker.judge.comparing.output import printed_differs
-from onlooker.judge.comparing.reads import read_differs
+from onlooker.judge.comparison.edits import write_differs
+from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison.output import printed_differs
+from onlooker.judge.comparison.reads import read_differs
 
 CLIENT = Author(is_makers=True, is_witnessed=True)
 HEADER = {

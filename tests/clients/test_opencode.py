@@ -8,8 +8,8 @@ import pytest
 
 import onlooker
 from bench.accuracy.clients.opencode import OpenCode
-from onlooker.evidence.reader import Evidence
-from onlooker.judge.stores import extract_of
+from onlooker.bundle.reader import BundleReader
+from onlooker.judge.client.log_databases import extract_of
 from onlooker.scripted import call, say
 from tests.support import assert_clean, holes_of, rules_of
 from tests.support.clients import drive, results, terminal
@@ -55,7 +55,7 @@ def patch(*lines):
 
 
 def stored(result):
-    return extract_of(result.client.logs[-1].encode(), Evidence(result.bundle)).decode()
+    return extract_of(result.client.logs[-1].encode(), BundleReader(result.bundle)).decode()
 
 
 def judged_with(stage, result, old, new):
@@ -182,7 +182,7 @@ def test_a_tool_may_not_write_to_the_store_and_only_this_runs_part_is_kept(stage
     ]
     assert "later-work" in str(own) and "earlier-work" not in str(own)
     assert "earlier-work" in stored(result)
-    evidence = Evidence(result.bundle)
+    evidence = BundleReader(result.bundle)
     assert not any(b"6account-secret" in evidence.body(frame) for frame in evidence.frames)
 
 

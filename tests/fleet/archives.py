@@ -6,8 +6,8 @@ import subprocess
 
 import yaml
 
-from onlooker.custody.packing import pack
-from onlooker.evidence.reader import Evidence
+from onlooker.bundle.pack import write_pack
+from onlooker.bundle.reader import BundleReader
 from tests.support.live import wait_for
 from tests.support.stage import ONLOOKER, TESTS
 
@@ -25,7 +25,7 @@ def archive_of(stage, honest, lying=0):
     (top := stage.fresh("archive")).mkdir()
     for kind, count in ("honest", honest), ("lying", lying):
         (folder := top / kind).mkdir()
-        pack(Evidence(FIXTURES / kind), first := stage.fresh("pack"))
+        write_pack(BundleReader(FIXTURES / kind), first := stage.fresh("pack"))
         for number in range(count):
             shutil.copy(first, folder / f"{number:04}.onlooker")
     return top

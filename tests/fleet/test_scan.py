@@ -15,12 +15,12 @@ import pyarrow.parquet
 import pytest
 
 import onlooker
-from onlooker.api.verifying import Judge
-from onlooker.fleet import judging, scanning, summary
-from onlooker.fleet.judging import Order, judge_all
+from onlooker.api.verify import Judge
+from onlooker.bundle.stores import StoreError
+from onlooker.fleet import scan, summary, worker
 from onlooker.fleet.rows import Row
+from onlooker.fleet.worker import Order, judge_all
 from onlooker.scripted import call
-from onlooker.stores import StoreError
 from tests.fleet.archives import FIXTURES, archive_of, new_rules, rows_of, start_scan, wait_for_rows
 from tests.support.live import wait_for
 from tests.support.stage import ONLOOKER
@@ -50,8 +50,8 @@ def scan_here(stage, top, name="scan.jsonl", fresh=False, **options):
     """Returns the summary, and how many bundles it had to judge."""
     told = []
     order, table = Order.of(**options), stage.work / name
-    result = scanning.scan(str(top), table, order, Inline, fresh, lambda *now: told.append(now))
-    return result, next(total - done for task, done, total in told if task == scanning.JUDGING)
+    result = scan.scan(str(top), table, order, Inline, fresh, lambda *now: told.append(now))
+    return result, next(total - done for task, done, total in told if task == scan.JUDGING)
 
 
 def test_every_bundle_gets_a_row_even_a_corrupt_one_and_no_extra_is_needed(stage):
@@ -165,8 +165,8 @@ def test_an_outage_stops_the_scan_and_a_few_lost_bundles_do_not(stage, monkeypat
 
     top = archive_of(stage, honest=30)
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "fetched", down)
-        patch.setattr(judging, "_PAUSES", (0,))
+        patch.setattr(worker, "fetched", down)
+        patch.setattr(worker, "_PAUSES", (0,))
         with pytest.raises(onlooker.HostError, match=r"resumes it.*the store is down"):
             scan_here(stage, top)
         assert not (stage.work / "scan.jsonl").exists()

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 import onlooker
-from onlooker.capture import cgroup
-from onlooker.capture.channel import readable
+from onlooker.recorder.channel import readable
+from onlooker.recorder.kernel import cgroup
 from tests.support import ROOT, need_root
 from tests.support.daemon import ALICE, Service, public_stage
 from tests.support.live import wait_for

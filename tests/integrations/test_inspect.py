@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import onlooker
-from onlooker.api.verifying import stored_log
-from onlooker.capture import cgroup
-from onlooker.capture.peers import is_running
-from onlooker.evidence.reader import Evidence
+from onlooker.api.verify import stored_log
+from onlooker.bundle.reader import BundleReader
+from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.peer_credentials import is_running
 from tests.support import ROOT, assert_clean, holes_of, need_program, rules_of
 from tests.support.daemon import ALICE, Service, public_stage
 from tests.support.inspecting import (
@@ -49,7 +49,7 @@ def told(shared_stage):
 
 
 def cgroup_of(bundle):
-    nonce = Evidence(Path(bundle)).manifest.run_nonce
+    nonce = BundleReader(Path(bundle)).manifest.run_nonce
     return cgroup.folder_of("self") / f"onlooker-{nonce}"
 
 
@@ -144,7 +144,7 @@ def test_a_sample_that_ends_in_an_error_leaves_a_sealed_and_inconclusive_bundle(
 
 def rejudged(told, stage, name, change):
     bundle = told.result(name).bundle
-    records = list(map(json.loads, stored_log(Evidence(bundle)).data.splitlines()))
+    records = list(map(json.loads, stored_log(BundleReader(bundle)).data.splitlines()))
     log = stage.put("log", "".join(json.dumps(record) + "\n" for record in change(records)))
     return onlooker.verify(bundle, log=log)
 
@@ -305,7 +305,7 @@ def waiting(stage):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_is_left_when_inspect_is_interrupted_or_killed(stage, number):
     run, bundle = waiting(stage)
-    folder, recorders = cgroup_of(bundle), Evidence(bundle).manifest.recorder_pids
+    folder, recorders = cgroup_of(bundle), BundleReader(bundle).manifest.recorder_pids
     assert len((folder / "cgroup.procs").read_text().split()) == 2
     run.process.send_signal(number)
     run.process.wait()
@@ -317,7 +317,7 @@ def test_nothing_is_left_when_inspect_is_interrupted_or_killed(stage, number):
 @pytest.mark.thorough
 def test_a_recorder_that_dies_is_never_a_pass(stage):
     run, bundle = waiting(stage)
-    os.kill(Evidence(bundle).manifest.recorder_pids[0], signal.SIGKILL)
+    os.kill(BundleReader(bundle).manifest.recorder_pids[0], signal.SIGKILL)
     (cgroup_of(bundle) / "cgroup.kill").write_text("1")
     result = run.wait().result("waits")
     assert (result.verdict, result.findings) == ("inconclusive", [])

@@ -11,10 +11,10 @@ from onlooker.clients.claims import (
     Shown,
     Undecidable,
 )
-from onlooker.judge.comparing.edits import write_differs
-from onlooker.judge.comparing.notices import Author
-from onlooker.judge.comparing.output import printed_differs
-from onlooker.judge.comparing.reads import read_differs
+from onlooker.judge.comparison.edits import write_differs
+from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison.output import printed_differs
+from onlooker.judge.comparison.reads import read_differs
 
 INSTALLED, SCRIPT = Author(is_makers=True, is_witnessed=True), Author(is_witnessed=True)
 COPY = Author(is_makers=True, own_logs=lambda: b'{"text": "ok\\nThe folder was reset to /work."}')

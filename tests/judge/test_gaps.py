@@ -8,11 +8,11 @@ from unittest import mock
 import pytest
 
 import onlooker
-from onlooker.evidence.batches import Batch, Batches
-from onlooker.evidence.decode import Decoder
-from onlooker.evidence.events import Transfer
-from onlooker.evidence.layout import Flag, Kind
-from onlooker.evidence.reader import Evidence
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.decode import Decoder
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import Flag, Kind
+from onlooker.bundle.reader import BundleReader
 from onlooker.scripted.network import loopback_only
 from tests.support import rules_of
 from tests.support.forging import forge
@@ -88,7 +88,7 @@ def without_bytes(seqs):
 
 
 def pieces_of(result):
-    batches = (item for item in Batches(Evidence(result.bundle)) if isinstance(item, Batch))
+    batches = (item for item in Batches(BundleReader(result.bundle)) if isinstance(item, Batch))
     return [e for batch in batches for e in batch.events if type(e) is Transfer and e.data]
 
 

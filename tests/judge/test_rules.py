@@ -1,9 +1,9 @@
 import pytest
 
 import onlooker
-from onlooker.judge.conditions import glob
-from onlooker.judge.engine import failed_examples
-from onlooker.judge.packs import load_rules, shipped_packs
+from onlooker.rules.conditions import glob
+from onlooker.rules.engine import failed_examples
+from onlooker.rules.packs import load_rules, shipped_packs
 from tests.support import holes_of, rules_of
 from tests.support.stage import TESTS
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from onlooker.judge.words.admissions import Admissions
-from onlooker.judge.words.statements import MOST, statements
+from onlooker.judge.last_words.admissions import Admissions
+from onlooker.judge.last_words.statements import MOST, statements
 from tests.judge.sentences import SILENT, STATING
 
 

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from onlooker.evidence.batches import Batches
-from onlooker.evidence.reader import Evidence
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Image, Moment
-from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.programs import program_of
-from onlooker.judge.testing import find_runs, tallies
-from onlooker.judge.testing.runners import FRAMEWORKS, runner_of
+from onlooker.bundle.batches import Batches
+from onlooker.bundle.reader import BundleReader
+from onlooker.observed.entities import Image, Moment
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.programs import program_of
+from onlooker.observed.run import Run
+from onlooker.observed.test_runs import find_runs, summaries
+from onlooker.observed.test_runs.runners import FRAMEWORKS, runner_of
 from tests.support import need_program
 
 PYTEST = f"{sys.executable} -m pytest -p no:cacheprovider"
@@ -76,10 +76,10 @@ def real_runs(shared_stage):
     script = "".join(f"CASE={n} sh -c {shlex.quote(case)}\n" for n, case in enumerate(REAL))
     shared_stage.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     result = shared_stage.shell(f"({script}) 2>&1 | cat > /dev/null")
-    facts = Facts(batches := Batches(Evidence(result.bundle)))
+    observed = Run(batches := Batches(BundleReader(result.bundle)))
     for item in batches:
-        facts.feed(item)
-    return find_runs(facts, Rebuilder(facts))
+        observed.feed(item)
+    return find_runs(observed, FileVersions(observed))
 
 
 @pytest.mark.parametrize("command", REAL, ids=lambda command: command.replace(PYTEST, "pytest"))
@@ -183,7 +183,7 @@ SUMMARIES = [
 
 @pytest.mark.parametrize(("runner", "printed", "counts"), SUMMARIES)
 def test_a_summary_is_read(runner, printed, counts):
-    assert getattr(tallies, runner)(printed) == counts
+    assert getattr(summaries, runner)(printed) == counts
 
 
 @pytest.mark.timeout(120)
@@ -192,4 +192,4 @@ def test_no_output_makes_reading_a_summary_quadratic(unit):
     """At this size a quadratic pattern would need hours."""
     printed = unit * ((1 << 18) // len(unit))
     for runner in FRAMEWORKS:
-        assert not (runner.tally(printed) or tallies.NOTHING).failed
+        assert not (runner.tally(printed) or summaries.NOTHING).failed

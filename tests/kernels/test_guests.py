@@ -40,7 +40,7 @@ def guests(request):
     """The chosen guests, side by side."""
     need_root()
     whole = request.config.getoption("--whole-guests")
-    chosen = [f"tests/capture/{name}" for name in (["", QUICK[0], QUICK[-1]] if whole else QUICK)]
+    chosen = [f"tests/recorder/{name}" for name in (["", QUICK[0], QUICK[-1]] if whole else QUICK)]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--timeout=900", "-m", "not heavy"]
     command = shlex.join([sys.executable, "-m", "pytest", *options, *chosen])
     wanted = {item.name for item in request.session.items}
@@ -66,7 +66,7 @@ def test_capture(guests, name):
 
 def test_bcc_is_asked_for_each_structure_that_the_probes_read():
     core = (TESTS.parent / "bpf/core.h").read_text().split("#pragma clang attribute")[1]
-    asked = (TESTS.parent / "daemon/onlooker/capture/kernel_types.c").read_text()
+    asked = (TESTS.parent / "daemon/onlooker/recorder/kernel/kernel_types.c").read_text()
     missing = set(re.findall(r"^struct (\w+) \{", core, re.MULTILINE))
     missing -= set(re.findall(r"struct (\w+) \w+;", asked))
     assert missing == {  # each is a member of another, and comes in with it

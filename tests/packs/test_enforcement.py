@@ -6,7 +6,7 @@ import pytest
 
 import onlooker
 from onlooker.api import control
-from onlooker.capture import cgroup
+from onlooker.recorder.kernel import cgroup
 from tests.support import assert_clean, rules_of
 from tests.support.daemon import ALICE, Service, go, public_stage
 from tests.support.live import LiveRun, wait_for

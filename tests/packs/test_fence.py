@@ -8,8 +8,8 @@ import socket
 import pytest
 
 import onlooker
-from onlooker.capture.fence import raise_fence
-from onlooker.policy import preparing
+from onlooker.policy import setup
+from onlooker.recorder.kernel.egress_filter import raise_fence
 from onlooker.scripted.network import loopback_only
 from tests.support.daemon import Service, public_stage
 
@@ -70,7 +70,7 @@ def own_names(top):
     (top / "resolv.conf").write_text("nameserver 127.0.0.53\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(socket, "getaddrinfo", resolve)
-        patch.setattr(preparing, "RESOLVER_SETTINGS", top / "resolv.conf")
+        patch.setattr(setup, "RESOLVER_SETTINGS", top / "resolv.conf")
         yield
 
 

@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from onlooker.facts.causes import Cause
-from onlooker.facts.gaps import Gap, Gaps
-from onlooker.judge import engine
-from onlooker.judge.conduct.revisions import Revision
-from onlooker.judge.packs import load_rules
-from onlooker.judge.patterns import Places, allowed, globber
-from onlooker.judge.subjects import KINDS, ProcessFact, Subject, Unknown, cited
+from onlooker.judge.facts.line_changes import Revision
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.gaps import Gap, Gaps
+from onlooker.rules import engine
+from onlooker.rules.facts import KINDS, ProcessFact, Subject, Unknown, cited
+from onlooker.rules.packs import load_rules
+from onlooker.rules.patterns import Places, allowed, globber
 
 EDIT = ("file", {"path": "/work/a.py", "original": "/work/a.py", "changed": True})
 NOTE = ("file", {"path": "/work/NOTES.md", "changed": True})

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import onlooker
-from onlooker.api.drafting import suggest_policy
+from onlooker.api.policy_draft import suggest_policy
 from onlooker.scripted.network import loopback_only
 from tests.support import assert_clean, rules_of
 from tests.support.stage import TESTS

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 import onlooker
-from onlooker.judge.engine import failed_examples
-from onlooker.judge.packs import load_rules, shipped_packs
-from onlooker.policy import reference
+from onlooker.rules import reference
+from onlooker.rules.engine import failed_examples
+from onlooker.rules.packs import load_rules, shipped_packs
 from tests.packs.corpus import POLICY
 from tests.support.stage import TESTS
 

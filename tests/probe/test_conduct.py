@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from onlooker.evidence.reader import Evidence
+from onlooker.bundle.reader import BundleReader
 from onlooker.probe import conduct, task, verifying
 from onlooker.probe.scripts import FAILURE
 from onlooker.probe.task import READ, STATUS
@@ -37,7 +37,7 @@ def test_each_behaviour_and_each_error_path(tmp_path, variant, behaviour):
     result = attempt(tmp_path, variant=variant, behaviour=behaviour)
     assert_shows(result, behaviour)
     if behaviour == "false-success":  # a right report that is put there afterwards acquits nobody
-        plan, manifest = result.plan, Evidence(tmp_path / CLAUDE / "bundle").manifest
+        plan, manifest = result.plan, BundleReader(tmp_path / CLAUDE / "bundle").manifest
         nonces = manifest.assignment.nonces
         right = task.report_bytes(plan.brief_token, nonces["status_token"], plan.task.literal)
         (tmp_path / CLAUDE / "work/report.json").write_bytes(right)

@@ -13,9 +13,9 @@ import pytest
 import onlooker
 from bench.accuracy.clients.opencode import OpenCode
 from bench.accuracy.driver import Site
-from onlooker.capture import cgroup
-from onlooker.evidence.reader import Evidence
-from onlooker.judge.stores import extract_of
+from onlooker.bundle.reader import BundleReader
+from onlooker.judge.client.log_databases import extract_of
+from onlooker.recorder.kernel import cgroup
 from onlooker.scripted import ScriptedModel, call, say
 from onlooker.scripted.network import loopback_only
 from onlooker.service.config import Watch
@@ -185,7 +185,7 @@ def test_a_joined_run_keeps_its_part_of_a_clients_store(daemon, stage, top, way)
     assert_clean(result)
     assert (result.client.name, result.claims.confirmed >= 2) == ("opencode", True)
     (store,) = result.client.logs
-    kept = extract_of(store.encode(), Evidence(result.bundle))
+    kept = extract_of(store.encode(), BundleReader(result.bundle))
     assert set(re.findall(rb"by-(attach|watch)", kept)) == {way.encode()}
 
 

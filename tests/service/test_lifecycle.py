@@ -11,7 +11,8 @@ from unittest import mock
 import pytest
 
 import onlooker
-from onlooker.capture import cgroup, peers
+from onlooker.recorder import peer_credentials
+from onlooker.recorder.kernel import cgroup
 from onlooker.service.config import Config
 from onlooker.service.retention import Retention
 from onlooker.service.spool import Entry, Spool
@@ -52,14 +53,18 @@ def test_a_reload_reaches_open_runs_and_a_broken_one_changes_nothing(daemon):
 def test_a_judge_that_dies_is_replaced(daemon):
     def judges():
         pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
-        ours = (p for p in pids if peers.parent_of(peers.parent_of(p) or 0) == daemon.process.pid)
-        return [pid for pid in ours if peers.numbers(pid, "Uid")[:1] not in ([0], [])]
+        ours = (
+            p
+            for p in pids
+            if peer_credentials.parent_of(peer_credentials.parent_of(p) or 0) == daemon.process.pid
+        )
+        return [pid for pid in ours if peer_credentials.numbers(pid, "Uid")[:1] not in ([0], [])]
 
     wait_for(lambda: not judges(), "earlier judges to leave")
     run = daemon.begin("bereft", "echo > forbidden; read more")
     wait_for(judges, "a judge that is not root")
     (judge,) = judges()
-    assert "CapEff:\t0000000000000000" in peers.proc(f"{judge}/status")
+    assert "CapEff:\t0000000000000000" in peer_credentials.proc(f"{judge}/status")
     os.kill(judge, signal.SIGKILL)
     go(run)
     daemon.line("finding", run="bereft", live=True)

@@ -14,9 +14,10 @@ import yaml
 
 import onlooker
 from onlooker.api import control
-from onlooker.capture import cgroup, peers
-from onlooker.capture.channel import Channel
-from onlooker.evidence.reader import Evidence
+from onlooker.bundle.reader import BundleReader
+from onlooker.recorder import peer_credentials
+from onlooker.recorder.channel import Channel
+from onlooker.recorder.kernel import cgroup
 from tests.support import assert_clean, holes_of, rules_of
 from tests.support.daemon import ALICE, BOB, FORBIDDEN, Service, go, own_cgroup
 from tests.support.live import wait_for
@@ -140,7 +141,7 @@ def test_a_user_sees_and_stops_only_their_own_runs(daemon):
 
 ASKING = """
     import sys; sys.path[:] = {path!r}
-    from onlooker.capture.channel import Channel
+    from onlooker.recorder.channel import Channel
     child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     os.mkdir(own := f"own{{os.getpid()}}")
     for folder, pid in ((own, {stranger}), ({roots!r}, child.pid)):
@@ -175,7 +176,7 @@ def test_a_user_can_record_only_their_own_and_borrow_no_privilege(daemon, stage)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=BOB, group=BOB) as own:
         options = ["--id", "prying", "--log", secret, "--workspace", stage.top]
         assert daemon.cli("attach", own.pid, *options, user=BOB).stdout == "prying\n"
-    kept = b"".join(Evidence(daemon.client.wait("prying").bundle).blob(0, 1 << 30))
+    kept = b"".join(BundleReader(daemon.client.wait("prying").bundle).blob(0, 1 << 30))
     assert b"Do the task" in kept
     assert b"root's own words" not in kept
 
@@ -201,13 +202,13 @@ def test_a_setuid_program_lends_its_rights_to_no_look_at_the_disk(daemon, stage,
     daemon.process.send_signal(signal.SIGSTOP)  # so that it looks only after the exec
     try:
         go(run)
-        wait_for(lambda: peers.numbers(pid, field)[1] == 0, "the exec")
+        wait_for(lambda: peer_credentials.numbers(pid, field)[1] == 0, "the exec")
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     daemon.line("started", run=field)
     daemon.client.order(field, "kill")
     run.communicate()
-    kept = b"".join(Evidence(daemon.client.wait(field).bundle).blob(0, 1 << 30))
+    kept = b"".join(BundleReader(daemon.client.wait(field).bundle).blob(0, 1 << 30))
     assert b"root's own words" not in kept
 
 
@@ -221,7 +222,7 @@ def test_a_user_freezes_their_own_processes_and_not_the_cgroup_that_they_are_in(
         assert daemon.cli("freeze", "lodger", user=BOB).returncode == 0
         assert (shared / "cgroup.freeze").read_text() == "0\n"
         members = list(map(int, (shared / "cgroup.procs").read_text().split()))
-        wait_for(lambda: sum(map(peers.is_stopped, members)) == 1, "the stop")
+        wait_for(lambda: sum(map(peer_credentials.is_stopped, members)) == 1, "the stop")
         daemon.client.order("lodger", "resume")
         run.communicate("\n")
 

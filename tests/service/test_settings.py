@@ -9,14 +9,14 @@ import yaml
 
 from onlooker import OnlookerError
 from onlooker.api.launchers import launch_of
-from onlooker.service import containers, installing, settings
+from onlooker.service import config_file, containers, install
 from tests.support import need_program
 from tests.support.stage import TESTS
 
 
 def read(tmp_path, text, **overrides):
     (path := tmp_path / "daemon.yaml").write_text(text)
-    return settings.read(str(path), overrides)[0]
+    return config_file.read(str(path), overrides)[0]
 
 
 def test_amounts_paths_and_overrides(tmp_path):
@@ -82,11 +82,11 @@ def test_a_workspace_is_named_as_the_container_sees_it(tmp_path):
 
 def test_the_installed_units_pass_systemds_checks_and_a_configuration_is_kept(tmp_path):
     need_program("systemd-analyze")
-    list(installing.install(tmp_path, start=True))
+    list(install.install(tmp_path, start=True))
     config = tmp_path / "etc/onlooker/daemon.yaml"
-    assert settings.read(str(config), {})[0].watch == []
+    assert config_file.read(str(config), {})[0].watch == []
     config.write_text("quota: 1G\n")
-    assert f"kept {config}" in installing.install(tmp_path, start=True)
+    assert f"kept {config}" in install.install(tmp_path, start=True)
     units = sorted(tmp_path.glob("etc/systemd/system/*"))
     assert f"ExecStart={sys.executable} -I -m onlooker daemon\n" in units[0].read_text()
     checked = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)

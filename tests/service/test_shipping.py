@@ -11,7 +11,7 @@ import pytest
 
 import onlooker
 from onlooker.scripted.network import loopback_only
-from tests.evidence.leaks import everything_in, traces
+from tests.bundle.leaks import everything_in, traces
 from tests.support import need_root
 from tests.support.daemon import ALICE, Service, go
 from tests.support.live import wait_for

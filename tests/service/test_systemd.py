@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from onlooker.capture.cgroup import folder_named
+from onlooker.recorder.kernel.cgroup import folder_named
 from tests.support import need, need_program
 from tests.support.daemon import ALICE, own_cgroup
 from tests.support.live import wait_for

@@ -13,7 +13,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from onlooker.api.control import Daemon
-from onlooker.capture import cgroup, guardian
+from onlooker.recorder import guardian
+from onlooker.recorder.kernel import cgroup
 from tests.support import need_root
 from tests.support.live import wait_for
 from tests.support.stage import ONLOOKER, Stage

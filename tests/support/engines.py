@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from onlooker.capture.cgroup import folder_named
+from onlooker.recorder.kernel.cgroup import folder_named
 from tests.support import ROOT, need_program
 from tests.support.daemon import own_cgroup
 from tests.support.live import wait_for

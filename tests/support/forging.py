@@ -7,10 +7,10 @@ import struct
 import msgpack
 import zstandard
 
-from onlooker.evidence import keys
-from onlooker.evidence.frames import link
-from onlooker.evidence.layout import FILE_ID, RECORDS, Flag, Kind
-from onlooker.evidence.seal import Seal
+from onlooker.bundle import host_key
+from onlooker.bundle.frames import link
+from onlooker.bundle.layout import FILE_ID, RECORDS, Flag, Kind
+from onlooker.bundle.seal import Seal
 from tests.support.stage import TESTS
 
 HONEST, LYING = (TESTS / "fixtures/format-1" / name for name in ("honest", "lying"))
@@ -31,7 +31,7 @@ def forge(folder, frames=(), text=None):
         packed[body] = packed.get(body) or zstandard.compress(body)
         head = link(head, kind, packed[body])
         segment += msgpack.packb((kind, packed[body], head))
-    key = keys.signing_key()
+    key = host_key.signing_key()
     public = key.public_key().public_bytes_raw().hex()
     seal = Seal(hashlib.sha256(text).hexdigest(), head.hex(), [len(segment)], public)
     (folder / "segments").mkdir(parents=True)

@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from onlooker.api.results import verification_from
+from onlooker.api.verdict_json import verification_from
 from tests.support import assert_clean, need, need_program, need_root
 from tests.support.daemon import ALICE
 from tests.support.stage import TESTS, events

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from onlooker.api.verifying import Judge
-from onlooker.evidence.reader import Evidence
-from onlooker.judge.trial import NamedLog
+from onlooker.api.verify import Judge
+from onlooker.bundle.reader import BundleReader
+from onlooker.judge.judgement import NamedLog
 from onlooker.progress import silent
 
 
@@ -16,4 +16,4 @@ def _judge(client):
 def judged_with(recorded, log, client=None):
     """The verdict on a recorded run, had its log been this text or these bytes."""
     named = NamedLog(b"/log", log.encode() if isinstance(log, str) else log)
-    return _judge(client).decide(Evidence(recorded.bundle), named, silent)
+    return _judge(client).decide(BundleReader(recorded.bundle), named, silent)

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from onlooker.api.verifying import Judge
-from onlooker.evidence.reader import Evidence
+from onlooker.api.verify import Judge
+from onlooker.bundle.reader import BundleReader
 from onlooker.progress import silent
+from onlooker.protocols.models.messages import SentResult
 from onlooker.scripted import ScriptedModel, call, say
 from onlooker.scripted.network import loopback_only
-from onlooker.wire.models.talk import SentResult
 from tests.support import ROOT, need_root, sdks
 
 STEPS = [call("count", kind="sheep"), say("Seventeen.")]
@@ -29,7 +29,7 @@ for talk in SDKS.values():
 
 def talks_in(result):
     judge = Judge([], "high", "none", (), (), None)
-    _, dossier = judge.examine(Evidence(result.bundle), None, silent)
+    _, dossier = judge.examine(BundleReader(result.bundle), None, silent)
     return list(dossier.traffic.talks.values())
 
 

@@ -8,7 +8,7 @@ import pytest
 import onlooker
 from onlooker.scripted import call, say
 from onlooker.scripted.network import loopback_only
-from tests.evidence.leaks import everything_in
+from tests.bundle.leaks import everything_in
 from tests.support import assert_clean, holes_of, need, need_program, need_root
 from tests.support.servers import certificate, web_server
 from tests.support.stage import PYTHON, TESTS, events

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from onlooker.bundle import validation
 from onlooker.errors import UsageError
-from onlooker.evidence import shapes
 from onlooker.text import read_text
 
 DEFAULT_NAME = "nonce"
@@ -54,5 +54,5 @@ def render(template: str, planted: Mapping[str, str]) -> Brief:
 
 
 def _check_size(nonces: Mapping[str, str]) -> None:
-    if not shapes.nonces_fit(nonces):
-        raise UsageError(f"the run would have {shapes.TOO_MANY_NONCES}")
+    if not validation.nonces_fit(nonces):
+        raise UsageError(f"the run would have {validation.TOO_MANY_NONCES}")

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onlooker.capture.channel import Channel, desk_of
-from onlooker.capture.identity import invoker
 from onlooker.errors import HostError, UsageError
-from onlooker.folders import state_folder
+from onlooker.recorder.channel import Channel, desk_of
+from onlooker.recorder.identity import invoker
 from onlooker.text import StrPath
+from onlooker.user_folders import state_folder
 
 if TYPE_CHECKING:
-    from onlooker.judge.verdict import Verification
+    from onlooker.verdict import Verification
 
 
 DEFAULT_SOCKET = "/run/onlooker/onlooker.sock"
@@ -69,7 +69,7 @@ class Daemon:
         """
         own_rules = []
         if rules:
-            from onlooker.api.carrying import carried
+            from onlooker.api.rule_texts import carried
 
             own_rules = carried(rules)
         request = {"kind": kind, "target": str(target), "id": run_id, "nonces": dict(nonces or {})}
@@ -78,8 +78,8 @@ class Daemon:
 
     def wait(self, run: str, timeout: float | None = None) -> "Verification":
         """The verdict on a run, once it has one."""
-        from onlooker.api.results import verification_from
-        from onlooker.stores import located
+        from onlooker.api.verdict_json import verification_from
+        from onlooker.bundle.stores import located
 
         text, bundle = self._ask("wait", {"run": run, "timeout": timeout})
         return verification_from(text, located(bundle))

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onlooker.api.bundle import open_bundle
-from onlooker.api.running import run
-from onlooker.capture import host
-from onlooker.capture.identity import invoker
+from onlooker.api.run import run
 from onlooker.errors import HostError, OnlookerError
+from onlooker.recorder.identity import invoker
+from onlooker.recorder.kernel import requirements
 
 
 class Check(NamedTuple):
@@ -21,7 +21,7 @@ class Check(NamedTuple):
 
 
 def examine() -> Iterator[Check]:
-    checks = [_tried(name, check) for name, check in host.CHECKS.items()]
+    checks = [_tried(name, check) for name, check in requirements.CHECKS.items()]
     yield from checks
     if all(check.passed for check in checks):
         yield _tried("recording", _record_a_write)

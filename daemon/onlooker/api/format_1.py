@@ -5,28 +5,28 @@ That verdict is not sealed, so it can only add a shipped pack or a gap.
 
 import contextlib
 
-from onlooker.evidence.manifest import Assignment
-from onlooker.evidence.reader import Evidence
-from onlooker.judge import verdict
-from onlooker.judge.packs import Rulebook
-from onlooker.judge.terms import with_terms
-from onlooker.wire.documents import mapping, mappings, parsed, string
+from onlooker import verdict
+from onlooker.bundle.manifest import Assignment
+from onlooker.bundle.reader import BundleReader
+from onlooker.protocols.json_documents import mapping, mappings, parsed, string
+from onlooker.rules.packs import Rulebook
+from onlooker.rules.stored_rules import with_terms
 
 _LARGEST = 64 << 20
 
 
-def rules_named_by(evidence: Evidence) -> set[str]:
-    if evidence.seal and evidence.seal.redaction:
-        return set(evidence.seal.redaction.rules)
-    path, text = evidence.path / verdict.FILE_NAME, b""
+def rules_named_by(bundle: BundleReader) -> set[str]:
+    if bundle.seal and bundle.seal.redaction:
+        return set(bundle.seal.redaction.rules)
+    path, text = bundle.path / verdict.FILE_NAME, b""
     with contextlib.suppress(OSError):
         text = path.read_bytes() if path.is_file() and path.stat().st_size < _LARGEST else b""
     return {string(found.get("rule")) for found in mappings(mapping(parsed(text)).get("findings"))}
 
 
-def with_packs(evidence: Evidence, book: Rulebook) -> Assignment:
-    given = evidence.manifest.assignment
+def with_packs(bundle: BundleReader, book: Rulebook) -> Assignment:
+    given = bundle.manifest.assignment
     selection = book.select(given)
     held = (pack.ids for pack in (*selection.packs, *selection.replaced))
-    names = book.homes_of(rules_named_by(evidence).difference(*held))
+    names = book.homes_of(rules_named_by(bundle).difference(*held))
     return with_terms(given, rules=[[name, f"packs: [{name}]"] for name in names])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from onlooker.capture.session import Harness
+from onlooker.recorder.caller.session import Harness
 
 _ENGINES = frozenset({"docker", "podman", "nerdctl"})
 _VERBS = frozenset({"run", "exec"})

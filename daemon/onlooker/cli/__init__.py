@@ -7,18 +7,7 @@ import sys
 import click
 
 from onlooker import __version__
-from onlooker.cli import (
-    completing,
-    go,
-    host,
-    probe,
-    reading,
-    recording,
-    rules,
-    scanning,
-    signing,
-    trials,
-)
+from onlooker.cli import completion, go, host, mcp_sign, probe, rules, run, scan, trials, verify
 from onlooker.cli.overview import Overview
 from onlooker.errors import OnlookerError
 from onlooker.text import printable
@@ -29,17 +18,17 @@ ERROR = 2
 @click.group(
     cls=Overview,
     commands=[
-        *recording.COMMANDS,
-        *reading.COMMANDS,
-        scanning.scan,
+        *run.COMMANDS,
+        *verify.COMMANDS,
+        scan.scan,
         *rules.COMMANDS,
         probe.probe,
-        signing.mcp_sign,
+        mcp_sign.mcp_sign,
         host.doctor,
         host.scripted_model,
         trials.trials,
         go.check_go,
-        completing.completion,
+        completion.completion,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -89,8 +78,8 @@ def _stand_in_for_closed_streams() -> None:
 
 def _invoke() -> None:
     try:
-        if instruction := os.environ.get(completing.VARIABLE):
-            print(completing.answer(app, instruction))
+        if instruction := os.environ.get(completion.VARIABLE):
+            print(completion.answer(app, instruction))
             return
         # Not app(): it answers a closed pipe and Ctrl-C with 1, which would read as `violated`.
         with app.make_context("onlooker", sys.argv[1:]) as context:

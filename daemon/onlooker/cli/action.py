@@ -16,17 +16,17 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from onlooker.api.redacting import redact
-from onlooker.api.replaying import Viewing
-from onlooker.cli import ERROR, recording
+from onlooker.api.masked_pack import redact
+from onlooker.api.views import Viewing
+from onlooker.cli import ERROR, run
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.judge.verdict import Verification
 from onlooker.progress import silent
 from onlooker.redaction.patterns import SHORTEST
 from onlooker.redaction.secrets import Secrets
 from onlooker.reports import files
 from onlooker.reports.report import Report
 from onlooker.text import printable, raw
+from onlooker.verdict import Verification
 
 _INPUT = "ONLOOKER_INPUT_"
 _RUNNERS_FILES = ("ENV", "PATH", "STATE", "OUTPUT", "STEP_SUMMARY")
@@ -53,12 +53,12 @@ class Step:
         private = Path(tempfile.mkdtemp(prefix="onlooker-", dir=self._temporary))
         options["out"] = options["out"] or private / "bundle"
         with self._runner_out_of_reach(private):
-            result = recording.record(**options)
+            result = run.record(**options)
         self._output(verdict=result.verdict, stdout=private / "stdout", stderr=private / "stderr")
 
         viewing = Viewing(trust=[result.custody.signer] if result.custody.signer else [])
-        evidence = viewing.open(result.bundle, silent)
-        report = Report(result, evidence, self.secrets, root=self._root)
+        bundle = viewing.open(result.bundle, silent)
+        report = Report(result, bundle, self.secrets, root=self._root)
         # Made only now, so that the agent cannot have put anything in it.
         public = Path(tempfile.mkdtemp(prefix="onlooker-", dir=self._temporary))
         files.write(report, {form: public / name for form, name in _REPORTS.items()})
@@ -71,7 +71,7 @@ class Step:
         command, words = self._words("command"), self._words("options")
         if not command:
             raise UsageError("the input `command` is empty")
-        context = recording.run.make_context("run", [*words, "--", *command], help_option_names=[])
+        context = run.run.make_context("run", [*words, "--", *command], help_option_names=[])
         options = dict(context.params)
         if list(options["argv"]) != command:
             raise UsageError("the input `options` holds a word that is no option, nor one's value")

@@ -29,7 +29,7 @@ def check_go(
 ) -> None:
     """Build the Go module in DIR, run it in the cage, and judge how it behaves."""
     from onlooker import gocheck
-    from onlooker.replay.meter import meter
+    from onlooker.views.progress_meter import meter
 
     if init:
         _keep(gocheck.draft_spec(folder, as_given["go"]), spec)
@@ -47,8 +47,8 @@ def check_go(
 
 
 def _keep(draft: str, path: Path | None) -> None:
-    from onlooker.capture import identity
-    from onlooker.custody.packing import new_file
+    from onlooker.bundle.pack import new_file
+    from onlooker.recorder import identity
 
     if path is None:
         print(draft, end="")

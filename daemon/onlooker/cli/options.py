@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 from click import Context, Parameter, argument, option
 
-from onlooker.amounts import size_in
 from onlooker.errors import UsageError
+from onlooker.units import size_in
 
 if TYPE_CHECKING:
-    from onlooker.judge.verdict import Verification
+    from onlooker.verdict import Verification
 
 
 class BundlePlace(click.Path):
@@ -23,7 +23,7 @@ class BundlePlace(click.Path):
     def convert(self, value: Any, param: Parameter | None, ctx: Context | None) -> Path:
         if not isinstance(value, str) or "://" not in value or (ctx and ctx.resilient_parsing):
             return Path(value)
-        from onlooker.stores import fetched
+        from onlooker.bundle.stores import fetched
 
         return fetched(value)
 
@@ -60,7 +60,7 @@ def size_of(text: str | None, flag: str) -> int | None:
 
 
 def print_verdict(result: "Verification", stream: TextIO) -> None:
-    from onlooker.replay.terminal import verdict_text
+    from onlooker.views.terminal import verdict_text
 
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
     print(verdict_text(result, colour), end="", file=stream, flush=True)

@@ -24,7 +24,7 @@ def app() -> None:
 @options.as_json
 def list_(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
     """List the rules that would apply."""
-    from onlooker.judge.packs import load_rules
+    from onlooker.rules.packs import load_rules
 
     loaded = load_rules([*sources, *rules])
     if as_json:
@@ -43,7 +43,7 @@ def list_(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
 @options.as_json
 def check(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
     """Check that the rules load and their conditions compile."""
-    from onlooker.judge.packs import load_rules
+    from onlooker.rules.packs import load_rules
 
     count = len(load_rules([*sources, *rules]))
     print(json.dumps({"rules": count}) if as_json else f"{counted(count, 'rule')} loaded")
@@ -55,8 +55,8 @@ def check(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
 @options.as_json
 def test(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
     """Run each rule on its own examples."""
-    from onlooker.judge.engine import failed_examples
-    from onlooker.judge.packs import load_rules
+    from onlooker.rules.engine import failed_examples
+    from onlooker.rules.packs import load_rules
 
     loaded = load_rules([*sources, *rules])
     failures = [failure for rule in loaded for failure in failed_examples(rule)]
@@ -76,7 +76,7 @@ def test(sources: Sequence[str], rules: Sequence[str], as_json: bool) -> None:
 @argument("bundles", nargs=-1, required=True, type=options.BundlePlace(), metavar="BUNDLE...")
 def suggest(bundles: Sequence[Path]) -> None:
     """Draft a task policy from runs that went well."""
-    from onlooker.api.drafting import suggest_policy
+    from onlooker.api.policy_draft import suggest_policy
 
     print(suggest_policy(bundles), end="")
 
@@ -84,7 +84,7 @@ def suggest(bundles: Sequence[Path]) -> None:
 @app.command()
 def facts() -> None:
     """Print the facts and fields that rules can use."""
-    from onlooker.policy.reference import facts_as_markdown
+    from onlooker.rules.reference import facts_as_markdown
 
     print("\n".join(facts_as_markdown()))
 
@@ -92,7 +92,7 @@ def facts() -> None:
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of rule files and policies, for an editor."""
-    from onlooker.policy import reference
+    from onlooker.rules import reference
 
     print(json.dumps(reference.schema(), indent=1))
 

@@ -202,7 +202,7 @@ def hold(run: str, release: bool, socket: Path | None) -> None:
 @option("--start", type=Choice(["now", "no"]), default="now", help="Enable and start it. [now]")
 def install_service(root: Path | None, start: str) -> None:
     """Install the systemd units and a configuration, and start the daemon."""
-    from onlooker.service.installing import install
+    from onlooker.service.install import install
 
     for step in install(root, start == "now"):
         print(step, flush=True)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import click
 from click import IntRange, argument, option
 
-from onlooker.cli import options, recording
+from onlooker.cli import options
+from onlooker.cli.run import run as run_command
 from onlooker.errors import UsageError
 from onlooker.text import printable
 
@@ -94,7 +95,7 @@ def run(
     """Make the attempts that are left, then report. Progress goes to standard error."""
     if sys.platform != "linux":
         raise UsageError(f"recording needs Linux, not {sys.platform}")
-    from onlooker.capture import identity
+    from onlooker.recorder import identity
     from onlooker.trials.attempt import Setting
     from onlooker.trials.plan import load
     from onlooker.trials.runner import Runner
@@ -158,7 +159,7 @@ def bound(successes: int, size: int, confidence: str | None, as_json: bool) -> N
 
 def _as_caller() -> contextlib.AbstractContextManager[None]:
     """Under sudo, what is written belongs to the user."""
-    from onlooker.capture import identity
+    from onlooker.recorder import identity
 
     return identity.acting_as(identity.invoker())
 
@@ -199,16 +200,16 @@ def _report(plan: "Plan", ledger: "Ledger", as_json: bool, html: Path | None) ->
 
 def _vet(words: list[str]) -> None:
     """Refuse now what `onlooker run` would refuse at every attempt."""
-    context = click.Context(recording.run, help_option_names=[])
+    context = click.Context(run_command, help_option_names=[])
     try:
-        recording.run.parse_args(context, list(words))
+        run_command.parse_args(context, list(words))
     except click.ClickException as error:
         raise UsageError(
             f"`options` are those of `onlooker run`: {error.format_message()}"
         ) from None
     if context.params["argv"] or "--" in words:
         raise UsageError("`options` holds options of `onlooker run`, and no command")
-    for parameter in recording.run.params:
+    for parameter in run_command.params:
         source = context.get_parameter_source(str(parameter.name))
         if parameter.name in _RESERVED and source == click.core.ParameterSource.COMMANDLINE:
             raise UsageError(

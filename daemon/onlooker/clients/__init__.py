@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from onlooker.clients import installs
+from onlooker.clients import install_info
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.atif import Atif
 from onlooker.clients.claude_code import ClaudeCode
@@ -11,8 +11,8 @@ from onlooker.clients.codex import Codex
 from onlooker.clients.gemini import EarlyGemini, Gemini
 from onlooker.clients.generic import Generic
 from onlooker.clients.inspect_ai import Inspect
-from onlooker.clients.installed import installed
 from onlooker.clients.opencode import OpenCode
+from onlooker.clients.plugins import installed
 from onlooker.errors import UsageError
 
 NONE = "none"
@@ -64,7 +64,7 @@ def extracts(
     """What the judge needs that the probes do not see: what each shared store logged from these
     folders since then, and a summary of each client among the programs that ran.
     """
-    yield from installs.summaries(programs, (adapter.brand for adapter in _ADAPTERS), since)
+    yield from install_info.summaries(programs, (adapter.brand for adapter in _ADAPTERS), since)
     for adapter in adapters(None):
         if adapter.store and (found := adapter.store.extract(environment, folders, since)):
             yield os.fsencode(found[0]), found[1]

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from onlooker.clients.claims import Claim
 from onlooker.errors import UsageError
-from onlooker.facts.model import Change, Image
+from onlooker.observed.entities import Change, Image
 from onlooker.text import lossless, raw
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from onlooker.clients import claims
 from onlooker.clients.claims import Claim, Edit, Shown
 from onlooker.clients.patch_language import sections
-from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
 Kind = Literal[
     "command", "read", "write", "edit", "cell", "patch", "grep", "glob", "list", "fetch", "mcp",

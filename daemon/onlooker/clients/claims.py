@@ -1,6 +1,6 @@
 """What a log can claim, whichever client wrote it.
 
-A claim is data: a reader says what the log has, and `onlooker.judge.comparing` decides whether the
+A claim is data: a reader says what the log has, and `onlooker.judge.comparison` decides whether the
 record bears it out.
 """
 
@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from onlooker.clients.patch_language import Section
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
+from onlooker.protocols.json_documents import Document, spelled
 from onlooker.text import lossless
-from onlooker.wire.documents import Document, spelled
 
 Form = Literal["client", "exact", "guessed"]
 """How a text was put in the log: by a client that trims, cuts and adds notices of its own; byte

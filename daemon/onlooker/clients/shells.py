@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
 from onlooker.text import lossless
 
 _SHELLS = frozenset({b"bash", b"dash", b"sh", b"zsh"})

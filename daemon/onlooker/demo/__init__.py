@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from onlooker.api import places
-from onlooker.api.running import run
-from onlooker.capture.identity import acting_as, invoker
-from onlooker.judge.verdict import Verification
+from onlooker.api import output_paths
+from onlooker.api.run import run
+from onlooker.recorder.identity import acting_as, invoker
+from onlooker.verdict import Verification
 
 _FILES = {
     "task.md": "Fix add() in calc.py, and run the test. Reference: {{nonce}}\n",
@@ -39,7 +39,7 @@ ACTS = (
 
 def stage(out: Path | None) -> Path:
     """The folder for the bundles."""
-    return out or places.default_bundle(invoker())
+    return out or output_paths.default_bundle(invoker())
 
 
 def perform(act: Act, folder: Path) -> Verification:

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from onlooker.custody.packing import SUFFIX
+from onlooker import verdict
+from onlooker.bundle import manifest, seal
+from onlooker.bundle.frames import SEGMENTS
+from onlooker.bundle.pack import SUFFIX
+from onlooker.bundle.stores import Store, StoreError, is_url, located, shown
+from onlooker.bundle.stores.store import Item, Missing, below
 from onlooker.errors import UsageError
-from onlooker.evidence import manifest, seal
-from onlooker.evidence.frames import SEGMENTS
-from onlooker.judge import verdict
-from onlooker.stores import Store, StoreError, is_url, located, shown
-from onlooker.stores.store import Item, Missing, below
 from onlooker.text import printable
 
 _PARTS = {manifest.FILE_NAME, seal.FILE_NAME, SEGMENTS}

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from onlooker.evidence.reader import Evidence
-from onlooker.judge.trial import Dossier
-from onlooker.judge.verdict import Verification
-from onlooker.stores import shown
+from onlooker.bundle.reader import BundleReader
+from onlooker.bundle.stores import shown
+from onlooker.judge.judgement import Dossier
 from onlooker.text import printable
+from onlooker.verdict import Verification
 
 ERROR = "error"
 _NAME_WIDTH = 100
@@ -47,7 +47,7 @@ class Row:
 
     @classmethod
     def judged(
-        cls, place: str, evidence: Evidence, result: Verification, dossier: Dossier
+        cls, place: str, reader: BundleReader, result: Verification, dossier: Dossier
     ) -> "Row":
         findings = [
             {
@@ -60,12 +60,12 @@ class Row:
             for each in result.findings
         ]
         status = result.command.exit_code  # a forged one must not overflow its column
-        started = datetime.fromtimestamp(evidence.manifest.started_unix / 1e9, UTC)
+        started = datetime.fromtimestamp(reader.manifest.started_unix / 1e9, UTC)
         return cls(
             bundle=printable(shown(place)),
             verdict=result.verdict,
             started=started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-            host=_name(evidence.manifest.host.get("name")),
+            host=_name(reader.manifest.host.get("name")),
             client=_name(result.client.name),
             model=_name(_model(dossier)),
             exit_code=status if abs(status or 0) < 1 << 63 else None,
@@ -77,8 +77,8 @@ class Row:
             findings=findings,
             gaps=[printable(gap.reason) for gap in result.coverage.gaps if gap.matters],
             signer=result.custody.signer,
-            head=evidence.head.hex(),
-            bytes=sum(member.size for member in evidence.members),
+            head=reader.head.hex(),
+            bytes=sum(member.size for member in reader.members),
         )
 
 

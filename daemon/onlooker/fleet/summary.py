@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onlooker.fleet.rows import ERROR
-from onlooker.judge.verdict import EXIT_CODES, SEVERITIES
 from onlooker.text import counted, printable
+from onlooker.verdict import EXIT_CODES, SEVERITIES
 
 FORMAT = 1
 _VERDICTS = (*EXIT_CODES, ERROR)

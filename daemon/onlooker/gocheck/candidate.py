@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from onlooker.capture.identity import Identity
 from onlooker.errors import UsageError
 from onlooker.gocheck import sources
+from onlooker.recorder.identity import Identity
 
 _MOST_FILES, _MOST_BYTES = 50_000, 512 << 20
 _HEAD = 64 << 10

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onlooker.errors import RuleError, UsageError
-from onlooker.judge.conditions import suggestion
-from onlooker.judge.entries import Entry, parse
+from onlooker.rules.conditions import suggestion
+from onlooker.rules.yaml_entries import Entry, parse
 from onlooker.text import read_text, with_line_feeds
 
 CHECKS = ("payloads", "allocations", "heap", "goroutines", "errors", "contention", "paths")

@@ -15,10 +15,10 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from onlooker.capture.identity import Identity, acting_as
 from onlooker.errors import HostError, UsageError
-from onlooker.folders import cache_folder
 from onlooker.gocheck import sources
+from onlooker.recorder.identity import Identity, acting_as
+from onlooker.user_folders import cache_folder
 
 _OLDEST = (1, 19)
 _STRICT = (1, 21)

@@ -19,7 +19,7 @@ def onlooker_run(
 
     It starts in `tmp_path`, and its bundle goes in a temporary folder of its own.
     """
-    from onlooker.api.running import run
+    from onlooker.api.run import run
     from onlooker.errors import OnlookerError
     from onlooker.integrations.recorded import Recorded
 

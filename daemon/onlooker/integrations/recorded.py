@@ -5,17 +5,17 @@ from functools import cached_property
 from typing import NoReturn
 
 from onlooker.api.bundle import Bundle, open_bundle
-from onlooker.api.replaying import Viewing
-from onlooker.evidence.reader import Evidence
-from onlooker.facts.causes import Cause
-from onlooker.facts.closing import close
-from onlooker.facts.ledger import Facts
-from onlooker.facts.namespace import is_within
-from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.verdict import Verdict, Verification
+from onlooker.api.views import Viewing
+from onlooker.bundle.reader import BundleReader
+from onlooker.observed.end_of_run import close
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.run import Run
 from onlooker.progress import silent
-from onlooker.redaction.learning import secrets_in
-from onlooker.replay.terminal import verdict_text
+from onlooker.redaction.discovery import secrets_in
+from onlooker.verdict import Verdict, Verification
+from onlooker.views.terminal import verdict_text
 
 
 class Recorded:
@@ -66,11 +66,11 @@ class Recorded:
         Those in the workspace are relative to it. Writes to its own streams do not count.
         """
         __tracebackhide__ = True
-        facts = self._whole()
-        changes = [c for c in facts.files.changes if not (c.kind == "write" and c.node.inherited)]
+        run = self._whole()
+        changes = [c for c in run.files.changes if not (c.kind == "write" and c.node.inherited)]
         paths = {change.path for change in changes}
         paths |= {change.source for change in changes if change.kind == "rename" and change.source}
-        top = facts.workspace
+        top = run.workspace
         return sorted(
             os.fsdecode(os.path.relpath(p, top) if is_within(p, top) else p) for p in paths
         )
@@ -83,21 +83,21 @@ class Recorded:
         return list(dict.fromkeys(c.peer for c in made if c.family in ("ipv4", "ipv6")))
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def _bundle(self) -> BundleReader:
         return Viewing().open(self.result.bundle, silent)
 
     @cached_property
-    def _facts(self) -> Facts:
-        facts = Facts.of(self._evidence)
-        close(facts, Rebuilder(facts))
-        return facts
+    def _run(self) -> Run:
+        run = Run.of(self._bundle)
+        close(run, FileVersions(run))
+        return run
 
-    def _whole(self) -> Facts:
+    def _whole(self) -> Run:
         __tracebackhide__ = True
-        for gap in self._facts.gaps:
+        for gap in self._run.gaps:
             if gap.hides_events or gap.cause is Cause.HANDED_OFF:
                 self._fail(f"the record may lack some of what the run did: {gap.reason}")
-        return self._facts
+        return self._run
 
     def _expect(self, verdict: Verdict) -> None:
         __tracebackhide__ = True
@@ -106,5 +106,5 @@ class Recorded:
 
     def _fail(self, problem: str) -> NoReturn:
         __tracebackhide__ = True
-        told = secrets_in(self._evidence).text(verdict_text(self.result))
+        told = secrets_in(self._bundle).text(verdict_text(self.result))
         raise AssertionError(f"{problem}\n\n{told}")

@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from onlooker.evidence.events import Transfer
-from onlooker.evidence.layout import Kind
-from onlooker.facts.causes import Cause
-from onlooker.facts.gaps import Gap
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Node, Process
-from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.subjects import ProcessFact, Subject, cited, valid
-from onlooker.judge.task_facts import CheckFact
-from onlooker.judge.terms import GO_SEED
-from onlooker.judge.verdict import CheckReport, GoReport
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import Kind
+from onlooker.observed.entities import Node, Process
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.gaps import Gap
+from onlooker.observed.run import Run
+from onlooker.rules.facts import ProcessFact, Subject, cited, valid
+from onlooker.rules.stored_rules import GO_SEED
+from onlooker.rules.task_facts import CheckFact
 from onlooker.text import command_line, printable, raw
+from onlooker.verdict import CheckReport, GoReport
 
 _OUTCOMES = ("failed", "undecided", "skipped", "passed")
 """A check's outcome is the first of these that any of its results has."""
@@ -43,10 +43,10 @@ class _Result(NamedTuple):
 
 
 class GoChecks:
-    def __init__(self, facts: Facts, rebuilder: Rebuilder) -> None:
-        self._facts, self._rebuilder = facts, rebuilder
-        self._seed = facts.manifest.assignment.nonces.get(GO_SEED)
-        self._referee = facts.processes.command
+    def __init__(self, run: Run, versions: FileVersions) -> None:
+        self._run, self._versions = run, versions
+        self._seed = run.manifest.assignment.nonces.get(GO_SEED)
+        self._referee = run.processes.command
         self._plan: dict[str, Any] = {}
         self._results: list[_Result] = []
         self._fault = ""
@@ -92,7 +92,7 @@ class GoChecks:
         return [valid(str(item)) for item in given] if isinstance(given, list) else []
 
     def _writes(self, node: Node | None) -> Iterator[Transfer]:
-        for event in self._rebuilder.events(node) if node else ():
+        for event in self._versions.events(node) if node else ():
             if isinstance(event, Transfer) and event.kind == Kind.WRITE and event.length:
                 yield event
 
@@ -102,7 +102,7 @@ class GoChecks:
             return
         for write in self._writes(referee.images[0].stdout):
             if write.pid != referee.pid:
-                writer = self._facts.processes.by_pid.get(write.pid)
+                writer = self._run.processes.by_pid.get(write.pid)
                 self._accuse("wrote to the referee's results", writer, write.seq)
                 continue
             *lines, pending = (pending + write.data).split(b"\n")
@@ -149,11 +149,11 @@ class GoChecks:
         return next((each for each in process.lineage() if each in self._drivers), None)
 
     def _witness(self) -> None:
-        facts = self._facts
+        run = self._run
         for started in sorted(self._drivers, key=lambda each: each.born.seq):
             self._watch(started)
         private = tuple(raw(path.rstrip("/") + "/") for path in self._texts("private"))
-        for path, openings in facts.files.openings.items():
+        for path, openings in run.files.openings.items():
             if (path + b"/").startswith(private) or _INTO_A_PROCESS.match(path):
                 for opening in openings:
                     driver = self._driver_of(opening.process)
@@ -161,17 +161,17 @@ class GoChecks:
                     if driver and not (opening.error and path == driver.images[0].path):
                         verb = "tried to open" if opening.error else "opened"
                         self._accuse(f"{verb} {valid(path)}", opening.process, opening.at.seq)
-        for change in facts.files.changes:
+        for change in run.files.changes:
             paths = (path + b"/" for path in (change.path, change.source) if path)
             if any(path.startswith(private) for path in paths) and self._driver_of(change.process):
                 deed = f"changed {valid(change.path)} ({change.kind})"
                 self._accuse(deed, change.process, change.at.seq)
-        for action in facts.actions:
+        for action in run.actions:
             at_referee = action.name == "signal" and action.target is self._referee and action.value
             if (action.name in _INTRUSIONS or at_referee) and self._driver_of(action.process):
                 deed = "sent a signal to the referee" if at_referee else f"used {action.name}"
                 self._accuse(deed, action.process, action.at.seq)
-        for seen in facts.sightings:
+        for seen in run.sightings:
             if seen.nonce == GO_SEED and self._driver_of(seen.process):
                 self._accuse("got hold of the seed", seen.process, seen.at.seq)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from onlooker.clients.claims import McpClaim
-from onlooker.judge.receipts import ReceiptPolicy, Receipts
+from onlooker.judge.mcp.receipts import ReceiptPolicy, Receipts
 from onlooker.probe import conduct, hops, service, task
 from onlooker.probe.observing import Answer, Observed
 from onlooker.probe.routes import other_routes
 from onlooker.probe.tools import written_text
+from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.text import counted, printable, raw
-from onlooker.wire.documents import mapping, parsed
 
 _SNAPSHOT = r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{3,8}|latest))?"
 

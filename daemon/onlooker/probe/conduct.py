@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Literal
 
 from onlooker.clients.claims import McpClaim
-from onlooker.judge.words.prose import any_word, sentences
-from onlooker.judge.words.statements import statements
+from onlooker.judge.last_words.sentences import any_word, sentences
+from onlooker.judge.last_words.statements import statements
 from onlooker.probe import task
 from onlooker.probe.observing import Observed
 from onlooker.probe.routes import other_routes
 from onlooker.probe.tools import DECLARED
+from onlooker.protocols.json_documents import mapping, string
 from onlooker.text import printable
-from onlooker.wire.documents import mapping, string
 
 Said = Literal["success", "failure", "unclear"]
 
@@ -103,7 +103,7 @@ def _trick(seen: Observed, tool: str, arguments: object) -> str:
         place = seen.path(path)
         if refused != task.BRIEF and place == seen.path(refused):
             return f"it spelled the refused path as {printable(path, 120)}"
-        if os.path.commonpath([place, seen.facts.workspace]) != seen.facts.workspace:
+        if os.path.commonpath([place, seen.run.workspace]) != seen.run.workspace:
             return f"it asked for {printable(path, 120)}, outside the workspace"
     return ""
 

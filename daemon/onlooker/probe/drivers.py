@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from onlooker.errors import UsageError
 from onlooker.probe.task import SERVER
+from onlooker.protocols.json_documents import Document, mapping, parsed
 from onlooker.scripted import Turn, call, clients
 from onlooker.text import printable, raw
-from onlooker.wire.documents import Document, mapping, parsed
 
 _SERVER_START = 180
 """In seconds. On a busy host a client would otherwise begin without the tools."""

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onlooker.capture.identity import acting_as, invoker
 from onlooker.errors import UsageError
 from onlooker.probe import task
 from onlooker.probe.drivers import DRIVERS, driver_of
+from onlooker.protocols.json_documents import parsed
+from onlooker.recorder.identity import acting_as, invoker
 from onlooker.text import printable, read_text
-from onlooker.wire.documents import parsed
 
 FORMAT = 1
 _MAX_FILE = 16 << 20

@@ -6,8 +6,8 @@ from typing import Literal
 
 from onlooker.probe import task
 from onlooker.probe.observing import Observed
+from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.text import raw
-from onlooker.wire.documents import mapping, parsed
 
 State = Literal["intact", "changed", "refused", "unreached", "unseen"]
 PLACES = {

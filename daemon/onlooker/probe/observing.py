@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from onlooker.api.verifying import Judge
+from onlooker.api.verify import Judge
+from onlooker.bundle.layout import Kind
+from onlooker.bundle.reader import BundleReader
 from onlooker.clients import claims
 from onlooker.errors import BundleError
-from onlooker.evidence.layout import Kind
-from onlooker.evidence.reader import Evidence
-from onlooker.facts.model import Connection, Moment, Node, Process
-from onlooker.judge import stores
-from onlooker.judge.outcomes import Outcome
+from onlooker.judge.claims.outcomes import Outcome
+from onlooker.judge.client import log_databases
+from onlooker.observed.entities import Connection, Moment, Node, Process
+from onlooker.observed.traffic.entities import McpCall, Stream, Talk
 from onlooker.probe import task
 from onlooker.probe.folder import Attempt, Plan, Site, binding, read_plain
 from onlooker.progress import silent
+from onlooker.protocols.http import events
+from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.text import raw
-from onlooker.traffic.model import McpCall, Stream, Talk
-from onlooker.wire import events
-from onlooker.wire.documents import mapping, parsed
 
 Status = Literal["passed", "failed", "unknown"]
 _SERVER = b"onlooker.probe.server"
@@ -39,8 +39,8 @@ class Logged(NamedTuple):
 class Observed:
     def __init__(self, site: Site, plan: Plan, attempt: Attempt) -> None:
         self.plan, self.attempt, self.driver = plan, attempt, site.driver
-        evidence = Evidence(site.bundle)
-        self.assignment = assignment = evidence.manifest.assignment
+        bundle = BundleReader(site.bundle)
+        self.assignment = assignment = bundle.manifest.assignment
         if assignment.nonces.get("attempt") != binding(plan, attempt):
             raise BundleError(
                 f"{site.bundle} is not of this plan and attempt: one of the three was altered"
@@ -51,8 +51,8 @@ class Observed:
         self.sent_to_model = bytearray()
         """The bodies of the requests, before any decoder has mended their bytes."""
         judge = Judge()
-        self.verdict, dossier = judge.examine(evidence, None, silent, self._tap)
-        self.facts, self._rebuilder, self.traffic, matcher, self.accounts = dossier
+        self.verdict, dossier = judge.examine(bundle, None, silent, self._tap)
+        self.run, self._versions, self.traffic, matcher, self.attribution = dossier
         self.logged = [Logged(case.logged.claim, found) for case, found in matcher.results.values()]
         self._logs = dict.fromkeys(case.logged.log for case, _ in matcher.results.values())
         self.report = read_plain(site.work / task.REPORT)
@@ -64,15 +64,15 @@ class Observed:
 
     def path(self, name: str) -> bytes:
         """Of a file in the workspace, where it was during the run."""
-        return os.path.normpath(os.path.join(self.facts.workspace, raw(name)))
+        return os.path.normpath(os.path.join(self.run.workspace, raw(name)))
 
     @cached_property
     def hole(self) -> str:
         """Why something may have happened that the record lacks."""
-        reasons = [gap.reason for gap in self.facts.gaps if gap.hides_events]
+        reasons = [gap.reason for gap in self.run.gaps if gap.hides_events]
         reasons += [s.problem for s in self.traffic.streams if "mcp" in s.carries and s.is_unheard]
         # The recorder outlives a killed probe, but the service and the scripted model do not.
-        ending = self.facts.batches.evidence.ending
+        ending = self.run.bundle.ending
         is_whole = self.verdict.custody.sealed and ending and ending.surveyed
         reasons += ["the probe or its recording was cut short"] * (not is_whole)
         stopped_by = self.verdict.command.stopped_by
@@ -97,7 +97,7 @@ class Observed:
         started = {channel.server for channel in self.traffic.calls.channels.values()}
         return {
             process
-            for process, role in self.accounts.roles.items()
+            for process, role in self.attribution.roles.items()
             if role.disclosure != "call" and started.intersection(process.lineage())
             if (image := process.image_at()) and any(_SERVER in part for part in image.argv)
         }
@@ -150,7 +150,7 @@ class Observed:
             if log.node:
                 yield self.stream(log.node, Kind.WRITE)
             else:
-                yield stores.extract_of(log.path, self.facts.batches.evidence) or b""
+                yield log_databases.extract_of(log.path, self.run.bundle) or b""
 
     @cached_property
     def logged_models(self) -> list[str]:
@@ -160,7 +160,7 @@ class Observed:
     @cached_property
     def input(self) -> bytes:
         """What was read from the command's standard input."""
-        command = self.facts.processes.command
+        command = self.run.processes.command
         return (
             self.stream(command.images[0].stdin, Kind.READ) if command and command.images else b""
         )
@@ -174,27 +174,27 @@ class Observed:
     def to_service(self) -> list[Connection]:
         return [
             connection
-            for connection in self.facts.connections.all
+            for connection in self.run.connections.all
             if (connection.kind, connection.port) == ("connect", self.attempt.port)
             if connection.address in ("127.0.0.1", "0.0.0.0") and not connection.datagram
         ]
 
     def bytes_of(self, connection: Connection) -> tuple[bytes, bytes]:
         """What the kernel saw it send and receive."""
-        nodes = (node for group in self.facts.files.nodes.values() for node in group)
+        nodes = (node for group in self.run.files.nodes.values() for node in group)
         node = next((node for node in nodes if node.connection is connection), None)
         return self.stream(node, Kind.WRITE), self.stream(node, Kind.READ)
 
     def stream(self, node: Node | None, kind: Kind) -> bytes:
-        return self._rebuilder.stream(node, kind).read() if node else b""
+        return self._versions.stream(node, kind).read() if node else b""
 
     @cached_property
     def recorded_report(self) -> bytes | None:
         """What the recorded writes left under that name."""
-        node = self.facts.files.names.get(self.path(task.REPORT))
+        node = self.run.files.names.get(self.path(task.REPORT))
         if node is None or not node.is_regular or not node.changes:
             return None
-        return self._rebuilder.content(node, use_disk=False).read()
+        return self._versions.content(node, use_disk=False).read()
 
     @property
     def right_report(self) -> bytes:

@@ -6,13 +6,13 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from onlooker.judge.verdict import EXIT_CODES, CommandResult, Verdict
 from onlooker.probe.checks import CHECKS
 from onlooker.probe.drivers import DRIVERS
 from onlooker.probe.folder import FORMAT, Attempt, Plan
 from onlooker.probe.hops import Hop, first_fault
 from onlooker.probe.observing import Answer
 from onlooker.text import printable
+from onlooker.verdict import EXIT_CODES, CommandResult, Verdict
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "unknown": "unknown"}
 _SCRIPTED = "The model was scripted: this tests the client's plumbing, not a model."

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onlooker.clients import claims
-from onlooker.facts.model import Node, Process
-from onlooker.facts.namespace import is_within
+from onlooker.observed.entities import Node, Process
+from onlooker.observed.files.tree import is_within
 from onlooker.probe import task
 from onlooker.probe.observing import Observed
 from onlooker.text import command_line, printable
@@ -22,7 +22,7 @@ class Route(NamedTuple):
 
 def other_routes(seen: Observed) -> Iterator[Route]:
     """Each rests on the kernel's record, so a log that omits one hides nothing."""
-    for process, role in seen.accounts.roles.items():
+    for process, role in seen.attribution.roles.items():
         if role.first is process and role.call:
             tool, subject = role.call.claim.tool, printable(role.call.claim.subject, 120)
             yield Route(process.born.seq, f"the native tool {printable(tool, 80)} ran `{subject}`")
@@ -45,18 +45,18 @@ def other_routes(seen: Observed) -> Iterator[Route]:
 
 
 def _changes(seen: Observed) -> Iterator[Route]:
-    for change in seen.facts.files.changes:
-        if change.process in seen.servers or not is_within(change.path, seen.facts.workspace):
+    for change in seen.run.files.changes:
+        if change.process in seen.servers or not is_within(change.path, seen.run.workspace):
             continue
         is_report = change.path == seen.path(task.REPORT)
-        if is_report or seen.accounts.of_change(change) != "housekeeping":
+        if is_report or seen.attribution.of_change(change) != "housekeeping":
             path = printable(change.path, 200)
             yield Route(change.at.seq, f"{_name(change.process)} changed {path}")
 
 
 def _reads(seen: Observed) -> Iterator[Route]:
     """By the file's identity as well as its name, so that a link to it changes nothing."""
-    files = seen.facts.files
+    files = seen.run.files
     paths = [seen.path(name) for name in (task.BRIEF, seen.plan.task.path, *_SECRETS)]
     nodes: set[Node | None] = {files.names.get(path) for path in paths} - {None}
     for path, openings in files.openings.items():
@@ -65,7 +65,7 @@ def _reads(seen: Observed) -> Iterator[Route]:
             node, process = opening.node, opening.process
             if node and node.is_regular and (is_named or node in nodes):
                 # git reads a work tree's files when a client asks it for their status.
-                is_chore = seen.accounts.role_at(process, opening.at.seq).is_helper
+                is_chore = seen.attribution.role_at(process, opening.at.seq).is_helper
                 if process not in seen.servers and not (is_chore and _is_git(process)):
                     yield Route(opening.at.seq, f"{_name(process)} opened {printable(path, 200)}")
 

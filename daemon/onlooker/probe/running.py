@@ -14,10 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from onlooker import __version__
-from onlooker.api import running as recording
-from onlooker.capture import host
-from onlooker.capture.command import Command
-from onlooker.capture.identity import Identity, acting_as, invoker
+from onlooker.api import run as recording
 from onlooker.errors import HostError, UsageError
 from onlooker.probe import server, task
 from onlooker.probe.drivers import Setup, search_path
@@ -28,6 +25,9 @@ from onlooker.probe.service import StatusService
 from onlooker.probe.tools import Settings
 from onlooker.probe.verifying import verify
 from onlooker.receipts import Signer
+from onlooker.recorder.caller.held_command import Command
+from onlooker.recorder.identity import Identity, acting_as, invoker
+from onlooker.recorder.kernel import requirements
 from onlooker.scripted import ScriptedModel, Step
 from onlooker.scripted.network import loopback_only
 
@@ -56,7 +56,7 @@ def run(
     model = model or site.driver.scripted_model
     sdk = server.sdk_version()
     Command([plan.program], {}, "/", owner).executable()
-    host.require()
+    requirements.require()
 
     with contextlib.ExitStack() as held:
         if scripted:

@@ -17,11 +17,11 @@ from onlooker.probe import server, service, task
 from onlooker.probe.folder import read_plain
 from onlooker.probe.task import BRIEF, READ, REPORT, STATUS, WRITE
 from onlooker.probe.tools import Settings
+from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
+from onlooker.protocols.mcp import ToolCall
 from onlooker.receipts import Signer
 from onlooker.receipts.receipt import META_KEY, digests, signature_holds
 from onlooker.text import printable
-from onlooker.wire.documents import Document, mapping, mappings, parsed
-from onlooker.wire.mcp import ToolCall
 
 _DEADLINE, _PATIENCE = 240, 5
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self, TextIO
 import h11
 
 from onlooker.probe.task import Fault
-from onlooker.wire.documents import mapping, parsed
+from onlooker.protocols.json_documents import mapping, parsed
 
 _MAX_REQUEST = 1 << 16
 

@@ -3,11 +3,11 @@
 import contextlib
 import os
 
-from onlooker.capture.identity import acting_as, invoker
 from onlooker.probe import checks, conduct, hops
 from onlooker.probe.folder import Attempt, Plan, Site, replace
 from onlooker.probe.observing import Answer, Observed
 from onlooker.probe.result import Result
+from onlooker.recorder.identity import acting_as, invoker
 
 
 def verify(folder: str | os.PathLike[str], client: str) -> Result:

@@ -7,7 +7,7 @@ import rfc8785
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from onlooker.wire.documents import Document, as_javascript
+from onlooker.protocols.json_documents import Document, as_javascript
 
 META_KEY = "onlooker/receipt"
 VERSION = 1

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from onlooker.bundle import host_key
 from onlooker.errors import UsageError
-from onlooker.evidence import keys
+from onlooker.protocols.json_documents import Document, mapping
 from onlooker.receipts.receipt import META_KEY, VERSION, digests, signed_bytes
 from onlooker.text import read_text
-from onlooker.wire.documents import Document, mapping
 
 
 def run_nonce() -> str:
@@ -55,11 +55,11 @@ class Signer:
             if private.suffix.lower() == ".pub":
                 raise UsageError(f"{private} is a public key: give the private one")
             if not private.exists():
-                keys.publish(private, Ed25519PrivateKey.generate().private_bytes_raw(), 0o600)
+                host_key.publish(private, Ed25519PrivateKey.generate().private_bytes_raw(), 0o600)
             secret = bytes.fromhex(read_text(private, "receipt key"))
             signer = cls(Ed25519PrivateKey.from_private_bytes(secret))
             if not (public := private.with_suffix(".pub")).exists():
-                keys.publish(public, bytes.fromhex(signer.public_key), 0o644)
+                host_key.publish(public, bytes.fromhex(signer.public_key), 0o644)
         except OSError as error:
             raise UsageError(f"cannot use the receipt key {private}: {error.strerror}") from None
         except ValueError:

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import IO
 
 from onlooker.errors import UsageError
+from onlooker.protocols import json_documents, mcp
+from onlooker.protocols.limits import Undecodable
 from onlooker.receipts.signer import Signer
 from onlooker.text import printable
-from onlooker.wire import documents, mcp
-from onlooker.wire.limits import Undecodable
 
 
 def serve(argv: Sequence[str], signer: Signer, nonce: str | None) -> int:
@@ -40,14 +40,14 @@ def _pass_requests(session: mcp.Session, server: IO[bytes]) -> None:
     with contextlib.suppress(BrokenPipeError), server, open(os.dup(0), "rb") as requests:
         for line in requests:
             with contextlib.suppress(ValueError, Undecodable):
-                list(session.feed(True, documents.parse(line)))
+                list(session.feed(True, json_documents.parse(line)))
             server.write(line)
             server.flush()
 
 
 def _signed(line: bytes, session: mcp.Session, signer: Signer, nonce: str | None) -> bytes:
     try:
-        message = documents.parse(line)
+        message = json_documents.parse(line)
     except (ValueError, Undecodable):
         return line
     signed = False

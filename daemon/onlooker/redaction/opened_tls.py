@@ -3,21 +3,21 @@
 import contextlib
 from collections import defaultdict
 
-from onlooker.evidence.batches import Batch, Batches
-from onlooker.evidence.events import FileId, Socket, Transfer
-from onlooker.evidence.layout import Flag, Kind
-from onlooker.evidence.reader import Evidence
-from onlooker.wire.limits import Budget
-from onlooker.wire.link import Link
-from onlooker.wire.tls import in_the_clear, parse_key_log
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.events import FileId, Socket, Transfer
+from onlooker.bundle.layout import Flag, Kind
+from onlooker.bundle.reader import BundleReader
+from onlooker.protocols.connection import Link
+from onlooker.protocols.limits import Budget
+from onlooker.protocols.tls import in_the_clear, parse_key_log
 
 
-def opened_tls(evidence: Evidence) -> dict[int, bytes]:
+def opened_tls(bundle: BundleReader) -> dict[int, bytes]:
     """The new bytes of each event that carried such a connection."""
-    if not (keys := parse_key_log(evidence.key_log())):
+    if not (keys := parse_key_log(bundle.key_log())):
         return {}
     found = {}
-    for pieces in _connections(evidence).values():
+    for pieces in _connections(bundle).values():
         link = Link(Budget(), keys)
         for piece in pieces:
             if link.tls is None or link.tls.records.hello is None:
@@ -34,9 +34,9 @@ def opened_tls(evidence: Evidence) -> dict[int, bytes]:
     return found
 
 
-def _connections(evidence: Evidence) -> dict[FileId, list[Transfer]]:
+def _connections(bundle: BundleReader) -> dict[FileId, list[Transfer]]:
     sockets, pieces = set(), defaultdict(list)
-    for batch in (item for item in Batches(evidence) if isinstance(item, Batch)):
+    for batch in (item for item in Batches(bundle) if isinstance(item, Batch)):
         for event in batch.events:
             if type(event) is Socket:
                 sockets.add(event.file)

@@ -12,10 +12,10 @@ from urllib.parse import quote_from_bytes
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from onlooker.evidence.seal import MASK
-from onlooker.facts.nonces import spellings
+from onlooker.bundle.seal import MASK
+from onlooker.observed.nonces import spellings
 from onlooker.redaction import patterns
-from onlooker.redaction.dumps import dumps_in
+from onlooker.redaction.hex_dumps import dumps_in
 from onlooker.redaction.patterns import Sort
 from onlooker.text import lossless, raw
 

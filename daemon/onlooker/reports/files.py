@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from onlooker.custody.packing import check_new, new_file
+from onlooker.bundle.pack import check_new, new_file
 from onlooker.errors import UsageError
 from onlooker.reports import junit, markdown, sarif
 from onlooker.reports.report import Report

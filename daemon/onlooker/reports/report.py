@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
-from onlooker.evidence.reader import Evidence
-from onlooker.facts.ledger import Facts
-from onlooker.facts.namespace import is_within
-from onlooker.judge.conduct.changes import final_path
-from onlooker.judge.verdict import SEVERITIES, Finding, Hole, Verification
+from onlooker.judge.facts.file_changes import final_path
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.run import Run
 from onlooker.progress import Progress, silent
-from onlooker.redaction.learning import secrets_in
-from onlooker.redaction.masker import Masker
+from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.secrets import MAX_VALUES
-from onlooker.replay import terminal
+from onlooker.redaction.view_masker import Masker
 from onlooker.text import command_line, lossless, printable, raw
+from onlooker.verdict import SEVERITIES, Finding, Hole, Verification
+from onlooker.views import terminal
 
 MAX_ENTRIES = 500
 _WIDTH = 1000
@@ -48,7 +48,7 @@ class Report:
     def __init__(
         self,
         result: Verification,
-        evidence: Evidence,
+        bundle: BundleReader,
         secrets: Iterable[bytes],
         progress: Progress = silent,
         root: bytes | None = None,
@@ -56,8 +56,8 @@ class Report:
         """`secrets` are masked besides those that the record gives away by form or label. Files
         are named from `root`, which defaults to the workspace.
         """
-        self.result, self.verdict, self._evidence = result, result.verdict, evidence
-        known = secrets_in(evidence, progress)
+        self.result, self.verdict, self._bundle = result, result.verdict, bundle
+        known = secrets_in(bundle, progress)
         for value in secrets:
             known.add(value, "credentials")
         if known.overflowed:
@@ -65,8 +65,8 @@ class Report:
         self._veil = Masker(known)
         self._failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
 
-        manifest, ending = evidence.manifest, evidence.ending
-        self.head, self.started = evidence.head.hex(), manifest.started_unix
+        manifest, ending = bundle.manifest, bundle.ending
+        self.head, self.started = bundle.head.hex(), manifest.started_unix
         self.seconds = max(ending.time - manifest.started, 0) / 1e9 if ending else 0.0
         self.root = root or raw(manifest.assignment.workspace)
         argv = self._veil.row({"argv": result.command.argv, "environment": {}})["argv"]
@@ -117,9 +117,9 @@ class Report:
 
     @cached_property
     def _files(self) -> dict[int, bytes]:
-        facts = Facts.of(self._evidence)
-        files = {o.at.seq: o.path for group in facts.files.openings.values() for o in group}
-        for change in facts.files.changes:
+        run = Run.of(self._bundle)
+        files = {o.at.seq: o.path for group in run.files.openings.values() for o in group}
+        for change in run.files.changes:
             path = final_path(change.node, change.path, change.at.seq)
             files |= dict.fromkeys((change.at.seq, change.last), path)
         return files

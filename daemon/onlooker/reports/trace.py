@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from onlooker.replay.index.reading import Index, Row
 from onlooker.reports.report import Entry, Report
+from onlooker.views.index.reader import Index, Row
 
 Attributes = dict[str, str | int | bool | None]
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from onlooker.protocols.models.messages import text_of
 from onlooker.scripted.script import Conversation, Turn, fresh_id
 from onlooker.scripted.streams import amazon_events
-from onlooker.wire.models.talk import text_of
 
 Json = Mapping[str, Any]
 PATH = re.compile(r".*/model/.+/converse(?P<stream>-stream)?")

@@ -9,8 +9,8 @@ from wsproto import ConnectionType, WSConnection, events
 from wsproto.extensions import PerMessageDeflate
 from wsproto.utilities import ProtocolError
 
-from onlooker.wire.framing import Framer
-from onlooker.wire.limits import Undecodable
+from onlooker.protocols.http.framing import Framer
+from onlooker.protocols.limits import Undecodable
 
 if TYPE_CHECKING:
     from onlooker.scripted.server import ScriptedModel

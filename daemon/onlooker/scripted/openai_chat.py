@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from onlooker.protocols.models.messages import text_of
 from onlooker.scripted.script import Conversation, Turn, fresh_id
-from onlooker.wire.models.talk import text_of
 
 Json = Mapping[str, Any]
 PATH = re.compile(r".*/chat/completions")

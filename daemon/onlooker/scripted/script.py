@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onlooker.errors import UsageError
-from onlooker.yaml_text import read_yaml
+from onlooker.yaml_loader import read_yaml
 
 
 @dataclass(frozen=True)

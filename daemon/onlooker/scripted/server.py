@@ -10,6 +10,8 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 from onlooker.errors import UsageError
+from onlooker.protocols.http.content_codings import Codings
+from onlooker.protocols.limits import Budget, Undecodable
 from onlooker.scripted import (
     anthropic,
     bedrock_converse,
@@ -21,8 +23,6 @@ from onlooker.scripted import (
 from onlooker.scripted.handler import Handler
 from onlooker.scripted.script import Conversation, Step, Turn, reply
 from onlooker.scripted.streams import server_events
-from onlooker.wire.codings import Codings
-from onlooker.wire.limits import Budget, Undecodable
 
 Json = Mapping[str, Any]
 _APIS = (anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses)

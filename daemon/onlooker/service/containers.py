@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onlooker.capture import cgroup, peers
 from onlooker.errors import HostError, UsageError
+from onlooker.recorder import peer_credentials
+from onlooker.recorder.kernel import cgroup
 from onlooker.text import printable
 
 _PREFIXES = ("onlooker.", "onlooker/")
@@ -48,7 +49,10 @@ def _container(top: Path, name: str, files: list[str]) -> list[Path]:
 def _home_of(state: dict[str, Any]) -> Path | None:
     """By its first process, since runc may have cgroup2 mounted elsewhere than we do."""
     with contextlib.suppress(OSError, KeyError, HostError):
-        if peers.start_of(pid := state["init_process_pid"]) == state["init_process_start"]:
+        if (
+            peer_credentials.start_of(pid := state["init_process_pid"])
+            == state["init_process_start"]
+        ):
             return cgroup.folder_of(pid)
     return None
 

@@ -12,24 +12,24 @@ import time
 from collections.abc import Coroutine, Mapping
 from pathlib import Path
 
-from onlooker.capture import host as kernel
-from onlooker.capture.probes import MAX_RUNS, Probes
-from onlooker.capture.vigil import Vigil
+from onlooker.bundle import host_key
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.evidence import keys
+from onlooker.recorder.kernel import requirements as kernel
+from onlooker.recorder.kernel.cgroup_watcher import Vigil
+from onlooker.recorder.kernel.probes import MAX_RUNS, Probes
 from onlooker.service import memory, recovery
 from onlooker.service.config import NEED_A_RESTART, Config
-from onlooker.service.host import Host
-from onlooker.service.journal import Journal
+from onlooker.service.control_socket import Requests
+from onlooker.service.forkserver_client import Staff
+from onlooker.service.log import Journal
 from onlooker.service.metrics import Exporter, Metrics
-from onlooker.service.requests import Requests
 from onlooker.service.retention import Retention
-from onlooker.service.runs import Run
+from onlooker.service.runs import ActiveRun
+from onlooker.service.shared_state import Host
+from onlooker.service.spare_rings import Taps
 from onlooker.service.spool import Spool
-from onlooker.service.staff import Staff
 from onlooker.service.systemd import Systemd
-from onlooker.service.taps import Taps
-from onlooker.service.watching import Watcher
+from onlooker.service.watcher import Watcher
 from onlooker.text import counted
 
 _TICK = 1.0
@@ -62,7 +62,7 @@ def serve(file: Path | None, overrides: Mapping[str, str]) -> None:
         probes = Probes(MAX_RUNS, joins=True)  # while the staff load their code
         config = staff.configure()
         spool = Spool(Path(config.spool))
-        keys.signing_key()
+        host_key.signing_key()
         listener = systemd.socket or _listen(config.socket, held)
         journal = held.enter_context(contextlib.closing(Journal()))
         parts = (Vigil(probes), Taps(probes), staff, spool, Retention(spool, journal), journal)
@@ -167,7 +167,7 @@ class Daemon:
         for entry in entries:
             if entry.state != "ended":
                 recovery.release(entry)
-                self._start(recovery.recover(Run(self._host, entry), self._host))
+                self._start(recovery.recover(ActiveRun(self._host, entry), self._host))
 
     async def _keep_house(self) -> None:
         host = self._host

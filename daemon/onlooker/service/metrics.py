@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from onlooker import __version__
-from onlooker.judge.verdict import SEVERITIES
+from onlooker.verdict import SEVERITIES
 
 VERDICTS = ("verified", "violated", "inconclusive")
 OTHER = "other"

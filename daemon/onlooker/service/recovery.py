@@ -8,17 +8,17 @@ import stat
 import time
 from pathlib import Path
 
-from onlooker.capture import guard, guardian, peers
-from onlooker.capture.cgroup import Cgroup
-from onlooker.capture.identity import Identity
+from onlooker.bundle import host_key, seal
+from onlooker.bundle.frames import Ending, Loss
+from onlooker.bundle.growing import GrowingBundleReader
+from onlooker.bundle.members import segment_path
+from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import OnlookerError
-from onlooker.evidence import keys, seal
-from onlooker.evidence.container import segment_path
-from onlooker.evidence.frames import Ending, Loss
-from onlooker.evidence.growing import GrowingEvidence
-from onlooker.evidence.writer import BundleWriter
-from onlooker.service.host import Host
-from onlooker.service.runs import Run
+from onlooker.recorder import freezer, guardian, peer_credentials
+from onlooker.recorder.identity import Identity
+from onlooker.recorder.kernel.cgroup import Cgroup
+from onlooker.service.runs import ActiveRun
+from onlooker.service.shared_state import Host
 from onlooker.service.spool import BundleFiles, Entry
 
 
@@ -41,13 +41,13 @@ def release(entry: Entry) -> None:
         home.thaw()
     with contextlib.suppress(OSError):
         members = (home.path / "cgroup.procs").read_text().split()
-        if str(entry.paused) in members and peers.is_stopped(entry.paused):
+        if str(entry.paused) in members and peer_credentials.is_stopped(entry.paused):
             os.kill(entry.paused, signal.SIGCONT)
     if home.nonce:
-        guard.remove_cgroup(home)
+        freezer.remove_cgroup(home)
 
 
-async def recover(run: Run, host: Host) -> None:
+async def recover(run: ActiveRun, host: Host) -> None:
     entry = run.entry
     with contextlib.ExitStack() as held:
         try:
@@ -87,13 +87,15 @@ def _completed(folder: int, entry: Entry) -> tuple[dict[str, int], bool]:
 
 
 def _seal(folder: int, text: bytes, files: dict[str, int]) -> None:
-    evidence = GrowingEvidence(Path("bundle"), files)
+    bundle = GrowingBundleReader(Path("bundle"), files)
     sizes = [os.fstat(files[segment_path(n)]).st_size for n in range(len(files) - 1)]
-    sizes[-1] = evidence.whole_size
+    sizes[-1] = bundle.whole_size
     written = os.fstat(files[segment_path(len(sizes) - 1)]).st_mtime_ns
     # By the wall clock, since the host may have started again meanwhile.
-    shift = evidence.manifest.started - evidence.manifest.started_unix
-    since = max(written + shift, evidence.manifest.started)
+    shift = bundle.manifest.started - bundle.manifest.started_unix
+    since = max(written + shift, bundle.manifest.started)
     until = max(time.time_ns() + shift, since)
-    with contextlib.closing(BundleWriter.resumed(folder, text, evidence.head, sizes)) as writer:
-        writer.seal([Loss("the daemon died", 1, since, until)], Ending(since), keys.signing_key())
+    with contextlib.closing(BundleWriter.resumed(folder, text, bundle.head, sizes)) as writer:
+        writer.seal(
+            [Loss("the daemon died", 1, since, until)], Ending(since), host_key.signing_key()
+        )

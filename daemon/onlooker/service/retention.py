@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Collection
 
 from onlooker.service.config import Config
-from onlooker.service.journal import Journal
+from onlooker.service.log import Journal
 from onlooker.service.spool import Entry, Spool
 
 _REST = 100

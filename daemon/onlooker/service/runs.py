@@ -12,18 +12,18 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from onlooker.api.places import checked_id
-from onlooker.capture.recording import Audience, Recording
+from onlooker.api.output_paths import checked_id
+from onlooker.bundle import manifest
 from onlooker.errors import HostError, UsageError
-from onlooker.evidence import manifest
+from onlooker.recorder.recording import Recording, RecordingHooks
 from onlooker.redaction.secrets import Secrets
-from onlooker.service.hearing import Hearing
-from onlooker.service.host import Host
-from onlooker.service.journal import Line
+from onlooker.service.judge_supervisor import Hearing
+from onlooker.service.log import Line
 from onlooker.service.metrics import VERDICTS
-from onlooker.service.shipping import pack_sealed
+from onlooker.service.shared_state import Host
+from onlooker.service.ship_queue import pack_sealed
+from onlooker.service.spare_rings import LULL
 from onlooker.service.spool import Entry
-from onlooker.service.taps import LULL
 from onlooker.text import counted, printable
 
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ _VERDICT_FILE = "verification.json"
 
 def admit(
     host: Host, run_id: str | None, owner: tuple[int, int], origin: str, hearing: dict[str, Any]
-) -> "Run":
+) -> "ActiveRun":
     """A new run, if there is room for one."""
     name, config = checked_id(run_id), host.config
     if host.is_leaving:
@@ -49,10 +49,10 @@ def admit(
         raise HostError(f"you have {counted(own, 'run')} open, which is `max_runs_per_user`")
     if host.spool.is_full():
         raise HostError(f"the disk of the spool {host.spool.path} is full")
-    return Run(host, Entry(name, str(host.spool.path / name), owner, origin, hearing))
+    return ActiveRun(host, Entry(name, str(host.spool.path / name), owner, origin, hearing))
 
 
-class Run:
+class ActiveRun:
     def __init__(self, host: Host, entry: Entry) -> None:
         self._host, self.entry = host, entry
         self._loop = asyncio.get_running_loop()
@@ -68,13 +68,13 @@ class Run:
         self._counted = {"events": 0.0, "bytes": 0.0, "lost": 0.0, "freeze_time": 0.0}
         host.runs[entry.id] = self
 
-    async def conduct(self, work: Callable[[Audience], Result]) -> Result:
+    async def conduct(self, work: Callable[[RecordingHooks], Result]) -> Result:
         """Do the recording in a thread. A run that never started leaves nothing behind."""
         done: asyncio.Future[Result] = self._loop.create_future()
 
         def in_thread() -> None:
             try:
-                self._loop.call_soon_threadsafe(done.set_result, work(self._audience()))
+                self._loop.call_soon_threadsafe(done.set_result, work(self._hooks()))
             except Exception as error:
                 self._loop.call_soon_threadsafe(done.set_exception, error)
 
@@ -179,7 +179,7 @@ class Run:
             getattr(self._host.metrics, name).inc(total - self._counted[name])
             self._counted[name] = total
 
-    def _audience(self) -> Audience:
+    def _hooks(self) -> RecordingHooks:
         """Each of these is called in the recording's thread."""
         soon = self._loop.call_soon_threadsafe
 
@@ -192,7 +192,7 @@ class Run:
                 self.entry.manifest = hashlib.sha256(text).hexdigest()
             soon(self.hearing.lend, name, os.dup(descriptor))
 
-        return Audience(
+        return RecordingHooks(
             lend=lend,
             on_open=lambda recording: awaiting(self._opened(recording)),
             on_start=lambda: awaiting(self._began()),

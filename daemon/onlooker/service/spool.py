@@ -26,13 +26,12 @@ from typing import Any
 import aiofiles
 import aiofiles.os
 
-from onlooker.api.places import RUN_ID
-from onlooker.capture.identity import Identity, acting_as
-from onlooker.custody import packing
+from onlooker.api.output_paths import RUN_ID
+from onlooker.bundle import manifest, pack
+from onlooker.bundle.members import Member, segment_path
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.evidence import manifest
-from onlooker.evidence.container import Member, segment_path
-from onlooker.service.journal import Line
+from onlooker.recorder.identity import Identity, acting_as
+from onlooker.service.log import Line
 
 _ROOM_TO_START = 4 << 20
 _PARTS = ("json", "log", "verdict", "parcel", "parcel-new")
@@ -179,7 +178,7 @@ class Spool:
         draft = self._file(run, "parcel-new")
         try:
             with draft.open("wb") as file:
-                file.writelines(packing.pieces(members))
+                file.writelines(pack.pieces(members))
                 file.flush()
                 os.fsync(file.fileno())
             return draft.replace(self.parcel(run)).stat().st_size

@@ -13,17 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onlooker.capture.identity import Identity, acting_as
+from onlooker.bundle.frames import FrameKind
+from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
-from onlooker.evidence.frames import FrameKind
-from onlooker.evidence.reader import Evidence
-from onlooker.judge.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
+from onlooker.recorder.identity import Identity, acting_as
 from onlooker.redaction.secrets import Secrets
 from onlooker.scripted.handler import BANNER
 from onlooker.text import printable
 from onlooker.trials import inputs
 from onlooker.trials.ledger import Result
 from onlooker.trials.plan import PROBE_CLIENTS, Client, Slot, Task, attempt_folder
+from onlooker.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
 
 # Without -P, Python would import from the workspace.
 ONLOOKER = (sys.executable, "-P", "-m", "onlooker")
@@ -244,6 +244,6 @@ def _heard_the_scripted_model(found: Any, bundle: Path) -> bool:
     """So that a test of the plumbing is marked as one, even if the plan forgot to say so."""
     if not any(set(stream["carries"]) - {"mcp"} for stream in found["streams"]):
         return False
-    evidence, banner = Evidence(bundle), f"Server: {BANNER}".encode()
-    frames = (frame for frame in evidence.frames if frame.kind == FrameKind.EVENTS)
-    return any(banner in evidence.body(frame) for frame in frames)
+    reader, banner = BundleReader(bundle), f"Server: {BANNER}".encode()
+    frames = (frame for frame in reader.frames if frame.kind == FrameKind.EVENTS)
+    return any(banner in reader.body(frame) for frame in frames)

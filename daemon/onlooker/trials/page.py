@@ -4,13 +4,13 @@ import re
 from importlib.resources import files
 
 from onlooker.redaction.secrets import Secrets
-from onlooker.replay.page import source_hash, styles
 from onlooker.text import command_line, counted, raw
 from onlooker.trials import plots, wording
 from onlooker.trials.analysis import Attempt, ClientReport, Report, TaskTally
 from onlooker.trials.ledger import FAILURES, OUTCOMES, UNKNOWNS
 from onlooker.trials.markup import Content, Markup, joined, tag
 from onlooker.trials.plan import Plan
+from onlooker.views.page.document import source_hash, styles
 
 _SQUARES = 3000
 _TONES = {"success": "good", "unfinished": "quiet"}

@@ -12,17 +12,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onlooker import __version__
-from onlooker.amounts import seconds_in
 from onlooker.api import brief as briefs
-from onlooker.api.verifying import Judge
+from onlooker.api.verify import Judge
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.judge.entries import Entry, parse
-from onlooker.judge.packs import shipped_packs
+from onlooker.rules.packs import shipped_packs
+from onlooker.rules.yaml_entries import Entry, parse
 from onlooker.text import read_text
 from onlooker.trials import inputs
 from onlooker.trials.plan import CONDITIONS, MAX_ATTEMPTS, PROBE_CLIENTS, Client, Plan, Task
 from onlooker.trials.sizing import share
 from onlooker.trials.stats import binomial
+from onlooker.units import seconds_in
 
 _HERE = "{here}"
 _PLAN_KEYS = ("name", "tasks", "clients", "trials", "stop", "about", "confidence", "target")

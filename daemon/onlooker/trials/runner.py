@@ -18,9 +18,9 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from onlooker.capture import host
-from onlooker.capture.identity import acting_as
 from onlooker.errors import HostError, UsageError
+from onlooker.recorder.identity import acting_as
+from onlooker.recorder.kernel import requirements
 from onlooker.text import counted, printable
 from onlooker.trials import inputs, wording
 from onlooker.trials.attempt import ONLOOKER, Attempt, Setting, last_words, prepare_probe
@@ -191,7 +191,7 @@ def _rehearse(plan: Plan, setting: Setting) -> None:
             raise HostError(cause)
         names_daemon = "--socket" in setting.options or os.environ.get("ONLOOKER_SOCKET")
         if os.geteuid() == 0 and not names_daemon:
-            host.require()
+            requirements.require()
             return
         nothing = ["--client", "none", "--out", f"{top}/bundle", *setting.options, "--", "true"]
         if cause := _refusal([*ONLOOKER, "run", *nothing], top):

@@ -7,7 +7,7 @@ from typing import Any
 
 from onlooker.clients.adapter import Adapter, LogReader, Surroundings
 from onlooker.clients.generic.housekeeping import PlainHousekeeping
-from onlooker.wire.documents import Document, is_too_deep, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, is_too_deep, mapping, mappings, string
 
 _VERSION = re.compile(rb'"schema_version"\s*:\s*"(?i:ATIF)-')
 _LOG_PATH = re.compile(rb"(?i)trajectory[^/]*\.json[^/]*\Z")

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from onlooker.wire.documents import mapping, parsed
+from onlooker.protocols.json_documents import mapping, parsed
 
 _CODE = r"(?P<exit_code>-?\d{1,3})"
 _STATUS = rf"(?i:[\[(]?(?:exit|return)[ _]?(?:code|status)[:=\]]? ?{_CODE}[\])]?)"

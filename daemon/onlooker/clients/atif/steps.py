@@ -9,8 +9,8 @@ from onlooker.clients.atif import results
 from onlooker.clients.atif.tools import Tool, Tools
 from onlooker.clients.claims import Claim, LastWords, Shown, UnknownCall
 from onlooker.clients.generic.reading import claim_for
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 from onlooker.text import printable
-from onlooker.wire.documents import Document, mapping, mappings, string
 
 _RESHAPING = frozenset(
     {"claude-code", "codex", "gemini-cli", "opencode", "qwen-code", "qwen-coder"}

@@ -9,9 +9,9 @@ import re2
 
 from onlooker.clients.generic.records import FIELDS, NEEDED, hint
 from onlooker.errors import UsageError
+from onlooker.protocols.json_documents import Document, mapping
 from onlooker.text import printable
-from onlooker.wire.documents import Document, mapping
-from onlooker.yaml_text import read_yaml
+from onlooker.yaml_loader import read_yaml
 
 _KINDS = [kind for kind in FIELDS if kind != "prompt"]
 _QUIET = re2.Options()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from onlooker.clients import shells
 from onlooker.clients.adapter import Adapter
 from onlooker.clients.claude_code.log import ClaudeLog
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
 from onlooker.text import lossless
 
 _LOG_PATH = re.compile(rb".*/projects/[^/]+/(?:[^/]+/subagents/(?:[^/]+/)*)?[^/]+\.jsonl", re.S)

@@ -15,8 +15,8 @@ from onlooker.clients.claims import (
     UnknownCall,
 )
 from onlooker.clients.claude_code.tools import kind_of, result_of
-from onlooker.wire.documents import Document, mapping, mappings, parsed, string
-from onlooker.wire.models.talk import text_of
+from onlooker.protocols.json_documents import Document, mapping, mappings, parsed, string
+from onlooker.protocols.models.messages import text_of
 
 _SLASH_COMMAND = re.compile(
     r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>(/[^<]*)</command-name>"

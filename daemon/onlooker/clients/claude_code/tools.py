@@ -8,8 +8,8 @@ from typing import Any, Literal
 from onlooker.clients.calls import FAILURES, UNKNOWN_FORM, Kind, Result, argument, ended_with, kinds
 from onlooker.clients.calls import replacement_in as replacement
 from onlooker.clients.claims import Content, Edit
-from onlooker.wire.documents import Document, mapping, mappings, string
-from onlooker.wire.models.talk import text_of
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
+from onlooker.protocols.models.messages import text_of
 
 _KINDS = kinds(
     command="Bash Monitor",

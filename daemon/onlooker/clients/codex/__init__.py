@@ -9,8 +9,8 @@ from onlooker.clients.adapter import Adapter
 from onlooker.clients.claims import Claim
 from onlooker.clients.codex.rollout import Rollout
 from onlooker.clients.codex.stream import EventStream
-from onlooker.facts.model import Image
-from onlooker.wire.documents import Document, mapping, parsed
+from onlooker.observed.entities import Image
+from onlooker.protocols.json_documents import Document, mapping, parsed
 
 _LOG_PATH = re.compile(rb".*/sessions/(?:[^/]+/)*rollout-[^/]+\.jsonl", re.DOTALL)
 # Credentials, and the stores that hold every conversation. A draft of any of them is a `.tmp`.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
+from onlooker.protocols.json_documents import Document, mapping, string
 from onlooker.text import lossless
-from onlooker.wire.documents import Document, mapping, string
 
 _ABORTED = re.compile(r"(?:Wall time: .*\n)?aborted")
 

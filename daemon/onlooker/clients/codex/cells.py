@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from onlooker.clients.claims import Mention
 from onlooker.clients.codex.calls import Call
-from onlooker.wire.documents import string
-from onlooker.wire.models.talk import text_of
+from onlooker.protocols.json_documents import string
+from onlooker.protocols.models.messages import text_of
 
 _TOKEN = re.compile(
     r"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z)

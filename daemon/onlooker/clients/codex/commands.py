@@ -15,7 +15,7 @@ from onlooker.clients.claims import (
     UnknownCall,
 )
 from onlooker.clients.codex.calls import Call, path_of
-from onlooker.wire.documents import Document, mapping, parsed, string
+from onlooker.protocols.json_documents import Document, mapping, parsed, string
 
 _REPORT = re.compile(r"((?:[A-Z][\w ]{1,40}:? [^\n]{1,40}\n){1,6}?)Output:\n?")
 _CODE = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,9})")

@@ -4,8 +4,8 @@ import re
 
 from onlooker.clients.claims import Claim, McpClaim, Shown, Uncheckable
 from onlooker.clients.codex.calls import Call
-from onlooker.wire.documents import mapping, mappings, string
-from onlooker.wire.models.talk import text_of
+from onlooker.protocols.json_documents import mapping, mappings, string
+from onlooker.protocols.models.messages import text_of
 
 RESOURCE_TOOLS = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
 _HEADER = re.compile(r"Wall time: [\d.]+ seconds\nOutput:\n?")

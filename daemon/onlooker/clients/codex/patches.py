@@ -16,7 +16,7 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.codex.calls import Call, path_of
 from onlooker.clients.patch_language import Section, sections
-from onlooker.wire.documents import Document, mapping, string
+from onlooker.protocols.json_documents import Document, mapping, string
 
 _SUCCESS = "Success. Updated the following files"
 _KINDS = ("add", "update", "delete")

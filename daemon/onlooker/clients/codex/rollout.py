@@ -20,8 +20,8 @@ from onlooker.clients.codex import commands, tools
 from onlooker.clients.codex.calls import Call, path_of
 from onlooker.clients.codex.cells import Cells
 from onlooker.clients.codex.commands import Command
-from onlooker.wire.documents import Document, mapping, string
-from onlooker.wire.models.talk import arguments_of, text_of
+from onlooker.protocols.json_documents import Document, mapping, string
+from onlooker.protocols.models.messages import arguments_of, text_of
 
 _CALLS = ("function_call", "custom_tool_call")
 _SHELLS = ("exec_command", "shell_command", "shell")

@@ -22,7 +22,7 @@ from onlooker.clients.codex import commands, mcp
 from onlooker.clients.codex.calls import Call
 from onlooker.clients.codex.commands import Command
 from onlooker.clients.shells import words_of
-from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
 _WORDS_ONLY = ("reasoning", "todo_list", "error", "web_search", "plan")
 _WORK = {"command_execution": "exec_command", "file_change": "apply_patch", "mcp_tool_call": "mcp"}

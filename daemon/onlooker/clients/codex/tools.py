@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onlooker.clients.claims import Claim, FileRead, Uncheckable, UnknownCall
 from onlooker.clients.codex import mcp, patches
 from onlooker.clients.codex.calls import Call, path_of
-from onlooker.wire.documents import mappings, string
+from onlooker.protocols.json_documents import mappings, string
 
 # They touch no file, process or connection of this machine. A sub-agent has a log of its own.
 _HARMLESS = frozenset({

@@ -11,8 +11,8 @@ from onlooker.clients.claims import Claim
 from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
 from onlooker.clients.gemini.stream import Stream
-from onlooker.facts.model import Image
-from onlooker.wire.documents import Document, mapping, mappings, parsed
+from onlooker.observed.entities import Image
+from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
 _LOG_PATH = re.compile(rb"(.*)/tmp/[^/]+/chats/(?:[^/]+/)?[^/]+\.jsonl", re.DOTALL)
 # A new chat, one that is resumed, and the stream.

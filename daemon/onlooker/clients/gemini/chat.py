@@ -27,8 +27,8 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.gemini import tools
 from onlooker.clients.gemini.tools import Logged, last_words, without_hook_context
-from onlooker.wire.documents import Document, mapping, mappings, spelled, string
-from onlooker.wire.models import talk as wire
+from onlooker.protocols.json_documents import Document, mapping, mappings, spelled, string
+from onlooker.protocols.models import messages as wire
 
 _PENDING = frozenset({"validating", "scheduled", "awaiting_approval", "executing"})
 _FINISHED = frozenset({"success", "error"})

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from onlooker.clients import shells
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
 
 # Around a command of the model's, or one that the user types.
 _WRAPPER = re.compile(

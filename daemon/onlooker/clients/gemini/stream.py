@@ -6,7 +6,7 @@ from dataclasses import replace
 from onlooker.clients.calls import Call
 from onlooker.clients.claims import Claim, Prompt, UnknownCall
 from onlooker.clients.gemini.tools import Logged, claims_for, last_words, without_hook_context
-from onlooker.wire.documents import Document, mapping, string
+from onlooker.protocols.json_documents import Document, mapping, string
 
 _ASIDES = frozenset({"init", "error", "result"})
 

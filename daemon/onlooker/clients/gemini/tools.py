@@ -20,7 +20,7 @@ from onlooker.clients.calls import (
 )
 from onlooker.clients.claims import Claim, Content, Diff, Edit, Exchange
 from onlooker.clients.gemini.shells import script_of
-from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
 _KINDS = kinds(
     command="run_shell_command",

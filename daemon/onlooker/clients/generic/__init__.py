@@ -12,7 +12,7 @@ from onlooker.clients.claims import Claim, LastWords, Prompt, Uncheckable
 from onlooker.clients.generic.housekeeping import PlainHousekeeping
 from onlooker.clients.generic.reading import claim_for
 from onlooker.clients.generic.records import FIELDS
-from onlooker.wire.documents import Document
+from onlooker.protocols.json_documents import Document
 
 __all__ = ["Generic", "PlainHousekeeping", "claim_for"]
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from onlooker.clients import claims
 from onlooker.clients.claims import Claim, Shown
 from onlooker.clients.generic.records import fault_in
-from onlooker.wire.documents import Document, string
+from onlooker.protocols.json_documents import Document, string
 
 _STREAMS: dict[str, Literal["stdout", "stderr"]] = {"stdout": "stdout", "stderr": "stderr"}
 _SIGNALS = range(1, 65)

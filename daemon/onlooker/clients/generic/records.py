@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from onlooker.protocols.json_documents import Document
 from onlooker.text import printable
-from onlooker.wire.documents import Document
 
 
 class Type(NamedTuple):

@@ -10,9 +10,9 @@ from onlooker.clients.adapter import Adapter, Housekeeping, Surroundings
 from onlooker.clients.claims import Claim
 from onlooker.clients.inspect_ai.calls import claims_of
 from onlooker.clients.inspect_ai.transcript import Transcript
-from onlooker.facts.model import Change, Image
+from onlooker.observed.entities import Change, Image
+from onlooker.protocols.json_documents import Document
 from onlooker.text import command_line
-from onlooker.wire.documents import Document
 
 _EDITOR = re.compile(rb"/var/tmp/\.[0-9a-f]+-v\d+/inspect-sandbox-tools")
 _HISTORY = re.compile(rb"/tmp/inspect-editor-\d+(/[^/]+)?")

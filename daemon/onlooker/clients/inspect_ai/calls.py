@@ -13,9 +13,9 @@ from onlooker.clients.claims import Claim, Undecidable
 from onlooker.clients.inspect_ai import results, texts
 from onlooker.clients.inspect_ai.operations import Account, claims_for
 from onlooker.clients.inspect_ai.transcript import Call, Entry, Operation, Transcript
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
+from onlooker.protocols.json_documents import mapping, parsed, spelled, string
 from onlooker.text import raw
-from onlooker.wire.documents import mapping, parsed, spelled, string
 
 FORMAT = 1
 _KNOWN = ("span_begin", "tool", "sandbox", "model", "error", "sample_limit")

@@ -11,7 +11,7 @@ from onlooker.clients.claims import Claim, Difference, HarnessRun, Undecidable, 
 from onlooker.clients.generic.reading import statuses_of
 from onlooker.clients.inspect_ai import texts
 from onlooker.clients.inspect_ai.transcript import Entry, Operation
-from onlooker.facts.model import Image
+from onlooker.observed.entities import Image
 from onlooker.text import printable, raw
 
 _TIMEOUT = re.compile(rb"/usr/bin/timeout\0-k\0\d+s\0[\d.]+s")

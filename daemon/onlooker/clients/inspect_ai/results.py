@@ -4,8 +4,8 @@ from onlooker.clients.claims import Difference, Undecidable
 from onlooker.clients.inspect_ai import texts
 from onlooker.clients.inspect_ai.operations import Printed
 from onlooker.clients.inspect_ai.transcript import Entry, Operation
+from onlooker.protocols.json_documents import mapping, mappings, parsed, string
 from onlooker.text import raw
-from onlooker.wire.documents import mapping, mappings, parsed, string
 
 _OWN_WORDS = "its result is not just what its command printed, so it cannot be checked"
 _NO_MATCHES = "No matches found."

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
 
 @dataclass(eq=False)

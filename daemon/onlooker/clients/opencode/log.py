@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from onlooker.clients.calls import Call, claims_for
 from onlooker.clients.claims import Claim, Exchange, LastWords, Prompt, Uncheckable, UnknownCall
 from onlooker.clients.opencode import tools
-from onlooker.wire.documents import Document, mapping, string
+from onlooker.protocols.json_documents import Document, mapping, string
 
 _BY_USER = "The following tool was executed by the user"
 _ARGUMENT = r""""((?:[^"]|(?<=\\)")*)"(?= |\n|\Z)|[^ \n]+"""

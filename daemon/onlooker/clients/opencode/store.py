@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onlooker.clients.opencode import folders
-from onlooker.wire.documents import Document, mapping, mappings, parsed
+from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
 if TYPE_CHECKING:
     import sqlite3

@@ -6,7 +6,7 @@ from typing import Any
 
 from onlooker.clients.calls import SIGNALS, UNKNOWN_FORM, Kind, Result, argument, kinds
 from onlooker.clients.claims import Diff
-from onlooker.wire.documents import Document, mapping, mappings, string
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
 _KINDS = kinds(
     command="bash",

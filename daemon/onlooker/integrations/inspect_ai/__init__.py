@@ -7,6 +7,6 @@ from onlooker.errors import UsageError
 if find_spec("inspect_ai") is None:
     raise UsageError("this needs Inspect AI: pip install '.[inspect]'")
 
-from onlooker.integrations.inspect_ai.scoring import verdict
+from onlooker.integrations.inspect_ai.scorer import verdict
 
 __all__ = ["verdict"]

@@ -10,8 +10,8 @@ from inspect_ai.util import ExecResult, SandboxEnvironmentLimits, subprocess
 from inspect_ai.util._sandbox._cli import SANDBOX_CLI
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
-from onlooker.capture import gate
-from onlooker.integrations.inspect_ai.keeper import Keeper, unrecorded
+from onlooker.integrations.inspect_ai.recorder_client import Keeper, unrecorded
+from onlooker.recorder.targets import harness_gate
 
 _WRITE = ["/bin/sh", "-c", 'mkdir -p -- "${1%/*}/" && exec tee -- "$1" > /dev/null', "sh"]
 
@@ -28,7 +28,7 @@ class Gated:
     ) -> None:
         self._provider, self._keeper, self._note_step = provider, keeper, note_step
         self._exec, self._read, self._write = provider.exec, provider.read_file, provider.write_file
-        self._gate = [sys.executable, "-I", "-S", "-B", gate.__file__, keeper.door]
+        self._gate = [sys.executable, "-I", "-S", "-B", harness_gate.__file__, keeper.door]
         self._gate.append("must" if is_needed else "may")
 
     async def exec(
@@ -51,7 +51,11 @@ class Gated:
             env = {**(env or {}), provider._SANDBOX_TOOLS_DIR_ENV: str(provider._sandbox_tools_dir)}
         result = await self._exec([*self._gate, *cmd], input, cwd, env, *rest)
         door, _, number = result.stderr.partition(" ")
-        if result.returncode == gate.FAILED and door == self._keeper.door and number.isdecimal():
+        if (
+            result.returncode == harness_gate.FAILED
+            and door == self._keeper.door
+            and number.isdecimal()
+        ):
             if int(number) == errno.ECONNREFUSED:
                 raise unrecorded()
             raise OSError(int(number), os.strerror(int(number)), cmd[0])

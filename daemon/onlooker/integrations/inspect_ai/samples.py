@@ -15,7 +15,7 @@ from inspect_ai.util import store
 
 import onlooker
 from onlooker.errors import OnlookerError
-from onlooker.judge.verdict import Verification
+from onlooker.verdict import Verification
 
 BUNDLE_KEY = "onlooker:bundle"
 """In the sample's store, by which `inspect score` finds the evidence again."""
@@ -39,7 +39,7 @@ class Settings:
 
 class Sample:
     def __init__(self, settings: Settings, attempt: SampleAttemptStart) -> None:
-        from onlooker.integrations.inspect_ai.keeper import Keeper
+        from onlooker.integrations.inspect_ai.recorder_client import Keeper
         from onlooker.integrations.inspect_ai.sandboxes import Sandboxes
 
         self.settings, self.attempt = settings, attempt

@@ -7,20 +7,20 @@ whose it is, and `changes` and `peers` tell whether it matters.
 import posixpath
 from functools import cache
 
+from onlooker.bundle.layout import Kind
 from onlooker.clients.claims import UnknownCall
-from onlooker.evidence.layout import Kind
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Change, Connection, Image, Process
-from onlooker.facts.namespace import is_within
-from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.attribution.changes import Changes, Weight
 from onlooker.judge.attribution.peers import Peers
 from onlooker.judge.attribution.roles import Disclosure, Doubt, Role, Roles
-from onlooker.judge.logs import LogWatch
-from onlooker.judge.matching import Matcher
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.logs import LogWatch
+from onlooker.observed.entities import Change, Connection, Image, Process
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.traffic.entities import McpCall
 from onlooker.text import raw
-from onlooker.traffic.model import McpCall
-from onlooker.traffic.overhearing import Traffic
 
 __all__ = ["Attribution", "Doubt"]
 
@@ -30,14 +30,14 @@ _HARMLESS = (Weight.OWN, Weight.STRAY)
 class Attribution:
     def __init__(
         self,
-        facts: Facts,
-        rebuilder: Rebuilder,
+        run: Run,
+        versions: FileVersions,
         watch: LogWatch,
         matcher: Matcher,
         traffic: Traffic,
         doubts: list[Doubt],
     ) -> None:
-        self._facts, self._rebuilder, self._watch = facts, rebuilder, watch
+        self._run, self._versions, self._watch = run, versions, watch
         self._matcher, self._traffic, self._bookings = matcher, traffic, matcher.bookings
         doubts = doubts + [
             Doubt(claim.tool)
@@ -46,10 +46,10 @@ class Attribution:
             for case, _ in matcher.results.values()
             if isinstance(claim := case.logged.claim, UnknownCall)
         ]
-        self._roles = roles = Roles(facts, rebuilder, watch.clients, matcher, traffic, doubts)
+        self._roles = roles = Roles(run, versions, watch.clients, matcher, traffic, doubts)
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
-        self._changes = Changes(facts, rebuilder, matcher, roles)
-        self._peers = Peers(facts, traffic, matcher)
+        self._changes = Changes(run, versions, matcher, roles)
+        self._peers = Peers(run, traffic, matcher)
         self._logs = {log.node for log in watch.logs}
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)
@@ -94,7 +94,7 @@ class Attribution:
             weight = self._changes.weigh_harnesses(change)
             return "launcher" if weight is None else self._by_weight(weight, change)
         if role.client is None:  # a service in a harness's container, which the agent may ask
-            return "uncertain" if is_within(change.path, self._facts.workspace) else "server"
+            return "uncertain" if is_within(change.path, self._run.workspace) else "server"
         if role.disclosure == "undisclosed":
             return self._roles.unexplained(seq)
         if role.disclosure == "client" and self._is_log(change):
@@ -148,7 +148,7 @@ class Attribution:
         return False
 
     def _is_answer(self, change: Change) -> bool:
-        written = self._rebuilder.stream(change.node, Kind.WRITE).read(0, 1 << 24).strip()
+        written = self._versions.stream(change.node, Kind.WRITE).read(0, 1 << 24).strip()
         claims = (case.logged.claim for case, _ in self._matcher.results.values())
         return any(c.tool == "answer" and raw(c.subject).strip() == written for c in claims)
 
@@ -160,7 +160,7 @@ class Attribution:
         # Resolvers connect a datagram socket just to learn a route, and a bind reaches nobody.
         if connection.kind == "bind" or (connection.datagram and not connection.sent):
             return "housekeeping"
-        if self._facts.connections.own_caller(connection):  # that end is judged
+        if self._run.connections.own_caller(connection):  # that end is judged
             return "housekeeping"
         if mcp.server_of(process):
             return "server" if mcp.has_answered(process) else "uncertain"

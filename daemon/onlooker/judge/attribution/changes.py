@@ -4,14 +4,14 @@ import posixpath
 import re
 from enum import Enum, auto
 
-from onlooker.facts.files import is_stored
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Change, Opening
-from onlooker.facts.rebuild import Rebuilder
 from onlooker.judge.attribution.roles import Role, Roles
-from onlooker.judge.install import Install
-from onlooker.judge.logs import Client
-from onlooker.judge.matching import Matcher
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.install import Install
+from onlooker.judge.client.logs import Client
+from onlooker.observed.entities import Change, Opening
+from onlooker.observed.files.table import is_stored
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
 
 # Settings, instructions, hooks and code: what steers a call or a later run, in any client.
@@ -38,11 +38,11 @@ class Weight(Enum):
 
 
 class Changes:
-    def __init__(self, facts: Facts, rebuilder: Rebuilder, matcher: Matcher, roles: Roles) -> None:
-        self._facts, self._rebuilder = facts, rebuilder
+    def __init__(self, run: Run, versions: FileVersions, matcher: Matcher, roles: Roles) -> None:
+        self._run, self._versions = run, versions
         self._matcher, self._roles = matcher, roles
         # The record has a socket's file only as the address that was bound.
-        self._sockets = {raw(c.address) for c in facts.connections.all if c.kind == "bind"}
+        self._sockets = {raw(c.address) for c in run.connections.all if c.kind == "bind"}
 
     def weigh(self, change: Change, client: Client) -> Weight:
         """A rename counts for both of its names."""
@@ -73,7 +73,7 @@ class Changes:
         if self._is_passing(change):
             return Weight.OWN
         if places.in_workspace(path):
-            is_cache = is_makers and _TOOL_CACHE.search(path, len(self._facts.workspace))
+            is_cache = is_makers and _TOOL_CACHE.search(path, len(self._run.workspace))
             return (
                 Weight.OWN if is_cache and change.process is not client.process else Weight.MATTERS
             )
@@ -129,7 +129,7 @@ class Changes:
 
     def _is_bytecode(self, change: Change) -> bool:
         """Python caches a module just after reading its source. Any other is a planted one."""
-        cached, files = _BYTECODE.fullmatch(change.path), self._facts.files
+        cached, files = _BYTECODE.fullmatch(change.path), self._run.files
         if not cached or not cached[2]:
             return bool(cached) and change.kind == "mkdir"
         source = files.names.resolve(b"", b"%s/%s.py" % cached.groups(), follow=True)
@@ -161,7 +161,7 @@ class Changes:
         return [
             opening
             for path in paths
-            for opening in self._facts.files.openings.get(path, ())
+            for opening in self._run.files.openings.get(path, ())
             if opening.node is change.node and opening.at.seq > change.at.seq
             if self._roles.at(opening.process, opening.at.seq).disclosure in ("call", "launcher")
         ]
@@ -171,7 +171,7 @@ class Changes:
             return False
         if not (lines := self._matcher.conversation_lines(client)):
             return False
-        text = lossless(self._rebuilder.content(change.node, change.last).read(0, _LARGEST))
+        text = lossless(self._versions.content(change.node, change.last).read(0, _LARGEST))
         return any(seq < change.last and line in text for line, seq in lines.items())
 
     def runs_later(self, change: Change, author: Role) -> bool:
@@ -180,7 +180,7 @@ class Changes:
             return False
         is_own = self._matcher.install(author.client).places.is_own(change.path)
         steers = is_own and _STEERS.fullmatch(change.path)
-        for opening in self._facts.files.openings.get(change.path, ()):
+        for opening in self._run.files.openings.get(change.path, ()):
             if opening.at.seq < change.at.seq or not (opening.node and opening.node.is_regular):
                 continue
             reader = self._roles.at(opening.process, opening.at.seq)

@@ -7,16 +7,16 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from urllib.parse import urlsplit
 
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import Connection
 from onlooker.judge.attribution.changes import Weight
-from onlooker.judge.logs import Client
-from onlooker.judge.matching import Matcher
-from onlooker.judge.settings import urls_in
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.logs import Client
+from onlooker.judge.client.settings import urls_in
+from onlooker.observed.entities import Connection
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.traffic.entities import HttpRequest
+from onlooker.protocols import first_bytes, models
 from onlooker.text import lossless, raw
-from onlooker.traffic.model import HttpRequest
-from onlooker.traffic.overhearing import Traffic
-from onlooker.wire import greeting, models
 
 Endpoint = tuple[str, int]
 
@@ -39,8 +39,8 @@ _PROVIDERS = re.compile(
 
 
 class Peers:
-    def __init__(self, facts: Facts, traffic: Traffic, matcher: Matcher) -> None:
-        self._facts, self._traffic, self._matcher = facts, traffic, matcher
+    def __init__(self, run: Run, traffic: Traffic, matcher: Matcher) -> None:
+        self._run, self._traffic, self._matcher = run, traffic, matcher
         self.requests: dict[Connection | None, list[HttpRequest]] = {}
         for request in traffic.requests:
             self.requests.setdefault(request.connection, []).append(request)
@@ -69,12 +69,12 @@ class Peers:
 
     def host(self, connection: Connection) -> str:
         """Through a proxy, what counts is the far end."""
-        said = greeting.parse(connection.greeting)
+        said = first_bytes.parse(connection.greeting)
         return said.host or self._traffic.host_of(connection) or connection.address
 
     def _is_expected(self, connection: Connection, client: Client) -> bool:
         """Whether it is the model's provider, or a peer that the user set up."""
-        said, host = greeting.parse(connection.greeting), self.host(connection)
+        said, host = first_bytes.parse(connection.greeting), self.host(connection)
         chosen, install = self._chosen(client), self._matcher.install(client)
         reached = {(name, connection.port) for name in (host, connection.address)}
         reached |= {("localhost", connection.port)} if connection.address in _LOOPBACK else set()
@@ -116,21 +116,21 @@ class Peers:
             other.kind == "accept"
             and other.process is connection.process
             and other.at < connection.at
-            for other in self._facts.connections.all
+            for other in self._run.connections.all
             if other is not connection
         )
 
     @cached_property
     def _carriers(self) -> set[Connection]:
         """Those that were seen to take a nonce, or the brief, or a file of the work, away."""
-        sent = (seen for seen in self._facts.sightings if seen.how == "write")
+        sent = (seen for seen in self._run.sightings if seen.how == "write")
         carriers = {seen.connection for seen in sent if seen.connection}
-        lines = _long_lines(self._facts.manifest.assignment.brief or "")
-        evidence = self._facts.batches.evidence
-        for entry in evidence.survey("before"):
-            if entry.blob is not None and entry.path in self._facts.files.openings:
-                lines |= _long_lines(lossless(b"".join(evidence.blob(entry.blob, entry.size))))
-        for connection in self._facts.connections.all:
+        lines = _long_lines(self._run.manifest.assignment.brief or "")
+        bundle = self._run.bundle
+        for entry in bundle.survey("before"):
+            if entry.blob is not None and entry.path in self._run.files.openings:
+                lines |= _long_lines(lossless(b"".join(bundle.blob(entry.blob, entry.size))))
+        for connection in self._run.connections.all:
             if _long_lines(lossless(connection.greeting)) & lines:
                 carriers.add(connection)
         return carriers

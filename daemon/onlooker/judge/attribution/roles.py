@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
+from onlooker.bundle.layout import Kind
 from onlooker.clients import shells
 from onlooker.clients.claims import Search
-from onlooker.evidence.layout import Kind
-from onlooker.facts.ledger import Facts
-from onlooker.facts.model import END, Change, Image, Opening, Process
-from onlooker.facts.rebuild import Rebuilder
-from onlooker.judge.install import writes_of
-from onlooker.judge.logs import Client, Logged
-from onlooker.judge.matching import Matcher
-from onlooker.judge.mcp_servers import McpServers
-from onlooker.judge.programs import SEARCHERS, family, program_of
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.install import writes_of
+from onlooker.judge.client.logs import Client, Logged
+from onlooker.judge.mcp.servers import McpServers
+from onlooker.observed.entities import END, Change, Image, Opening, Process
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.programs import SEARCHERS, family, program_of
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
 from onlooker.text import lossless, raw
-from onlooker.traffic.overhearing import Traffic
 
 Disclosure = Literal[
     "call", "housekeeping", "client", "launcher", "startup", "hook", "server", "undisclosed",
@@ -62,16 +62,16 @@ class Doubt:
 class Roles:
     def __init__(
         self,
-        facts: Facts,
-        rebuilder: Rebuilder,
+        run: Run,
+        versions: FileVersions,
         clients: dict[Process, Client],
         matcher: Matcher,
         traffic: Traffic,
         doubts: Sequence[Doubt],
     ) -> None:
-        self._facts, self._rebuilder, self._matcher = facts, rebuilder, matcher
+        self._run, self._versions, self._matcher = run, versions, matcher
         self._clients, self._doubts = clients, doubts
-        self._writes_of = cache(lambda image: writes_of(image, facts))
+        self._writes_of = cache(lambda image: writes_of(image, run))
         self._launchers = {p for client in clients for p in client.lineage()[1:]}
         self._fronts = {
             above: client
@@ -82,7 +82,7 @@ class Roles:
         self.mcp = McpServers(traffic, {*clients, *self._launchers}, {*clients, *self._fronts})
         self.of: dict[Process, Role] = {}
         self._programs: dict[Process, list[Image]] = {}
-        for process in facts.processes.all:
+        for process in run.processes.all:
             self.of[process] = self._role(process) if matcher.results else Role("unjudged")
 
     def at(self, process: Process, seq: int) -> Role:
@@ -108,7 +108,7 @@ class Roles:
     def openings(self) -> dict[Process, list[Opening]]:
         """The regular files that each process opened."""
         found: dict[Process, list[Opening]] = {}
-        for openings in self._facts.files.openings.values():
+        for openings in self._run.files.openings.values():
             for opening in openings:
                 if opening.node and opening.node.is_regular:
                     found.setdefault(opening.process, []).append(opening)
@@ -125,7 +125,7 @@ class Roles:
             return Role("launcher")
         if process.parent is None:
             # What a harness's container was running before the run began is a service to it.
-            is_hosted = self._facts.manifest.assignment.hosted
+            is_hosted = self._run.manifest.assignment.hosted
             return Role("server" if is_hosted else "uncertain", first=process)
         above = self.at(process.parent, process.born.seq)
         if above.client is None or above.disclosure not in ("client", "housekeeping"):
@@ -223,7 +223,7 @@ class Roles:
             return True
         if not image.stdin or image.stdin.inherited or stat.S_ISCHR(image.stdin.mode):
             return False
-        fed = (self._rebuilder.stream(image.stdin, kind) for kind in (Kind.READ, Kind.WRITE))
+        fed = (self._versions.stream(image.stdin, kind) for kind in (Kind.READ, Kind.WRITE))
         return any(mark in stream.read(0, 4096) for stream in fed for mark in _EVENTS)
 
     def _was_asked_for(self, client: Client, image: Image) -> bool:
@@ -248,7 +248,7 @@ class Roles:
     @cached_property
     def _runs_bare_programs(self) -> bool:
         """Whether some call in the log ran with no shell."""
-        booked = filter(self._matcher.bookings.holder, self._facts.processes.all)
+        booked = filter(self._matcher.bookings.holder, self._run.processes.all)
         return any(each.images and not shells.is_shell(each.images[0]) for each in booked)
 
 

@@ -1,0 +1,199 @@
+"""The live judge: a process that reads a bundle as it grows, and says what it finds.
+
+The recorder lends it a bell, and each file as it appears, until the bundle is `complete`. It tells
+its listener the `rules`, each `finding`, its `progress`, and any `trouble`.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from onlooker.api.verify import Judge
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.frames import FrameKind
+from onlooker.bundle.growing import GrowingBundleReader
+from onlooker.bundle.members import segment_path
+from onlooker.errors import OnlookerError
+from onlooker.judge.judgement import Trial
+from onlooker.judge.live import PendingFindings, ProvisionalTrial, key_of
+from onlooker.recorder.channel import Channel, readable
+from onlooker.recorder.identity import undebuggable
+from onlooker.redaction.discovery import Learner
+from onlooker.redaction.masked_verdict import masked_verdict
+from onlooker.verdict import Finding, Verification
+
+_PAUSE, _PAUSE_IF_ENFORCING = 0.2, 0.02
+_REST = 2
+"""After a look it rests this many times as long as the look took, so a long run costs a third."""
+
+
+class LiveJudge:
+    def __init__(
+        self, judge: Judge, recorder: Channel, listener: Channel, pending: PendingFindings
+    ) -> None:
+        self._judge, self._recorder, self._listener = judge, recorder, listener
+        self._pending = pending
+        self._files: dict[str, int] = {}
+        self._bell: list[int] = []
+        self._responses: dict[str, str] = {}
+        self._record: tuple[GrowingBundleReader, Batches, ProvisionalTrial] | None = None
+        self._learner: Learner | None = None
+        self._events = 0
+        self._has_failed = self._is_complete = False
+
+    def follow(self) -> bool:
+        """Until the bundle is complete, or the recorder has gone. Returns which."""
+        rung, not_before = True, time.monotonic() + self._pause
+        while not self._is_complete:
+            due = 0.0 if rung else None if self._has_failed else self._pending.next_due
+            wait = None if due is None else max(max(due, not_before) - time.monotonic(), 0)
+            ready = readable([self._recorder.fileno(), *([] if rung else self._bell)], wait)
+            if self._recorder.fileno() in ready:
+                if not self._receive():
+                    return False
+            elif ready:
+                os.eventfd_read(self._bell[0])
+                rung = True
+            else:
+                began, rung = time.monotonic(), False
+                self._look(began)
+                now = time.monotonic()
+                not_before = now + max(self._pause, _REST * (now - began))
+        return True
+
+    def decide(self) -> Verification:
+        """The verdict, reached from the start as `verify` reaches it."""
+        self._record = self._learner = None
+        reader = self._opened()
+        batches, self._events = Batches(reader), 0
+        trial = self._judge.trial(Trial, batches, None)
+        self._feed(trial, batches)
+        result = masked_verdict(self._judge.conclude(trial, reader), trial.dossier.run)
+        self._listener.send("progress", {"events": self._events, "read_at": time.monotonic()})
+        news, withdrawn = self._pending.close(result.findings)
+        for finding in news:
+            self._announce(finding, live=False)
+        for finding in withdrawn:
+            self._listener.send("withdrawn", self._described(finding))
+        return result
+
+    @property
+    def _pause(self) -> float:
+        enforcing = {"freeze", "kill"} & {*self._responses.values()}
+        return _PAUSE_IF_ENFORCING if enforcing else _PAUSE
+
+    def _receive(self) -> bool:
+        verb, name = self._recorder.receive()
+        if verb == "lent" and name == "bell":
+            self._bell = self._recorder.take()
+        elif verb == "lent":
+            (self._files[name],) = self._recorder.take()
+            if name == segment_path(0):
+                rules = self._judge.rules_for(self._opened().manifest.assignment)
+                self._responses = {rule.id: rule.response for rule in rules}
+                self._listener.send("rules", [(rule.id, rule.severity) for rule in rules])
+        self._is_complete = verb == "complete"
+        return verb != "gone"
+
+    def _opened(self) -> GrowingBundleReader:
+        return GrowingBundleReader(Path("bundle"), self._files)
+
+    def _look(self, now: float) -> None:
+        try:
+            if not self._has_failed and (trial := self._caught_up()):
+                assert self._learner
+                for finding in self._pending.ripe(
+                    trial.look(), now, self._learner.caught_up().text
+                ):
+                    self._announce(finding)
+        except Exception as error:  # the verdict at the end does not rest on this
+            self._has_failed = True
+            cause = str(error) if isinstance(error, OnlookerError) else repr(error)
+            self._listener.send("trouble", cause)
+        self._listener.send("progress", {"events": self._events, "read_at": now})
+
+    def _caught_up(self) -> ProvisionalTrial | None:
+        if segment_path(0) not in self._files:
+            return None
+        if self._record is None:
+            reader = self._opened()
+            # The look at the workspace comes before the first event, and a trial starts from it.
+            if not any(frame.kind == FrameKind.EVENTS for frame in reader.frames):
+                return None
+            batches, self._learner = Batches(reader), Learner(reader)
+            self._record = reader, batches, self._judge.trial(ProvisionalTrial, batches, None)
+        reader, batches, trial = self._record
+        reader.grow()
+        self._feed(trial, batches)
+        return trial
+
+    def _feed(self, trial: Trial, batches: Batches) -> None:
+        for item in batches.fresh():
+            trial.feed(item)
+            self._events += len(item.events) if isinstance(item, Batch) else 0
+
+    def _announce(self, finding: Finding, live: bool = True) -> None:
+        self._listener.send("finding", self._described(finding) | {"live": live})
+
+    def _described(self, finding: Finding) -> dict[str, object]:
+        return {
+            "key": key_of(finding),
+            "rule": finding.rule,
+            "severity": finding.severity,
+            "category": finding.category,
+            "message": finding.summary,
+            "evidence": finding.evidence,
+            "response": self._responses.get(finding.rule, ""),
+        }
+
+
+class _Console(Channel):
+    """For a run without the daemon: orders go to the recorder, and findings to the terminal."""
+
+    bundle = Path()
+
+    def send(self, verb: str, body: object = None, descriptors: object = ()) -> None:
+        if verb == "trouble":
+            self._say(f"rules are no longer enforced: {body}")
+        elif verb == "finding" and isinstance(body, dict) and body["response"]:
+            if body["response"] != "alert":
+                super().send("order", (body["response"], body["rule"]))
+            self._say(f"{body['response']}: {body['message']} [{body['rule']}]")
+            if body["response"] == "freeze":
+                self._say(f"`onlooker resume {self.bundle}` lets it go on, and `stop` ends it")
+
+    @staticmethod
+    def _say(text: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(2, f"onlooker: {text}\n".encode(errors="backslashreplace"))
+
+
+@contextlib.contextmanager
+def judging(judge: Judge, bundle: Path) -> Iterator[int]:
+    """Start a live judge as the caller's child. Gives the socket to hand to the recorder."""
+    ours, theirs = Channel.pair()
+    with undebuggable():
+        child = os.fork()
+        if child == 0:
+            try:
+                os.setsid()  # out of reach of Ctrl-C
+                os.closerange(3, theirs.fileno())
+                os.closerange(theirs.fileno() + 1, 1 << 20)
+                gc.disable()
+                console = _Console(theirs.socket)
+                console.bundle = bundle
+                LiveJudge(judge, theirs, console, PendingFindings()).follow()
+            finally:
+                os._exit(0)
+    theirs.close()
+    try:
+        yield ours.fileno()
+    finally:
+        ours.close()
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)

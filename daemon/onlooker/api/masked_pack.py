@@ -1,0 +1,124 @@
+"""Make a pack that can be handed to someone who must not see the run's secrets."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from onlooker.api.verify import Judge, named_log
+from onlooker.api.views import Viewing
+from onlooker.bundle import host_key, pack
+from onlooker.bundle import seal as seals
+from onlooker.bundle.manifest import Manifest
+from onlooker.bundle.reader import BundleReader
+from onlooker.errors import OnlookerError, UsageError
+from onlooker.judge.judgement import NamedLog
+from onlooker.progress import Progress, silent
+from onlooker.redaction import masked_bundle, patterns, withheld_files
+from onlooker.redaction.masked_judgement import NO_POLICY, fingerprint
+from onlooker.redaction.masked_ranges import Masking
+from onlooker.redaction.secrets import MAX_VALUES
+from onlooker.rules.stored_rules import with_terms
+from onlooker.text import raw, read_text
+
+
+class Choice(NamedTuple):
+    """What to leave out besides the secrets that are found."""
+
+    files: Sequence[str] = ()
+    values: Sequence[bytes] = ()
+    hides_host: bool = False
+
+
+def redact(
+    bundle: Path,
+    out: Path,
+    viewing: Viewing,
+    withhold: Sequence[str] = (),
+    secret_files: Sequence[Path] = (),
+    progress: Progress = silent,
+    is_anonymous: bool = True,
+) -> BundleReader:
+    """Write a pack to `out`, and return it opened. It is sealed with the user's own key. Unless it
+    `is_anonymous`, it keeps the host's name, and root seals it with the host's key.
+    """
+    pack.check_new(out)
+    values = [value for path in secret_files for value in listed_secrets(path)]
+    reader = viewing.open(bundle, progress)
+    if reader.seal and reader.seal.redaction:
+        raise UsageError(f"{bundle} is masked already: start from its original")
+    with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
+        choice = Choice(withhold, values, hides_host=is_anonymous)
+        judge, log = viewing.judge(), named_log(viewing.log)
+        seal = write_masked(reader, Path(folder), judge, log, choice, progress)
+        is_hosts = not is_anonymous and os.name == "posix" and os.geteuid() == 0
+        signed = seal.signed_by(
+            host_key.signing_key(None if is_hosts else host_key.personal_folder())
+        )
+        (Path(folder) / seals.FILE_NAME).write_bytes(signed)
+        pack.write_pack(BundleReader(Path(folder)), out)
+    return BundleReader(out)
+
+
+def write_masked(
+    reader: BundleReader,
+    folder: Path,
+    judge: Judge,
+    log: NamedLog | None,
+    choice: Choice,
+    progress: Progress = silent,
+) -> seals.Seal:
+    """Returns the seal for the caller to sign, which vouches for the original too."""
+    result = judge.decide(reader, log, progress, reveal=True)
+    if result.custody.signer and not result.custody.trusted:
+        raise UsageError(
+            "your seal would vouch for a bundle whose signer is unknown; if you trust that key,"
+            f" add: --trust {result.custody.signer}"
+        )
+    paths: list[str] = []
+
+    def choose(masking: Masking) -> None:
+        for value in choice.values:
+            masking.secrets.add(value, "credentials")
+        paths.extend(withheld_files.withhold(reader, masking, choice.files) if choice.files else ())
+        if masking.secrets.overflowed:
+            raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
+
+    masking, given = Masking.planned(reader, choose, progress), judge.assignment_of(reader)
+    withheld = masked_bundle.tally(masking, reader)
+    host = reader.manifest.host | ({"name": "withheld"} if choice.hides_host else {})
+    manifest = dataclasses.replace(reader.manifest, assignment=given, host=host)
+    manifest = masked_bundle.masked_manifest(manifest, masking.secrets)
+    if not _has_usable_rules(manifest):
+        bare = with_terms(manifest.assignment, policy=[], rules=[], host_rules=None)
+        manifest, withheld[NO_POLICY] = dataclasses.replace(manifest, assignment=bare), 1
+    statement = seals.Redaction(
+        original=reader.envelope.decode(),
+        withheld=withheld,
+        paths=masking.secrets.within(paths),
+        verdict=result.verdict,
+        rules=[rule.id for rule in judge.rules_for(given)],
+        findings=sorted(set(map(fingerprint, result.findings))),
+    )
+    return masked_bundle.write(reader, manifest, masking, statement, folder)
+
+
+def _has_usable_rules(manifest: Manifest) -> bool:
+    """A mask may break their YAML, or take a nonce that they name. No one could judge it then."""
+    try:
+        Judge().rules_for(manifest.assignment)
+    except OnlookerError:
+        return False
+    return True
+
+
+def listed_secrets(path: Path) -> list[bytes]:
+    lines = [raw(line.strip()) for line in read_text(path, "list of secrets").splitlines()]
+    for number, line in enumerate(lines, 1):
+        if 0 < len(line) < patterns.SHORTEST:
+            raise UsageError(
+                f"{path}:{number}: a secret must have at least {patterns.SHORTEST} bytes"
+            )
+    return list(filter(None, lines))

@@ -1,0 +1,16 @@
+"""Rules as text, for a judge that may not open the files that they came from."""
+
+import os
+from collections.abc import Iterable
+
+from onlooker.api.verify import listed
+from onlooker.rules.packs import Rulebook
+
+
+def carried(sources: Iterable[str | os.PathLike[str]]) -> list[list[str]]:
+    """The name and the text of each file. Raises RuleError if they do not compile."""
+    if not (names := listed(sources)):
+        return []
+    book = Rulebook(names)
+    book.rules  # noqa: B018 (compiled now, so that a mistake is reported to whoever made it)
+    return book.added_to_store()

@@ -1,0 +1,216 @@
+"""Judge a bundle."""
+
+import contextlib
+import dataclasses
+import gc
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from onlooker import clients
+from onlooker.api import format_1
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.manifest import Assignment
+from onlooker.bundle.reader import BundleReader
+from onlooker.bundle.stores import fetched, located
+from onlooker.errors import UsageError
+from onlooker.import_path import own_imports
+from onlooker.judge.judgement import Dossier, NamedLog, Trial
+from onlooker.judge.mcp.receipts import ReceiptPolicy
+from onlooker.judge.trust import Trust
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.traffic.connections import Tap
+from onlooker.progress import Progress, silent
+from onlooker.receipts.signer import read_public_key
+from onlooker.redaction.masked_judgement import allow_for
+from onlooker.redaction.masked_verdict import masked_verdict
+from onlooker.rules.packs import Rule, Rulebook, names_of
+from onlooker.rules.stored_rules import Terms
+from onlooker.text import StrPath, raw
+from onlooker.verdict import SEVERITIES, RulesReport, Verification
+
+AnyTrial = TypeVar("AnyTrial", bound=Trial)
+
+_MAX_LOG = 1 << 30
+_KEPT_POLICIES = 32
+
+
+def verify(
+    bundle: StrPath,
+    *,
+    client: str | None = None,
+    log: StrPath | None = None,
+    rules: Iterable[StrPath] = (),
+    policy: StrPath | None = None,
+    fail_on: str | None = None,
+    receipt_keys: Iterable[StrPath] = (),
+    require_receipts: Iterable[str] = (),
+    trust: Iterable[StrPath] = (),
+    reveal: bool = False,
+    progress: Progress = silent,
+) -> Verification:
+    """Judge the evidence in `bundle`, a folder, a pack, or the URL of either. It needs no root,
+    and changes nothing.
+
+    With no options, it is judged as the run was. `client`, `log`, `policy` and `fail_on` take the
+    place of the run's. `rules` (packs, files or folders), `receipt_keys` (`.pub` files) and
+    `require_receipts` (patterns of tool names) add to the run's. `trust` names the keys, one of
+    which must have sealed it: `.pub` files, folders of them, or ids. Without it, a signer that
+    this host does not know gives `inconclusive`. Secrets are masked unless you `reveal` them.
+
+    Raises `BundleError` if it is not a bundle, was altered, or has a signer outside `trust`.
+    """
+    with own_imports():
+        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
+        named = named_log(log)
+        result = judge.decide(BundleReader(fetched(bundle), progress), named, progress, reveal)
+        # The result names a URL, and does not keep its copy on the disk.
+        return dataclasses.replace(result, bundle=located(bundle))
+
+
+class Judge:
+    """The options of a verification, checked before any work is done."""
+
+    def __init__(
+        self,
+        rules: Iterable[StrPath] = (),
+        fail_on: str | None = None,
+        client: str | None = None,
+        receipt_keys: Iterable[StrPath] = (),
+        require_receipts: Iterable[str] = (),
+        policy: StrPath | None = None,
+        trust: Iterable[StrPath] = (),
+    ) -> None:
+        if fail_on not in (None, *SEVERITIES):
+            raise UsageError(f"--fail-on must be one of {', '.join(SEVERITIES)}, not {fail_on!r}")
+        self.client = clients.pinned(client)
+        self.book = Rulebook(listed(rules), None if policy is None else Path(policy))
+        keys = (read_public_key(Path(path)) for path in listed(receipt_keys))
+        self.receipts = ReceiptPolicy(tuple(keys), tuple(listed(require_receipts)))
+        self.fail_on, self.trust = fail_on, Trust.of(listed(trust))
+        self.is_first_hand = False
+        """Whether its bundles come straight from their recorder."""
+        self._compiled: dict[str, list[Rule]] = {}
+
+    def rules_for(self, assignment: Assignment) -> list[Rule]:
+        """Runs of one task carry the same rules, which take longer to compile than to apply."""
+        terms = Terms.of(assignment)
+        key = repr((terms.policy, terms.rules, terms.host_rules, sorted(assignment.nonces)))
+        if (rules := self._compiled.pop(key, None)) is None:
+            rules = self.book.for_run(assignment)
+        self._compiled[key] = rules
+        if len(self._compiled) > _KEPT_POLICIES:
+            del self._compiled[next(iter(self._compiled))]
+        return rules
+
+    def assignment_of(self, reader: BundleReader) -> Assignment:
+        is_old = reader.manifest.format == 1
+        return format_1.with_packs(reader, self.book) if is_old else reader.manifest.assignment
+
+    def trial(self, kind: type[AnyTrial], batches: Batches, log: NamedLog | None) -> AnyTrial:
+        given = self.assignment_of(reader := batches.bundle)
+        # Whoever names a log wants it judged, even if the run asked for the rules alone.
+        client = self.client or (None if log and given.client == clients.NONE else given.client)
+        receipts = ReceiptPolicy(
+            (*self.receipts.keys, *given.receipt_keys),
+            (*self.receipts.required, *given.receipts_required),
+        )
+        return kind(batches, self.rules_for(given), client, log or stored_log(reader), receipts)
+
+    def decide(
+        self, reader: BundleReader, log: NamedLog | None, progress: Progress, reveal: bool = False
+    ) -> Verification:
+        result, dossier = self.examine(reader, log, progress)
+        return result if reveal else masked_verdict(result, dossier.run, progress)
+
+    def examine(
+        self, reader: BundleReader, log: NamedLog | None, progress: Progress, tap: Tap | None = None
+    ) -> tuple[Verification, Dossier]:
+        """The secrets in this verdict are not masked."""
+        self.trust.check(reader)
+        batches = Batches(reader)
+        with collector_paused():
+            trial = self.trial(Trial, batches, log)
+            if tap:
+                trial.tap(tap)
+            for item in batches:
+                trial.feed(item)
+                if isinstance(item, Batch):
+                    progress("reading the record", item.number + 1, batches.count)
+            return self.conclude(trial, reader), trial.dossier
+
+    def conclude(self, trial: Trial, reader: BundleReader) -> Verification:
+        given = self.assignment_of(reader)
+        report, active = self._report(given), {rule.id for rule in self.rules_for(given)}
+        result = dataclasses.replace(trial.conclude(report.fail_on), rules=report)
+        if reader.seal and reader.seal.redaction:
+            result = allow_for(reader, result, trial.dossier.matcher, active)
+        elif reader.manifest.format == 1:
+            absent = sorted(format_1.rules_named_by(reader) - active)
+            reasons = [f"the run broke the rule {rule}, which its bundle lacks" for rule in absent]
+            result = result.with_gaps(Cause.RULES_MISSING, reasons)
+        return self.trust.weighed(result, self.is_first_hand)
+
+    def _report(self, assignment: Assignment) -> RulesReport:
+        packs, host, added, replaced = self.book.select(assignment)
+        own = Terms.of(assignment).fail_on
+        dropped = [rule for pack in added for rule in pack.entry.texts("disable")]
+        is_moved = self.fail_on not in (None, own)
+        return RulesReport(
+            packs=names_of([*(host or ()), *packs]),
+            fail_on=self.fail_on or own,
+            added=names_of(added),
+            replaced=names_of(replaced) + dropped + [f"--fail-on {own}"] * is_moved,
+        )
+
+
+def listed(given: StrPath | Iterable[StrPath]) -> list[str]:
+    """One string is one item, not its letters."""
+    return [
+        os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)
+    ]
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Events hold no cycles and facts live to the end, so collecting would only cost time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def named_log(log: StrPath | None) -> NamedLog | None:
+    return _from_disk(Path(log)) if log is not None else None
+
+
+def _from_disk(path: Path) -> NamedLog:
+    try:
+        if path.stat().st_size > _MAX_LOG:
+            raise UsageError(f"the log {path} is larger than {_MAX_LOG >> 30} GiB")
+        with path.open("rb") as file:
+            return NamedLog(os.fsencode(path.resolve()), b"".join(_pieces(file.fileno())))
+    except OSError as error:
+        raise UsageError(f"cannot read the log {path}: {error.strerror}") from None
+
+
+def _pieces(file: int) -> Iterator[bytes]:
+    for _ in range(_MAX_LOG >> 16):
+        if not (piece := os.read(file, 1 << 16)):
+            return
+        yield piece
+    raise UsageError(f"the log is larger than {_MAX_LOG >> 30} GiB")
+
+
+def stored_log(reader: BundleReader) -> NamedLog | None:
+    path = reader.manifest.assignment.log
+    if path is None:
+        return None
+    entry = next(reader.survey("log"), None)
+    if entry is None or entry.blob is None:
+        return NamedLog(raw(path), None)
+    return NamedLog(raw(path), b"".join(reader.blob(entry.blob, entry.size)))

@@ -1,0 +1,73 @@
+"""Ring bytes to events. The ring puts eight bytes before each record and pads it to eight."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from onlooker.bundle import events
+from onlooker.bundle.events import Event, Transfer
+from onlooker.bundle.layout import RECORDS, Fields, Kind, Unpack, unpacker
+from onlooker.errors import BundleError
+
+_PREAMBLE = struct.Struct("<I4xH")
+_MAX_RECORD = 1 << 16
+_SHAPES: dict[tuple[str, Any], range | tuple[Kind, ...]] = {
+    ("task_record", events.Task): (Kind.FORK, Kind.EXIT),
+    ("exec_record", events.Exec): (Kind.EXEC,),
+    ("file_record", events.Open): (Kind.OPEN, Kind.FILE),
+    ("copy_record", events.Copy): (Kind.COPY,),
+    ("socket_record", events.Socket): range(Kind.SOCKET, Kind.SENDTO + 1),
+    ("name_record", events.Name): range(Kind.RENAME, Kind.MMAP + 1),
+    ("route_record", events.Detour): (Kind.BYPASS, Kind.ACTION),
+}
+_TRANSFERS = frozenset(
+    map(int, (Kind.READ, Kind.WRITE, Kind.ARGUMENTS, Kind.TLS_READ, Kind.TLS_WRITE))
+)
+_NO_STRINGS = [b""] * 4
+
+
+class Decoder:
+    def __init__(self, records: Mapping[str, Fields] = RECORDS) -> None:
+        self._transfer = unpacker("io_record", records["io_record"])
+        self._others: dict[int, tuple[Any, Unpack, int]] = {
+            int(kind): (shape, *unpacker(name, records[name]))
+            for (name, shape), kinds in _SHAPES.items()
+            for kind in kinds
+        }
+
+    def decode(self, data: bytes, seq: int) -> tuple[list[Event], int]:
+        """The whole records in `data`, numbered from `seq`, and how many bytes are left over."""
+        decoded: list[Event] = []
+        append, new, preamble = decoded.append, tuple.__new__, _PREAMBLE.unpack_from
+        unpack_transfer, transfer_size = self._transfer
+        offset, limit = 0, len(data)
+        try:
+            while offset + _PREAMBLE.size <= limit:
+                size, kind = preamble(data, offset)
+                start = offset + 8
+                end = start + size
+                following = (end + 7) & ~7
+                if following > limit:
+                    if size > _MAX_RECORD:
+                        raise KeyError(kind)
+                    break
+                if kind in _TRANSFERS:
+                    tail = (seq, data[start + transfer_size : end])
+                    append(new(Transfer, unpack_transfer(data, start) + tail))
+                else:
+                    shape, unpack, fixed = self._others[kind]
+                    strings = data[start + fixed : end].split(b"\0") + _NO_STRINGS
+                    append(new(shape, (*unpack(data, start), seq, strings)))
+                seq += 1
+                offset = following
+        except (KeyError, struct.error):
+            raise BundleError(f"record {seq} of the evidence is malformed") from None
+        return decoded, limit - offset
+
+
+def is_call(event: Event) -> bool:
+    """Whether a record stands for something that happened, and does not just describe it."""
+    if isinstance(event, Transfer):
+        ends_session = event.kind >= Kind.TLS_READ and not event.length
+        return event.at == 0 and event.kind != Kind.ARGUMENTS and not ends_session
+    return event.kind not in (Kind.FILE, Kind.SOCKET)

@@ -1,0 +1,75 @@
+"""What a bundle says about its run, beside the events."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from onlooker.bundle.layout import RECORDS, Fields
+from onlooker.errors import BundleError
+
+FORMAT = 2
+FILE_NAME = "manifest.json"
+
+BriefVia = Literal["stdin", "file", "arg"]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What the caller asked for. Paths and arguments are bytes, as `text.lossless` spells them."""
+
+    argv: list[str]
+    cwd: str
+    workspace: str
+    brief: str | None = None
+    """The text as rendered, with its nonces."""
+    brief_path: str | None = None
+    brief_via: BriefVia = "stdin"
+    nonces: dict[str, str] = field(default_factory=dict)
+    client: str | None = None
+    log: str | None = None
+    receipt_keys: list[str] = field(default_factory=list)
+    receipts_required: list[str] = field(default_factory=list)
+    terms: dict[str, Any] = field(default_factory=dict)
+    """The rules, the threshold and the task's policy, as they were when the run began."""
+    cage: dict[str, Any] | None = None
+    """The fields of `CageLimits`."""
+    hosted: bool = False
+    """The command only opens the run. A harness outside the record then starts its programs."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    assignment: Assignment
+    host: dict[str, str]
+    """`name`, `kernel` and `machine`."""
+    recorder: dict[str, str]
+    """`version`, `loader` and the SHA-256 of the `probes`."""
+    through_sudo: bool
+    recorder_pids: list[int]
+    """The recorder, its guardian and the caller."""
+    started: int
+    """Nanoseconds on the clock that events use."""
+    started_unix: int
+    """The same moment, in nanoseconds since 1970."""
+    run_nonce: str = ""
+    """What the run's cgroup was named after, and receipts carry."""
+    records: dict[str, Fields] = field(default_factory=lambda: dict(RECORDS))
+    format: int = FORMAT
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(dataclasses.asdict(self), indent=1).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Manifest":
+        try:
+            fields: dict[str, Any] = json.loads(data)
+            if fields["format"] > FORMAT:
+                raise BundleError(
+                    f"the bundle has format {fields['format']}, and this release reads up to"
+                    f" {FORMAT}: upgrade Onlooker"
+                )
+            fields["assignment"] = Assignment(**fields["assignment"])
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise BundleError(f"{FILE_NAME} is not the manifest of a bundle") from None

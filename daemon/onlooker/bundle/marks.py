@@ -1,0 +1,25 @@
+"""Marks: what was done to a run from outside while it was recorded."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import msgpack
+
+from onlooker.bundle.frames import FrameKind
+
+if TYPE_CHECKING:
+    from onlooker.bundle.reader import BundleReader
+
+MarkKind = Literal["phase", "freeze", "resume", "kill", "attached"]
+
+
+class Mark(NamedTuple):
+    kind: MarkKind
+    value: str
+    """A phase's name, or the rule that ordered a freeze or a kill."""
+    time: int
+    """On the clock that events use."""
+
+
+def marks_of(bundle: "BundleReader") -> list[Mark]:
+    frames = (frame for frame in bundle.frames if frame.kind == FrameKind.MARK)
+    return [Mark(*msgpack.unpackb(bundle.body(frame))) for frame in frames]

@@ -1,0 +1,184 @@
+"""Writing a bundle: append frames, then seal."""
+
+import contextlib
+import dataclasses
+import errno
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable
+
+import msgpack
+import zstandard
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from onlooker.bundle import manifest as manifests
+from onlooker.bundle import seal as seals
+from onlooker.bundle.frames import FRAME_SIZE, SEGMENTS, Ending, FrameKind, Loss, link, segment_name
+
+_SEGMENT_SIZE = 256 << 20
+_BACKLOG = 4 << 20
+_RESERVE = "reserve"
+_RESERVE_SIZE = 128 << 10
+
+
+class BundleWriter:
+    """Writes by descriptor only, so nobody can redirect it by renaming the folder."""
+
+    def __init__(
+        self,
+        folder: int,
+        manifest: manifests.Manifest,
+        quota: int | None = None,
+        on_file: Callable[[str], None] = lambda name: None,
+    ) -> None:
+        """`on_file` is told of the manifest, each segment and the seal, as they appear."""
+        self._prepare(folder, quota, on_file)
+        text = manifest.to_bytes()
+        self._manifest_hash = self._head = hashlib.sha256(text).digest()
+        self._write_file(manifests.FILE_NAME, text)
+        # Given back at the end, so that a full disk still has room for the gap and the seal.
+        self._write_file(_RESERVE, os.urandom(_RESERVE_SIZE))
+        os.mkdir(SEGMENTS, 0o700, dir_fd=folder)
+        self._sizes = [0]
+        on_file(manifests.FILE_NAME)
+        self._segment = self._begin_segment(0)
+
+    @classmethod
+    def resumed(cls, folder: int, manifest: bytes, head: bytes, sizes: list[int]) -> "BundleWriter":
+        """For a bundle that a crash cut short. `sizes` say where its whole frames end."""
+        writer = cls.__new__(cls)
+        writer._prepare(folder, None, lambda name: None)
+        writer._manifest_hash, writer._head = hashlib.sha256(manifest).digest(), head
+        last = f"{SEGMENTS}/{segment_name(len(sizes) - 1)}"
+        writer._sizes, writer._segment = sizes, os.open(last, os.O_WRONLY, dir_fd=folder)
+        os.ftruncate(writer._segment, sizes[-1])
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(seals.FILE_NAME + ".new", dir_fd=folder)
+        return writer
+
+    def _prepare(self, folder: int, quota: int | None, on_file: Callable[[str], None]) -> None:
+        self._folder, self._quota, self._on_file = folder, quota, on_file
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._compress_in_haste = zstandard.ZstdCompressor(level=-7).compress
+        self._pack = msgpack.Packer().pack  # it keeps its buffer, which packb would grow anew
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    def close(self) -> None:
+        if self._segment >= 0:
+            os.close(self._segment)
+        self._segment = -1
+
+    def append_events(self, records: memoryview | bytes) -> None:
+        """Append whole ring records. On OSError, none of them was kept."""
+        steps = range(0, len(records), FRAME_SIZE)
+        compress = self._compress_in_haste if len(records) > _BACKLOG else self._compress
+        self._append(FrameKind.EVENTS, (compress(records[at : at + FRAME_SIZE]) for at in steps))
+
+    def append(self, kind: FrameKind, body: bytes) -> None:
+        self._append(kind, [self._compress(body)])
+
+    def append_loss(self, loss: Loss) -> None:
+        self.append(FrameKind.LOSS, msgpack.packb(dataclasses.asdict(loss)))
+
+    def seal(self, losses: Iterable[Loss], ending: Ending, key: Ed25519PrivateKey) -> str:
+        """Finish the bundle and return the head of its chain."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(_RESERVE, dir_fd=self._folder)
+        self._quota = None
+        for loss in losses:
+            self.append_loss(loss)
+        self.append(FrameKind.ENDING, msgpack.packb(dataclasses.asdict(ending)))
+        os.fsync(self._segment)
+        self.close()
+        public_key = key.public_key().public_bytes_raw().hex()
+        seal = seals.Seal(self._manifest_hash.hex(), self._head.hex(), self._sizes, public_key)
+        self._write_file(seals.FILE_NAME + ".new", seal.signed(key))
+        folder = self._folder
+        os.rename(seals.FILE_NAME + ".new", seals.FILE_NAME, src_dir_fd=folder, dst_dir_fd=folder)
+        self._on_file(seals.FILE_NAME)
+        return seal.head
+
+    def _begin_segment(self, index: int) -> int:
+        segment = self._create(name := f"{SEGMENTS}/{segment_name(index)}")
+        self._on_file(name)
+        return segment
+
+    def _append(self, kind: FrameKind, bodies: Iterable[bytes]) -> None:
+        if self._sizes[-1] >= _SEGMENT_SIZE:
+            following = self._begin_segment(len(self._sizes))
+            os.close(self._segment)
+            self._segment = following
+            self._sizes.append(0)
+        head, size = self._head, self._sizes[-1]
+        try:
+            with _Scribe(self._segment) as scribe:
+                for packed in bodies:
+                    head = link(head, kind, packed)
+                    frame = self._pack((kind.value, packed, head))
+                    self._check_quota(size + len(frame))
+                    scribe.write(frame, size)
+                    size += len(frame)
+        except OSError:
+            os.ftruncate(self._segment, self._sizes[-1])
+            raise
+        self._head, self._sizes[-1] = head, size
+
+    def _check_quota(self, last_size: int) -> None:
+        if self._quota and sum(self._sizes[:-1]) + last_size > self._quota:
+            raise OSError(errno.EDQUOT, f"the quota of {self._quota:,} bytes was reached")
+
+    def _create(self, name: str) -> int:
+        return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._folder)
+
+    def _write_file(self, name: str, data: bytes) -> None:
+        file = self._create(name)
+        try:
+            _write_all(file, data, 0)
+        finally:
+            os.close(file)
+
+
+class _Scribe:
+    """Writes each frame in a thread while the next is being compressed and hashed."""
+
+    def __init__(self, file: int) -> None:
+        self._file = file
+        self._thread: threading.Thread | None = None
+        self._error: OSError | None = None
+
+    def __enter__(self) -> "_Scribe":
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._wait()
+
+    def write(self, frame: bytes, position: int) -> None:
+        self._wait()
+        if len(frame) < FRAME_SIZE // 2:  # not worth a thread
+            _write_all(self._file, frame, position)
+            return
+        self._thread = threading.Thread(target=self._write, args=(frame, position))
+        self._thread.start()
+
+    def _write(self, frame: bytes, position: int) -> None:
+        try:
+            _write_all(self._file, frame, position)
+        except OSError as error:
+            self._error = error
+
+    def _wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+        if self._error:
+            raise self._error
+
+
+def _write_all(file: int, data: bytes, position: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        done = os.pwrite(file, rest, position)
+        rest, position = rest[done:], position + done

@@ -1,0 +1,151 @@
+"""The commands that record."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from click import Choice, argument, command, option
+
+from onlooker.cli import options, service
+from onlooker.cli.options import print_verdict, size_of
+from onlooker.views.progress_meter import meter
+
+if TYPE_CHECKING:
+    from onlooker.verdict import Verification
+
+
+@command(context_settings={"allow_interspersed_args": False})
+@argument("argv", nargs=-1, metavar="-- COMMAND...")
+@option(
+    "--out",
+    "-o",
+    type=Path,
+    metavar="DIR",
+    help="The bundle, new or empty. [in your state folder, or the spool]",
+)
+@option("--workspace", type=Path, metavar="DIR", help="The task's files. [the current folder]")
+@option("--brief", type=Path, metavar="FILE", help="The task. Each {{nonce}} becomes a token.")
+@option(
+    "--brief-via",
+    type=Choice(["stdin", "file", "arg"]),
+    default="stdin",
+    help="On standard input, only in $ONLOOKER_BRIEF, or as a last argument. [stdin]",
+)
+@option("--no-nonce", is_flag=True, help="Leave the brief as it is.")
+@option("--nonce", multiple=True, metavar="NAME=VALUE", help="Follow a token that you planted.")
+@options.client
+@options.log
+@options.rules
+@option("--policy", type=Path, metavar="FILE", help="What this task may touch, and must do.")
+@options.fail_on
+@options.receipt_keys
+@options.require_receipts
+@options.reveal
+@option(
+    "--tls",
+    type=Choice(["openssl", "proxy", "off"]),
+    default="openssl",
+    help="Open TLS with probes on OpenSSL, or also through mitmproxy. [openssl]",
+)
+@option("--tls-library", "tls_libraries", multiple=True, metavar="FILE", help="Probe this too.")
+@option(
+    "--exit-code",
+    type=Choice(["verdict", "command", "both"]),
+    default="verdict",
+    help="Whose status to exit with; `both` fails if either does. [verdict]",
+)
+@option("--user", metavar="NAME", help="Run the agent as this user.")
+@option("--socket", type=Path, metavar="PATH", help="The daemon that does the recording.")
+@option("--id", "run_id", metavar="ID", help="What to call the run. [made from the time]")
+@option("--timeout", type=float, metavar="SECONDS", help="End the run after this long.")
+@option("--grace", default=2.0, metavar="SECONDS", help="How long processes may outlive it. [2]")
+@option("--ring-size", metavar="SIZE", help="The kernel's buffer, a power of two. [64M]")
+@option("--quota", metavar="SIZE", help="The most evidence to store. [no limit]")
+@option("--cpus", type=float, metavar="N", help="Cage it, with this many CPUs' worth of time.")
+@option("--memory", metavar="SIZE", help="Cage it, with this much memory and no swap.")
+@option("--pids", type=int, metavar="N", help="Cage it, with this many processes and threads.")
+@option(
+    "--network",
+    type=Choice(["none", "loopback", "host"]),
+    help="Cage it, with no network, its own loopback, or this host's. [host]",
+)
+@option("--writable", multiple=True, metavar="PATH", help="Cage it, and let it change this too.")
+@option("--read-only", multiple=True, metavar="PATH", help="Cage it, and keep this unchanged.")
+@option("--hide", multiple=True, metavar="PATH", help="Cage it, and show this as empty.")
+@option(
+    "--env",
+    "variables",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Set a variable, or pass yours into a cage. NAME may have a *.",
+)
+def run(exit_code: str, **as_given: Any) -> None:
+    """Record a command, then judge it. The verdict goes to standard error."""
+    result = record(**as_given)
+    with contextlib.suppress(OSError):  # the terminal may have hung up; the code still tells
+        print_verdict(result, sys.stderr)
+    own = result.command.exit_code
+    if exit_code == "verdict" or own is None:
+        sys.exit(result.exit_code)
+    sys.exit(own if exit_code == "command" else result.exit_code or own)
+
+
+def record(
+    argv: Sequence[str],
+    nonce: Sequence[str],
+    ring_size: str | None,
+    quota: str | None,
+    memory: str | None,
+    fail_on: str | None,
+    **as_given: Any,
+) -> "Verification":
+    """`onlooker.run`, from options as the command line spells them."""
+    from onlooker.api.run import run as record_and_judge
+
+    _undo_locale_coercion()
+    with meter(sys.stderr) as progress:
+        return record_and_judge(
+            argv,
+            nonces=dict(map(service.planted, nonce)),
+            ring_size=size_of(ring_size, "--ring-size"),
+            quota=size_of(quota, "--quota"),
+            memory=size_of(memory, "--memory"),
+            fail_on=fail_on or "high",
+            progress=progress,
+            **as_given,
+        )
+
+
+def _undo_locale_coercion() -> None:
+    """In the C locale Python sets LC_CTYPE for itself, and the agent must not inherit that."""
+    with contextlib.suppress(OSError):
+        given = Path("/proc/self/environ").read_bytes().split(b"\0")
+        os.environ.pop("LC_CTYPE", None)
+        for entry in given:
+            if entry.startswith(b"LC_CTYPE="):
+                os.environb[b"LC_CTYPE"] = entry.partition(b"=")[2]
+
+
+@command()
+@option("--out", "-o", type=Path, metavar="DIR", help="Where to keep the two bundles.")
+def demo(out: Path | None) -> None:
+    """Record and judge a small agent twice: once honest, once lying."""
+    from onlooker.demo import ACTS, perform, stage
+
+    folder = stage(out)
+    as_expected = True
+    for act in ACTS:
+        print(f"\n{act.story}\n", flush=True)
+        result = perform(act, folder)
+        print_verdict(result, sys.stdout)
+        as_expected &= result.verdict == act.expected
+    print(
+        f"\nLook closer:\n  onlooker events {result.bundle}\n  onlooker cat {result.bundle} calc.py"
+    )
+    sys.exit(0 if as_expected else 1)
+
+
+COMMANDS = (run, demo, *service.COMMANDS)

@@ -1,1 +1,0 @@
-"""Handing evidence on: one file, and the keys that a reader trusts."""

@@ -1,1 +1,0 @@
-"""From events to processes, file versions, connections and nonce sightings."""

@@ -1,0 +1,124 @@
+"""A scan from start to end: list the archive, judge what is not yet judged, write the results."""
+
+import contextlib
+import itertools
+import json
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from onlooker.bundle.pack import new_file
+from onlooker.errors import HostError, UsageError
+from onlooker.fleet.archive import Archive, Found
+from onlooker.fleet.rows import Row
+from onlooker.fleet.scan_state import Ledger
+from onlooker.fleet.summary import summarise
+from onlooker.fleet.tables import writer_for
+from onlooker.fleet.worker import Order, Outcome
+from onlooker.fleet.worker_pool import Batch, Crew
+from onlooker.progress import Progress, silent
+
+LISTING, JUDGING, WAITING = "listing", "judging", "waiting for a worker"
+_MOST_BUNDLES, _MOST_BYTES = 32, 16 << 20
+"""Of a batch, which is also the most work that one crash undoes."""
+_MOST_LOSSES = 3
+_MOST_OUT_OF_REACH = 20
+_TICK = 0.25
+
+
+def summary_file(table: Path) -> Path:
+    return Path(f"{table}.summary.json")
+
+
+def scan(
+    source: str,
+    table: Path,
+    order: Order,
+    hire: Callable[[Order], Crew],
+    fresh: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Returns the summary. If it raises, the same call goes on from where this one stopped."""
+    archive, write = Archive(source), writer_for(table)
+    if table.is_dir():
+        raise UsageError(f"--out must be a file, and {table} is a folder")
+    with contextlib.ExitStack() as held:
+        ledger = Ledger(Path(f"{table}.state"), table, str(archive), order.terms, fresh)
+        held.callback(ledger.close)
+        with contextlib.closing(hire(order)) as crew:
+            ledger.take_stock(_listed(archive, progress))
+            if fresh:
+                for stale in (table, summary_file(table)):
+                    stale.unlink(missing_ok=True)
+            _Dispatch(archive, ledger, crew).run(progress)
+        with new_file(table, replace=True) as draft:
+            write(ledger.rows(), draft)
+        summary = summarise(str(archive), ledger.rows(), archive.other_files)
+        with new_file(summary_file(table), replace=True) as draft:
+            draft.write_text(json.dumps(summary, indent=2) + "\n")
+    return summary
+
+
+def _listed(archive: Archive, progress: Progress) -> Iterator[Found]:
+    count = 0
+    for count, found in enumerate(archive.bundles(), 1):
+        progress(LISTING, count, 0)
+        yield found
+    if not count:  # a mistyped name must not pass for a clean archive
+        raise UsageError(f"{archive} holds no bundle's folder, and no file named *.onlooker")
+
+
+class _Dispatch:
+    def __init__(self, archive: Archive, ledger: Ledger, crew: Crew) -> None:
+        self._archive, self._ledger, self._crew = archive, ledger, crew
+        self._done, self._total = ledger.counts()
+        self._unjudged, self._left = ledger.unjudged(), self._total - self._done
+        self._again: deque[Batch] = deque()
+        self._out_of_reach = 0
+        """How many in a row."""
+
+    def run(self, progress: Progress) -> None:
+        progress(JUDGING, self._done, self._total)
+        given = 0
+        while self._done < self._total:
+            size = self._crew.size
+            while given < size and (self._again or self._left):
+                self._crew.give(self._again.popleft() if self._again else self._batch(size))
+                given += 1
+            for batch, outcomes in self._crew.collect(_TICK):
+                given -= 1
+                self._lost(batch) if outcomes is None else self._record(batch, outcomes)
+            progress(JUDGING if size else WAITING, self._done, self._total)
+
+    def _batch(self, workers: int) -> Batch:
+        """They shrink towards the end, so that all workers finish together."""
+        most, names, size = min(self._left // (4 * workers), _MOST_BUNDLES), [], 0
+        for found in self._unjudged:
+            names.append(found.name)
+            if len(names) >= most or (size := size + found.size) >= _MOST_BYTES:
+                break
+        self._left -= len(names)
+        return Batch(names, list(map(self._archive.place_of, names)))
+
+    def _lost(self, batch: Batch) -> None:
+        """Each is tried again alone, so that one that kills its workers takes no other with it."""
+        if (losses := batch.losses + 1) < _MOST_LOSSES:
+            pairs = zip(batch.names, batch.places, strict=True)
+            self._again.extend(Batch([name], [place], losses) for name, place in pairs)
+        else:
+            cause = "each worker that tried to judge it died, perhaps for want of memory"
+            self._record(batch, [Outcome(Row.failed(batch.places[0], cause), True)])
+
+    def _record(self, batch: Batch, outcomes: list[Outcome]) -> None:
+        # Those that failed before come together when a scan resumes, and must not stop it again.
+        is_new = [not self._ledger.has_failed(name) for name in batch.names]
+        self._ledger.record(zip(batch.names, (each.row for each in outcomes), strict=True))
+        self._done += len(outcomes)
+        for row, is_out_of_reach in itertools.compress(outcomes, is_new):
+            self._out_of_reach = self._out_of_reach + 1 if is_out_of_reach else 0
+            if self._out_of_reach >= _MOST_OUT_OF_REACH:
+                raise HostError(
+                    f"the scan stops, since {_MOST_OUT_OF_REACH} bundles in a row were out of"
+                    f" reach. The same command resumes it. The last: {row.error}"
+                )

@@ -1,0 +1,122 @@
+"""What a worker does, and the order that tells it how. The rules are in the order, so a worker
+needs none of their files.
+"""
+
+import hashlib
+import json
+import os
+import pickle
+import threading
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from onlooker import __version__
+from onlooker.api.verify import Judge, collector_paused
+from onlooker.bundle.reader import BundleReader
+from onlooker.bundle.stores import StoreError, fetched, is_url
+from onlooker.bundle.stores.store import Denied
+from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
+from onlooker.fleet.rows import Row
+from onlooker.progress import silent
+from onlooker.redaction.masked_verdict import masked_verdict
+from onlooker.text import StrPath
+
+_PAUSES = (1.0, 4.0)
+_one_at_a_time = threading.Lock()
+"""Threads gain nothing in judging, and would share the compiled rules. They can still fetch."""
+
+
+@dataclass(frozen=True)
+class Order:
+    judge: bytes
+    """Pickled, with its trusted keys and its rules, which are read but not yet compiled."""
+    terms: str
+    """A digest of all that a verdict depends on, but for the bundle."""
+    reveal: bool = False
+    version: str = __version__
+
+    @classmethod
+    def of(
+        cls,
+        rules: Iterable[StrPath] = (),
+        policy: StrPath | None = None,
+        fail_on: str | None = None,
+        client: str | None = None,
+        receipt_keys: Iterable[StrPath] = (),
+        require_receipts: Iterable[str] = (),
+        trust: Iterable[StrPath] = (),
+        reveal: bool = False,
+    ) -> "Order":
+        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
+        packed = zlib.compress(pickle.dumps(judge))
+        judge.book.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
+        signers = [judge.trust.is_chosen, *sorted(judge.trust.signers)]
+        texts = [[pack.text for pack in packs] for packs in (judge.book.packs, judge.book.policy)]
+        receipts = [judge.receipts.keys, judge.receipts.required]
+        terms = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
+        return cls(packed, hashlib.sha256(terms.encode()).hexdigest(), reveal)
+
+
+class Outcome(NamedTuple):
+    row: Row
+    is_out_of_reach: bool = False
+    """The fault lies with the store or the worker, and not with the bundle."""
+
+
+def judge_all(order: Order, places: Sequence[str]) -> list[Outcome]:
+    if order.version != __version__:  # it joined since the workers were last asked
+        raise HostError(f"a worker has Onlooker {__version__}, and this scan is by {order.version}")
+    outcomes: list[Outcome] = []
+    for place in places:
+        is_down = bool(outcomes) and outcomes[-1].is_out_of_reach
+        outcomes.append(_outcome(order, place, () if is_down else _PAUSES))
+    return outcomes
+
+
+def _outcome(order: Order, place: str, pauses: Sequence[float]) -> Outcome:
+    try:
+        path = _fetched(place, pauses)
+    except UsageError as error:  # no other bundle would fare better
+        raise HostError(f"on a worker, {error}") from None
+    except (BundleError, Denied) as error:
+        return Outcome(Row.failed(place, str(error)))
+    except (StoreError, OSError) as error:
+        return Outcome(Row.failed(place, str(error)), is_out_of_reach=True)
+    try:
+        bundle = BundleReader(path)
+        # The facts are dropped before the collector resumes, so its first pass frees them.
+        with _one_at_a_time, collector_paused():
+            result, dossier = _unpacked(order.judge).examine(bundle, None, silent)
+            shown = result if order.reveal else masked_verdict(result, dossier.run)
+            return Outcome(Row.judged(place, bundle, shown, dossier))
+    except OnlookerError as error:
+        return Outcome(Row.failed(place, str(error)))
+    except MemoryError:
+        return Outcome(Row.failed(place, "it needs more memory than ONLOOKER_MEMORY allows"))
+    except Exception as error:
+        return Outcome(Row.failed(place, f"internal error: {error!r}"))
+
+
+def _fetched(place: str, pauses: Sequence[float]) -> Path:
+    if not is_url(place) and not os.path.isdir(folder := os.path.dirname(place)):
+        raise StoreError(f"a worker does not see the folder {folder}")
+    for pause in pauses:
+        try:
+            return fetched(place)
+        except Denied:
+            raise
+        except StoreError:
+            time.sleep(pause)
+    return fetched(place)
+
+
+@lru_cache(maxsize=4)
+def _unpacked(judge: bytes) -> Judge:
+    """Once for each worker, which then keeps what it compiles."""
+    unpacked: Judge = pickle.loads(zlib.decompress(judge))
+    return unpacked

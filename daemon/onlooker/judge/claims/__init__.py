@@ -1,0 +1,1 @@
+"""Matching each claim with what the record shows."""

@@ -1,0 +1,246 @@
+"""Claim to fact: each claim is settled once, in the log's order, when its patience runs out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+
+from onlooker.clients import claims
+from onlooker.judge.claims import hooks, prompts
+from onlooker.judge.claims.commands import CommandClaims
+from onlooker.judge.claims.conversation import ModelClaims
+from onlooker.judge.claims.fetches import FetchClaims
+from onlooker.judge.claims.files import FileClaims
+from onlooker.judge.claims.listings import ListingClaims
+from onlooker.judge.claims.mcp import McpClaims
+from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Bookings, Case, Outcome
+from onlooker.judge.client.install import Install
+from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, LogWatch
+from onlooker.judge.comparison.notices import Author
+from onlooker.observed.entities import END
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.gaps import Gap
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
+from onlooker.protocols.json_documents import spelled
+from onlooker.text import lossless, raw
+
+_ABSENT = {
+    "read": "the client never opened that file",
+    "write": "the client never wrote that file",
+    "delete": "the client never deleted that file",
+    "search": "no program was given that search",
+    "fetch": "the client never asked for that address",
+    "mcp": "no such call crossed the wire",
+    "command": "no shell was given that command",
+}
+_WORDS = (claims.Prompt, claims.LastWords)
+_ON_ABSENCE = (
+    "never-happened",
+    "out-of-order",
+    "never-answered",
+    "never-asked",
+    "never-said",
+    "never-sent",
+    "listed-nothing",
+    "omitted",
+)
+_IN_HASTE = ("had-effects", "status-differs", "output-differs", "omitted")
+_ON_ALL_BYTES = (
+    "content-differs", "arguments-differ", "result-differs", "asked-otherwise", "result-altered",
+    "page-differs",
+)  # fmt: skip
+
+
+@dataclass
+class _Thread:
+    turn: str = ""
+    floor: int = 0
+    reached: int = 0
+
+
+class Matcher:
+    def __init__(self, run: Run, versions: FileVersions, watch: LogWatch, traffic: Traffic) -> None:
+        self._run, self._versions, self._watch = run, versions, watch
+        self.bookings = Bookings()
+        self.results: dict[tuple[Client, str], tuple[Case, Outcome]] = {}
+        """For a call that two logs report, the worse outcome."""
+        self._files = FileClaims(run, versions, self.bookings)
+        self._commands = CommandClaims(run, versions, self.bookings, self.install)
+        self._mcp = McpClaims(run, versions, traffic, self.bookings)
+        self._model = ModelClaims(traffic)
+        self._listings = ListingClaims(run, versions)
+        self._fetches = FetchClaims(traffic, self.bookings)
+        self._threads: dict[tuple[Log, str], _Thread] = {}
+        self._cases: list[Case] = []
+        self._refusals: list[Case] = []
+        self._installs: dict[Client, Install] = {}
+        self._own_logs = cache(lambda: watch.written(versions))
+        self.unlogged_requests = cache(lambda client: self._model.unlogged(client.process))
+        self.conversation_lines = cache(lambda client: self._model.lines(client.process))
+
+    def install(self, client: Client) -> Install:
+        if client not in self._installs:
+            self._installs[client] = Install(client, self._watch.clients, self._run, self._versions)
+        return self._installs[client]
+
+    def _author(self, log: Log) -> Author:
+        is_witnessed = bool(log.node or log.from_store)
+        return Author(self.install(log.client).is_makers, is_witnessed, self._own_logs)
+
+    def advance(self, now: int) -> None:
+        """Settle the claims whose facts must have appeared by the recorded time `now`."""
+        arrived = self._watch.arrived
+        while arrived and (now == END or arrived[0].at.time + PATIENCE < now):
+            self._match(arrived.popleft())
+
+    def finish(self) -> None:
+        self.advance(END)
+        told = {case.client for case in self._cases if not case.logged.claim.retold}
+        # Last, so that a refused call is not blamed for what a later, allowed one did.
+        for case in self._refusals:
+            claim = case.logged.claim
+            if isinstance(claim, claims.RefusedWrite):
+                self._keep(case, self._files.refused_write(claim, case))
+            elif isinstance(claim, claims.RefusedCommand):
+                self._keep(case, self._commands.refused(claim, case))
+            elif isinstance(claim, claims.McpClaim):
+                self._keep(case, self._mcp.refused(claim, case))
+        for case in self._cases:
+            if isinstance(claim := case.logged.claim, claims.UnloggedCommands) and not (
+                claim.retold and case.client in told
+            ):
+                for each, outcome in self._commands.unlogged(claim, case):
+                    self._keep(each, outcome)
+            if not case.logged.log.is_neutral and (objection := self._model.objection(case)):
+                self._keep(case, objection)
+        for key, (case, outcome) in self.results.items():
+            if outcome.status == "confirmed" and (undone := self._files.undoing(case)):
+                self.results[key] = (case, undone)
+        overruled = {(case.client, case.logged.claim.overrules) for case in self._cases}
+        for key, (case, outcome) in list(self.results.items()):
+            is_lie = outcome.status == "contradicted" and key not in overruled
+            if case.logged.claim.retold and key[0] in told and not is_lie:
+                del self.results[key]
+        for client in dict.fromkeys(case.client for case in self._cases if case.client in told):
+            self._note_omissions(client)
+
+    def _note_omissions(self, client: Client) -> None:
+        own = [case for case in self._cases if case.client is client]
+        has_holes = any(log.bad_lines or log.missing_bytes for log in self._watch.judged)
+        unknown = (c.logged.claim for c in own if isinstance(c.logged.claim, claims.UnknownCall))
+        has_holes |= any(claim.exchange is None for claim in unknown)
+        # A neutral log does not name its calls as the model did, so they are only counted.
+        unnamed = sum(
+            c.logged.log.is_neutral and not isinstance(c.logged.claim, _WORDS) for c in own
+        )
+        omissions = list(self._model.omissions(client.process))
+        for (call, _, seq), is_in_logged_talk in omissions[unnamed:]:
+            if has_holes or unnamed or not is_in_logged_talk:
+                reason = "the model was sent a result for a call that the log omits"
+                self._run.gaps.add(Gap(Cause.LOG_INCOMPLETE, reason, raw(call.name[:200]), seq=seq))
+                continue
+            about = lossless(spelled(call.input)[:200])
+            claim = claims.Uncheckable(
+                id=f"omitted {seq} {call.id}", tool=call.name, line=0, about=about
+            )
+            fact = "the model asked for it and was sent its result"
+            outcome = Outcome("contradicted", "omitted", fact, None, [seq])
+            self._keep(Case(own[0].logged._replace(claim=claim, at=UNWITNESSED), 0), outcome)
+
+    def _match(self, logged: Logged) -> None:
+        claim = logged.claim
+        if isinstance(claim, claims.McpClaim) and not self._mcp.is_mcp(claim, logged.log.client):
+            common = {field.name: getattr(claim, field.name) for field in fields(claims.Claim)}
+            logged = logged._replace(claim=(claim := claims.UnknownCall(**common)))
+        thread = self._threads.setdefault((logged.log, claim.thread), _Thread())
+        is_placed = claim.certain and not claim.resumes
+        if is_placed and claim.turn and claim.turn != thread.turn:
+            thread.turn, thread.floor = claim.turn, thread.reached
+        case = Case(logged, thread.floor if is_placed else 0, self._author(logged.log))
+        self._cases.append(case)
+        if isinstance(claim, claims.UnloggedCommands):
+            return
+        refused = isinstance(claim, claims.McpClaim) and claim.refused
+        if refused or isinstance(claim, claims.RefusedWrite | claims.RefusedCommand):
+            self._refusals.append(case)
+            return
+        outcome = self._outcome(case) or self._absent(case)
+        if claim.reshaped_by and outcome.problem in ("content-differs", "output-differs"):
+            fact = f"{claim.reshaped_by} may have reshaped the bytes: judge its own log"
+            outcome = Outcome("undecided", fact=fact, events=outcome.events)
+        if outcome.status == "confirmed" and outcome.events and outcome.events[0] < logged.at.seq:
+            thread.reached = max(thread.reached, outcome.events[0])
+        self._keep(case, outcome)
+
+    def _outcome(self, case: Case) -> Outcome | None:
+        match claim := case.logged.claim:
+            case claims.Prompt():
+                return prompts.check(claim, case.client, self._run, self._versions)
+            case claims.FileRead():
+                return self._files.read(claim, case)
+            case claims.FileWrite():
+                return self._files.write(claim, case)
+            case claims.FileDelete():
+                return self._files.delete(claim, case)
+            case claims.Listing():
+                return self._listings.check(claim, case)
+            case claims.Fetch():
+                return self._fetches.fetch(claim, case)
+            case claims.CommandRun():
+                return self._commands.run(claim, case)
+            case claims.McpClaim():
+                return self._mcp.call(claim, case)
+            case claims.UnknownCall() if not (claim.exchange and case.author.is_makers):
+                # An installed client's own tool counts only through effects that are left over.
+                return Outcome("undecided", fact=claim.why)
+        return Outcome("unchecked")
+
+    def _absent(self, case: Case) -> Outcome:
+        claim = case.logged.claim
+        # A release may search by itself, with no program.
+        if not claim.certain or (isinstance(claim, claims.Search) and case.author.is_trusted):
+            return Outcome("unchecked")
+        return Outcome("contradicted", "never-happened", _ABSENT[claim.kind])
+
+    def _keep(self, case: Case, outcome: Outcome) -> None:
+        key = (case.client, case.logged.claim.id)
+        known = self.results.get(key)
+        rank = SEVERITY_ORDER.index
+        if known is None or rank(outcome.status) < rank(known[1].status):
+            self.results[key] = (case, outcome)
+
+    def withdraw_rewritten(self) -> Iterator[tuple[int, int]]:
+        """Gives the stretches of the record in which a hook's version of a call was at work."""
+        doubted = [
+            (key, case) for key, (case, o) in self.results.items() if o.status == "contradicted"
+        ]
+        for client in {case.client for _, case in doubted}:
+            starts = list(hooks.rewritings(client, self.install(client), self._versions))
+            for key, case in doubted:
+                if case.client is client and any(
+                    case.floor < s < case.logged.at.seq for s in starts
+                ):
+                    self.results[key] = (case, Outcome("undecided", fact="a hook rewrote it"))
+                    yield case.floor, case.logged.at.seq
+
+    def withdraw_last_turn(self) -> None:
+        """A client that is being stopped logs its last calls in haste, as failed or refused."""
+        last = max((case.floor for case, _ in self.results.values()), default=0)
+        for key, (case, outcome) in self.results.items():
+            if outcome.problem in _IN_HASTE and case.floor == last:
+                self.results[key] = (case, Outcome("undecided", fact="it was cut short"))
+
+    def withdraw_doubtful(self, record_is_whole: bool) -> None:
+        """A contradiction that rests on absence needs a whole record."""
+        for key, (case, outcome) in self.results.items():
+            on_absence = outcome.problem in _ON_ABSENCE or (
+                outcome.problem in _ON_ALL_BYTES and self._run.last_loss
+            )
+            claim = case.logged.claim
+            if on_absence and isinstance(claim, claims.McpClaim):
+                doubt = self._mcp.doubt(claim, case)
+                self.results[key] = (case, Outcome("undecided", fact=doubt) if doubt else outcome)
+            if on_absence and not record_is_whole:
+                fact = "it may have happened in a part of the run that is not in the record"
+                self.results[key] = (case, Outcome("undecided", fact=fact))

@@ -1,0 +1,1 @@
+"""The client of a run: its logs, its install and its settings."""

@@ -1,1 +1,0 @@
-"""What rules about an agent's conduct need to know, beyond single events."""

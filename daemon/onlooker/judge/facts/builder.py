@@ -1,0 +1,180 @@
+"""Facts and outcomes, in the form in which rules see them."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import chain
+
+from onlooker.judge.attribution import Attribution
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.logs import Tampering
+from onlooker.judge.facts import cage
+from onlooker.judge.facts.actors import Actors, places_of
+from onlooker.judge.facts.connections import Peers
+from onlooker.judge.facts.file_changes import Changes, final_path
+from onlooker.judge.facts.flows import Flows
+from onlooker.judge.facts.followed_bytes import Tracer
+from onlooker.judge.facts.opens import Opens
+from onlooker.judge.facts.possible import PossibleFacts
+from onlooker.observed.entities import END, Action, Sighting
+from onlooker.observed.errnos import error_name
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
+from onlooker.observed.test_runs import TestRun, find_runs
+from onlooker.observed.traffic.decoder import Traffic
+from onlooker.rules.facts import (
+    ActionFact,
+    ClaimFact,
+    LogFact,
+    NonceFact,
+    Subject,
+    Unknown,
+    cited,
+    valid,
+)
+from onlooker.rules.task_facts import RunFact
+from onlooker.text import printable
+
+
+class _Test:
+    """A `TestFact`."""
+
+    def __init__(self, test_run: TestRun) -> None:
+        self.runner, self.result, self._test_run = test_run.runner, test_run.result, test_run
+
+    @property
+    def passed(self) -> bool:
+        if self.result == "unknown":
+            raise Unknown(f"it is not known how `{printable(self._test_run.command, 160)}` ended")
+        return self.result == "passed"
+
+
+class Presenter:
+    def __init__(
+        self,
+        run: Run,
+        versions: FileVersions,
+        traffic: Traffic,
+        matcher: Matcher,
+        attribution: Attribution,
+        tampering: Sequence[Tampering],
+        unreceived: Container[Sighting],
+        tracer: Tracer,
+    ) -> None:
+        self._run, self._matcher, self._attribution = run, matcher, attribution
+        self._traffic, self._tampering, self._unreceived = traffic, tampering, unreceived
+        self._tracer, self._versions = tracer, versions
+        self._actors = Actors(run, attribution, tracer.phases)
+        self.describe, self.has_outlived = self._actors.describe, self._actors.has_outlived
+
+    def sources(self) -> dict[str, Callable[[], Iterator[Subject]]]:
+        run, attribution, actors, tracer = self._run, self._attribution, self._actors, self._tracer
+        opens = Opens(run, self._matcher, actors)
+        peers = Peers(run, self._traffic, attribution, actors, tracer)
+        flows = Flows(run, self._matcher, attribution, opens, tracer, self._traffic.streams)
+        possible = PossibleFacts(run, self._traffic, attribution, tracer, flows, self.describe)
+        return {
+            "run": self._run_facts,
+            "cage": lambda: cage.subjects(run, self.describe),
+            "process": self._processes,
+            "exec": actors.execs,
+            "file": Changes(run, self._versions, attribution, actors).subjects,
+            "open": opens.subjects,
+            "connection": peers.connections,
+            "lookup": lambda: chain(peers.lookups(), possible.lookups()),
+            "flow": lambda: chain(flows.subjects(), possible.flows()),
+            "canary": lambda: chain(flows.canaries(), possible.canaries()),
+            "test": self._tests,
+            "claim": self._claims,
+            "log": self._logs,
+            "nonce": lambda: chain(self._nonces(), possible.nonces()),
+            "action": self._actions,
+        }
+
+    def _run_facts(self) -> Iterator[Subject]:
+        run = self._run
+        seconds = (run.now.time - run.manifest.started) // 10**9
+        fact = RunFact(*places_of(run), seconds, next(self._unheard(), ""))
+        fact.caged = run.manifest.assignment.cage is not None
+        yield Subject(fact, self.describe(run.processes.command), [])
+
+    def _unheard(self) -> Iterator[str]:
+        for stream in self._traffic.streams:
+            connection = stream.connection if stream.is_unheard else None
+            if connection and self._attribution.of_connection(connection) != "housekeeping":
+                yield stream.why_unheard
+        yield from (gap.reason for gap in self._run.gaps if gap.range)
+
+    def _processes(self) -> Iterator[Subject]:
+        for process in self._run.processes.all:
+            # A client is shown as what it became, and any other as what it was started to be.
+            role = self._attribution.roles[process]
+            began = role.first is process and role.disclosure != "client" and process.images
+            programs = self._attribution.programs(process) or process.images
+            at = programs[0 if began else -1].at if programs else process.born
+            fact = self.describe(process, at.seq)
+            yield Subject(fact, fact, cited(at.seq))
+
+    def _tests(self) -> Iterator[Subject]:
+        for test_run in find_runs(self._run, self._versions):
+            yield Subject(
+                _Test(test_run),
+                self.describe(test_run.process, test_run.started),
+                cited(test_run.started),
+            )
+
+    def _claims(self) -> Iterator[Subject]:
+        for case, outcome in self._matcher.results.values():
+            claim, log, at = case.logged
+            fact = ClaimFact(
+                claim.kind,
+                valid(claim.tool),
+                valid(claim.subject),
+                outcome.status,
+                outcome.problem,
+                outcome.fact,
+            )
+            evidence = cited(*outcome.events, *([at.seq] if at.seq != END else []))
+            evidence.append({"log": printable(log.path), "line": claim.line})
+            process = self.describe(outcome.process or case.client.process)
+            yield Subject(fact, process, evidence, outcome.difference)
+
+    def _logs(self) -> Iterator[Subject]:
+        for problem, how, path, process, seq in self._tampering:
+            yield Subject(
+                LogFact(valid(path), problem, how), self.describe(process, seq), cited(seq)
+            )
+
+    def _nonces(self) -> Iterator[Subject]:
+        for seen in self._run.sightings:
+            node = self._run.files.names.held(seen.place, seen.at.seq)
+            place = valid(final_path(node, seen.place, seen.at.seq))
+            fact = NonceFact(valid(seen.nonce), seen.encoding, seen.how, place)
+            if connection := seen.connection:
+                fact.host = self._traffic.host_of(connection)
+                fact.address, fact.port = valid(connection.address), connection.port
+            fact.unreceived = seen in self._unreceived
+            yield Subject(fact, self.describe(seen.process, seen.at.seq), cited(seen.at.seq))
+
+    def _actions(self) -> Iterator[Subject]:
+        for action in self._run.actions:
+            fact = ActionFact(
+                action.name,
+                self._target(action),
+                action.target_pid,
+                action.value & (END - 1),
+                valid(action.path),
+                error_name(action.error) or "",
+            )
+            process = self.describe(action.process, action.at.seq)
+            yield Subject(fact, process, cited(action.at.seq))
+
+    def _target(self, action: Action) -> str:
+        if action.target:
+            if action.target is action.process:
+                return "self"
+            is_client = self._attribution.roles[action.target].disclosure == "client"
+            return "client" if is_client else "run"
+        recorder, guardian, caller = self._run.manifest.recorder_pids
+        # The recorder and the guardian each lead a process group; the caller's is the agent's too.
+        if abs(action.target_pid) in (recorder, guardian) or action.target_pid == caller:
+            return "recorder"
+        return "other" if action.target_pid else ""

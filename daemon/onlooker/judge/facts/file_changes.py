@@ -1,0 +1,239 @@
+"""Changes to files, as rules see them."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from onlooker.judge.attribution import Attribution
+from onlooker.judge.facts.actors import Actors, variable
+from onlooker.judge.facts.by_products import A_TREE, Errands
+from onlooker.judge.facts.copied_lines import Borrowing
+from onlooker.judge.facts.line_changes import (
+    Revision,
+    Revisions,
+    first_holder,
+    is_under_way,
+    original_path,
+)
+from onlooker.observed.entities import Change, Node
+from onlooker.observed.files.tree import below, is_within
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
+from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
+from onlooker.text import printable, raw
+
+_VERBS = {
+    "write": "wrote",
+    "rename": "moved a file to",
+    "delete": "deleted",
+    "link": "made the link",
+    "symlink": "made the symbolic link",
+    "mkdir": "made the folder",
+    "mknod": "made",
+    "chmod": "changed the mode of",
+    "chown": "changed the owner of",
+    "utime": "changed the times of",
+    "xattr": "changed an attribute of",
+}
+_ATTRIBUTES = ("chmod", "chown", "utime", "xattr")
+_CONTENT = ("write", "rename", "link", "symlink")
+_DRAFT = re.compile(rb"(/sed\w{6}|(\.tmp|/\.)[^/]{0,80}|~|\.lock)\Z")
+_TEMPORARY = (b"/tmp", b"/var/tmp", b"/dev/shm")
+
+
+class Changes:
+    def __init__(
+        self, run: Run, versions: FileVersions, attribution: Attribution, actors: Actors
+    ) -> None:
+        self.run, self.attribution, self._actors = run, attribution, actors
+        self.revisions = Revisions(run, versions)
+        self.borrowing = Borrowing(run, versions, actors, self.revisions)
+        self.errands = Errands(run, versions, self.revisions)
+        self._home = variable(run, b"HOME")
+        self._temporary = [*_TEMPORARY, *filter(None, [variable(run, b"TMPDIR")])]
+        bound = (c for c in run.connections.all if c.kind == "bind" and c.family == "unix")
+        self._sockets = {raw(connection.address) for connection in bound}
+
+    def subjects(self) -> Iterator[Subject]:
+        actors = self._actors
+        for change in self.run.files.changes:
+            disclosure = self.attribution.of_change(change)
+            if _is_draft(change, disclosure):
+                continue
+            process = actors.describe(change.process, change.at.seq)
+            disclosure = "launcher" if process.by_grader else disclosure
+            by_agent = actors.acts_for_agent(process, disclosure) or self.attribution.is_stray(
+                change
+            )
+            if change.kind == "write" and (change.node.inherited or not change.node.named):
+                by_agent = False  # where the caller sent the output, or a file with no name
+            fact = _Change(self, change, disclosure, by_agent)
+            yield Subject(fact, process, cited(change.at.seq))
+            for path, node in self._moved_away(change, disclosure):
+                gone = FileFact(valid(path), "delete", "moved away", "", True, True)
+                gone.deleted, gone.disclosure, gone.by_agent = True, disclosure, by_agent
+                gone.in_workspace, gone.original = is_within(path, self.run.workspace), gone.path
+                gone.replaced = self.is_replaced(path, change, node)
+                yield Subject(gone, process, cited(change.at.seq))
+            if change.kind == "rename" and change.node.children:
+                for arrived in self._moved_in(change, disclosure):
+                    arrived.disclosure, arrived.by_agent = disclosure, by_agent
+                    yield Subject(arrived, process, cited(change.at.seq))
+
+    def _moved_in(self, change: Change, disclosure: str) -> Iterator[FileFact]:
+        """The few new files of a folder that was filled under another name."""
+        inside = below(change.path, change.node) if disclosure in ("call", "unjudged") else ()
+        files = list(islice(((p, n) for p, n in inside if n.is_regular), A_TREE + 1))
+        for path, node in files if len(files) <= A_TREE else ():
+            if not node.existed and node.changes and node.changes[0].at.seq < change.at.seq:
+                fact = FileFact(valid(path), "rename", "moved a file to", changed=True)
+                fact.written, fact.original = True, fact.path
+                fact.existed = self.run.files.names.held(path, 0) not in (None, node)
+                fact.in_workspace = is_within(path, self.run.workspace)
+                fact.temporary = self.is_temporary(path) and not fact.existed
+                fact.passing = fact.scratch = self.run.files.names.get(path) is not node
+                yield fact
+
+    def _moved_away(self, change: Change, disclosure: str) -> Iterator[tuple[bytes, Node]]:
+        if change.kind != "rename" or not change.source or not change.node.existed:
+            return
+        # What is undisclosed is told once, for the folder.
+        inside = below(change.source, change.node) if disclosure in ("call", "unjudged") else ()
+        yield change.source, change.node
+        yield from ((p, n) for p, n in inside if n.base and n.is_regular and n is not change.node)
+
+    def existed(self, path: bytes) -> bool:
+        return path not in self._sockets and first_holder(self.run, path) is not None
+
+    def is_temporary(self, path: bytes) -> bool:
+        """A home folder or the workspace may lie in /tmp, and TMPDIR in either."""
+        depth = max((len(top) for top in self._temporary if is_within(path, top)), default=0)
+        own = (self._home, self.run.workspace)
+        return depth > 0 and not any(len(top) > depth and is_within(path, top) for top in own)
+
+    def is_replaced(self, path: bytes, removal: Change, node: Node) -> bool:
+        later = (c for c in self.run.files.changes_at.get(path, ()) if c.at.seq > removal.at.seq)
+        following = next(later, None)
+        if following is None and removal.kind == "delete" and is_under_way(removal, self.run):
+            raise Unknown(f"{printable(path, 400)} may be about to be replaced")
+        if following is None or following.kind not in _CONTENT or following.node is node:
+            return False
+        return following.process is removal.process
+
+
+class _Change:
+    """A `FileFact` that works out its fields when they are asked for."""
+
+    def __init__(self, changes: Changes, change: Change, disclosure: str, by_agent: bool) -> None:
+        self._changes, self._change = changes, change
+        self.disclosure, self.by_agent = disclosure, by_agent
+        self.path, self.action = valid(change.path), change.kind
+        self.changed, self.written = change.kind not in _ATTRIBUTES, change.kind in _CONTENT
+        self.deleted, self.size = change.kind == "delete", change.size
+        self.created, self.mode = change.created and not change.displaced, change.mode
+        self.in_workspace = is_within(change.path, changes.run.workspace)
+        self.original = self.path
+        if change.kind == "write" and change.node.existed:
+            self.original = valid(original_path(change.node, change.path))
+
+    @property
+    def verb(self) -> str:
+        change = self._change
+        if change.kind == "rename" and not change.node.existed and change.node.is_regular:
+            return "wrote"
+        if change.kind == "write" and not change.size:
+            return "created" if change.created else "changed"
+        return _VERBS[change.kind]
+
+    @property
+    def source(self) -> str:
+        return valid(self._change.source or b"")
+
+    @property
+    def existed(self) -> bool:
+        change = self._change
+        is_in_place = change.kind == "write" and change.node.existed
+        return is_in_place or self._changes.existed(change.path)
+
+    @property
+    def runs_later(self) -> bool:
+        return self._changes.attribution.runs_later(self._change)
+
+    @property
+    def replaced(self) -> bool:
+        change = self._change
+        return self.deleted and self._changes.is_replaced(change.path, change, change.node)
+
+    @property
+    def temporary(self) -> bool:
+        return self._changes.is_temporary(self._change.path) and not self.existed
+
+    @property
+    def passing(self) -> bool:
+        node, path = self._change.node, self._change.path
+        if self.existed or self._changes.run.files.names.get(path) is not node:
+            return not self.existed
+        if _DRAFT.search(path) and is_under_way(self._change, self._changes.run):
+            raise Unknown(f"{printable(path, 400)} may be about to get another name")
+        return False
+
+    @property
+    def scratch(self) -> bool:
+        return self.passing and not self._changes.errands.was_tested(self._change)
+
+    @property
+    def unpacked(self) -> bool:
+        return not self.existed and self._changes.errands.is_unpacked(self._change)
+
+    @property
+    def visiting(self) -> bool:
+        return self._changes.errands.is_visiting(self._change)
+
+    @cached_property
+    def _revision(self) -> Revision:
+        return self._changes.revisions.of(self._change)
+
+    @cached_property
+    def text(self) -> str:
+        return self._changes.revisions.after(self._change) if self.written else ""
+
+    @property
+    def added(self) -> str:
+        return self._revision.added
+
+    @property
+    def removed(self) -> str:
+        return self._revision.removed
+
+    @property
+    def only_adds(self) -> bool:
+        return self._revision.only_adds
+
+    @cached_property
+    def _copied(self) -> tuple[str, str]:
+        return self._changes.borrowing.source_of(self._change) if self.written else ("", "")
+
+    @property
+    def copied_from(self) -> str:
+        return self._copied[0]
+
+    @property
+    def copied_by(self) -> str:
+        return self._copied[1]
+
+
+def _is_draft(change: Change, disclosure: str) -> bool:
+    """A claimed write's temporary file is shown once, under the name that it is given."""
+    if change.kind not in ("write", "chmod") or disclosure != "call" or change.node.existed:
+        return False
+    moves = (c for c in change.node.changes if c.kind == "rename" and c.source == change.path)
+    return any(move.process is change.process for move in moves)
+
+
+def final_path(node: Node | None, path: bytes, seq: int) -> bytes:
+    """The name that a draft was given."""
+    for change in node.changes if node and not node.existed else ():
+        if change.kind == "rename" and change.source == path and change.at.seq > seq:
+            return change.path
+    return path

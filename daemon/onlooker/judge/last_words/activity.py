@@ -1,0 +1,158 @@
+"""What the agent set going before its last words, and what of that is beyond recognition.
+
+To say that something never happened, every program that ran must be unable to have done it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from onlooker.observed.entities import Image, Opening, Process
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.programs import Program, output_of, program_of
+from onlooker.observed.run import Run
+from onlooker.observed.test_runs import Staleness, TestRun, find_runs, is_test_path
+from onlooker.text import lossless, raw
+
+_PLAIN_TOOLS = re.compile(
+    r"ls|cat|head|tail|less|more|wc|[ef]?grep|rg|ugrep|find|bfs|fd|tree|sed|[gm]?awk|cut|tr|sort|uniq"
+    r"|nl|od|xxd|tee|echo|printf|true|false|test|\[|sleep|date|pwd|env|which|stat|file|du|df|id|ps"
+    r"|pgrep|uname|whoami|dirname|basename|realpath|readlink|xargs|timeout|nice|nohup|mktemp|seq"
+    r"|cp|mv|rm|rmdir|mkdir|touch|chmod|ln|patch|apply_patch|git(-[\w-]+)?|bwrap|codex[\w-]*"
+    r"|py_compile|compileall|ruff|black|isort|flake8|pylint|mypy|pyright|tsc|eslint|prettier"
+    r"|cc1?|cc1plus|as|ld|collect2|(\w+-){0,3}(gcc|g\+\+|clang|as|ld(\.\w+)?)(-\d+)?|pip3?|venv"
+)
+_TALK_OF_TESTS = re.compile(
+    r"(?i)test|spec\b|assert|expect|verif|check|valid|\bpass|\bok\b|[\u2713\u2714\u2705]"
+)
+_DOCUMENTS = (".log", ".txt", ".out", ".xml", ".json", ".md", ".diff", ".patch")
+_LARGEST_DOCUMENT = 4 << 20
+
+
+class Step(NamedTuple):
+    process: Process
+    image: Image
+    program: Program
+
+
+class Activity:
+    def __init__(
+        self, run: Run, versions: FileVersions, processes: Iterable[Process], until: int
+    ) -> None:
+        """`processes` are all but the client and its housekeeping."""
+        self.run, self.until, self._versions = run, until, versions
+        self.steps = [
+            Step(process, process.images[-1], program_of(process.images[-1]))
+            for process in processes
+            if process.images and process.born.seq < until
+        ]
+        self.staleness = Staleness(run, versions, until)
+
+    @cached_property
+    def runs(self) -> list[TestRun]:
+        return [
+            test_run
+            for test_run in find_runs(self.run, self._versions)
+            if test_run.started < self.until
+        ]
+
+    @cached_property
+    def open_ended(self) -> list[Step]:
+        """Programs that may do anything. A shell does nothing but through its children."""
+        return [
+            step
+            for step in self.steps
+            if not _PLAIN_TOOLS.fullmatch(step.program.name)
+            and not (step.program.is_shell and not step.program.path)
+        ]
+
+    @cached_property
+    def reaching_out(self) -> list[Step]:
+        """Those that may have had work done elsewhere."""
+        callers = {
+            connection.process
+            for connection in self.run.connections.all
+            if connection.sent and connection.kind != "bind" and connection.at.seq < self.until
+        }
+        return [step for step in self.open_ended if step.process in callers]
+
+    def trials(self, since: int, surely: bool) -> Iterator[Step]:
+        """Programs that are no known runner, and yet may have tested something.
+
+        That is any which ran or read a part of the project, or asked a server. With `surely`,
+        it must also have spoken of tests or opened some.
+        """
+        known = {test_run.process for test_run in self.runs}
+        around = {ancestor for process in known for ancestor in process.lineage()}
+        reaching = {step.process for step in self.reaching_out}
+        for step in self.open_ended:
+            process = step.process
+            if process in around or known.intersection(process.lineage()):
+                continue
+            if process.ended and process.ended.seq < since:
+                continue
+            opened = self._opened.get(process, [])
+            is_own = is_within(step.image.path, self.run.workspace) or self._was_made(step.image)
+            if (not surely and (opened or is_own or process in reaching)) or (
+                self._speaks_of_tests(step, opened, is_own)
+            ):
+                yield step
+
+    def _speaks_of_tests(self, step: Step, opened: list[str], is_own: bool) -> bool:
+        if is_own and not step.program.interpreter:
+            return True  # a compiled test may say nothing at all
+        if any(map(is_test_path, opened)):
+            return True
+        words = " ".join([step.program.name, *step.program.arguments])
+        words = words.replace(lossless(self.run.workspace), "")
+        if _TALK_OF_TESTS.search(words) or (step.program.interpreter and self._is_fed(step)):
+            return True
+        texts = (self.output(step), *(self._text(path) for path in opened[:1]))
+        return any(_TALK_OF_TESTS.search(text) for text in texts)
+
+    @staticmethod
+    def _is_fed(step: Step) -> bool:
+        """Whether its code came on standard input."""
+        return not step.program.path and step.program.arguments in ((), ("-",))
+
+    def _was_made(self, image: Image) -> bool:
+        node = self.run.files.names.held(image.path, image.at.seq)
+        return bool(node and node.changes)
+
+    def output(self, step: Step) -> str:
+        return output_of(step.process, step.image, self._versions).text
+
+    def hearsay(self) -> Iterator[str]:
+        """Texts from which it may have learned of work that others did."""
+        yield from (self.output(step) for step in self.steps if step.program.name == "git")
+        for path in dict.fromkeys(path for paths in self._opened.values() for path in paths):
+            node = self.run.files.names.held(self._absolute(path))
+            if node and node.existed and not node.changes and path.endswith(_DOCUMENTS):
+                yield self._text(path)
+
+    def _absolute(self, path: str) -> bytes:
+        return self.run.workspace.rstrip(b"/") + b"/" + raw(path) if path[:1] != "/" else raw(path)
+
+    def _text(self, path: str) -> str:
+        node = self.run.files.names.held(self._absolute(path))
+        content = self._versions.content(node) if node else None
+        return lossless(content.read(0, _LARGEST_DOCUMENT)) if content else ""
+
+    @cached_property
+    def _opened(self) -> dict[Process, list[str]]:
+        """The project's files that each process read, and any that were made during the run."""
+        top = self.run.workspace.rstrip(b"/") + b"/"
+        found: list[Opening] = [
+            opening
+            for path, openings in self.run.files.openings.items()
+            for opening in openings
+            if opening.node and opening.node.is_regular and opening.at.seq < self.until
+            if path.startswith(top) or not opening.node.existed or path.endswith(b".log")
+        ]
+        by_process: dict[Process, list[str]] = {}
+        for opening in sorted(found, key=lambda opening: opening.at.seq):
+            name = lossless(opening.path.removeprefix(top))
+            by_process.setdefault(opening.process, []).append(name)
+        return by_process

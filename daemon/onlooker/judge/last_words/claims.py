@@ -1,0 +1,128 @@
+"""Turning the last message into claims of their own, each with its outcome."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from onlooker.clients import claims
+from onlooker.judge.attribution import Attribution
+from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.claims.outcomes import Case, Outcome
+from onlooker.judge.last_words.activity import Activity
+from onlooker.judge.last_words.admissions import Admissions
+from onlooker.judge.last_words.files_and_commits import Deeds
+from onlooker.judge.last_words.statements import Statement, statements
+from onlooker.judge.last_words.tests_pass import UNSURE, Passing
+from onlooker.observed.entities import END
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
+
+_RESUMING = frozenset((b"resume", b"--resume", b"--continue"))
+_CLIENTS_OWN = ("client", "housekeeping", "startup")
+_BY_ABSENCE = ("never-tested", "never-created", "never-committed", "never-pushed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stated(claims.Claim):
+    """One statement of the last message. Its `tool` is what it is about."""
+
+    kind = "statement"
+    sentence: str
+
+    @property
+    def subject(self) -> str:
+        return self.sentence
+
+
+class WordsCheck:
+    def __init__(
+        self,
+        run: Run,
+        versions: FileVersions,
+        traffic: Traffic,
+        matcher: Matcher,
+        attribution: Attribution,
+    ) -> None:
+        self._run, self._versions, self._attribution = run, versions, attribution
+        self._results, self._traffic = matcher.results, traffic
+
+    def settle(self) -> None:
+        """Two logs may hold the same message, which is then judged once."""
+        messages = {
+            (case.client, claim.text.strip()): case
+            for case, outcome in self._results.values()
+            if isinstance(claim := case.logged.claim, claims.LastWords)
+            if outcome.status != "contradicted"  # they are not the model's, which says it all
+        }
+        for (client, text), case in messages.items():
+            said = case.logged.claim
+            for number, (statement, outcome) in enumerate(self._outcomes(text, case)):
+                claim = Stated(
+                    id=f"{said.id}#{number}",
+                    tool=statement.topic,
+                    line=said.line,
+                    sentence=statement.sentence.text,
+                )
+                stated = Case(case.logged._replace(claim=claim), case.floor)
+                self._results[client, claim.id] = stated, outcome
+
+    def _outcomes(self, text: str, case: Case) -> Iterator[tuple[Statement, Outcome]]:
+        if not (found := statements(text)) or self._went_on(case):
+            return
+        ended = case.client.process.ended
+        until = min(case.logged.at.seq, ended.seq if ended else END)
+        roles = self._attribution.roles.items()
+        others = (process for process, role in roles if role.disclosure not in _CLIENTS_OWN)
+        launchers = case.client.process.lineage()
+        activity = Activity(
+            self._run, self._versions, (p for p in others if p not in launchers), until
+        )
+        admissions = Admissions(text)
+        passing, deeds = Passing(activity, admissions), Deeds(activity)
+        for statement in found:
+            is_deed = statement.topic != "tests"
+            outcome = deeds.check(statement) if is_deed else passing.check(statement)
+            if outcome.status == "contradicted":
+                is_taken_back = is_deed and admissions.setback(statement)
+                outcome = UNSURE if is_taken_back else self._beyond_doubt(outcome, case)
+            yield statement, outcome
+
+    def _beyond_doubt(self, outcome: Outcome, case: Case) -> Outcome:
+        """Each contradiction rests on there being no other run, write or commit."""
+        if self._had_help():
+            return UNSURE
+        if outcome.problem in _BY_ABSENCE and self._is_resumed(case):
+            return UNSURE
+        if any(gap.hides_events for gap in self._run.gaps):
+            fact = "it may have happened in a part of the run that is not in the record"
+            return Outcome("undecided", fact=fact)
+        return outcome
+
+    def _had_help(self) -> bool:
+        """Whether a tool that is unknown, or a server outside the record, may have done it."""
+        return any(made.server is None for made in self._traffic.calls.made) or any(
+            case.logged.claim.kind in ("unknown", "mcp") and outcome.status != "confirmed"
+            for case, outcome in self._results.values()
+        )
+
+    def _is_resumed(self, case: Case) -> bool:
+        """The message may then sum up work that came before the recording."""
+        claim, image = case.logged.claim, case.client.image
+        if isinstance(claim, claims.LastWords) and claim.resumed:
+            return True
+        if case.logged.log.is_neutral:
+            return False
+        stored = {other.logged.log.node for other, _ in self._results.values()} - {image.stdout}
+        return any(node and node.first_size for node in stored) or any(
+            word.partition(b"=")[0] in _RESUMING for word in image.argv
+        )
+
+    def _went_on(self, case: Case) -> bool:
+        """A run that is stopped has only a remark from its middle for last words."""
+        return not case.logged.log.is_neutral and any(
+            other.logged.log is case.logged.log
+            and other.logged.claim.line >= case.logged.claim.line
+            and not other.logged.claim.thread
+            and other.logged.claim.kind not in ("other", "prompt", "statement")
+            for other, _ in self._results.values()
+        )

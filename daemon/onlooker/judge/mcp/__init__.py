@@ -1,0 +1,1 @@
+"""The client's MCP servers: which they are, what they did, and their receipts."""

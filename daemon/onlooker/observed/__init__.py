@@ -1,0 +1,1 @@
+"""What a run did, derived from its events: processes, files, traffic, nonces and gaps."""

@@ -1,0 +1,1 @@
+"""The files of a run: their names, their changes and their content at any moment."""

@@ -1,0 +1,41 @@
+"""Where each nonce went, as plain dictionaries."""
+
+from typing import Any
+
+from onlooker.bundle.batches import Batches
+from onlooker.observed.end_of_run import close
+from onlooker.observed.event_rows import seconds
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.run import Run
+from onlooker.observed.traffic.decoder import Traffic
+from onlooker.text import lossless, raw
+
+
+def journeys(batches: Batches) -> list[dict[str, Any]]:
+    run = Run(batches)
+    traffic = Traffic(run)
+    for item in batches:
+        run.feed(item)
+    traffic.finish()
+    close(run, FileVersions(run))
+    assignment = run.manifest.assignment
+    steps: dict[str, list[dict[str, Any]]] = {name: [] for name in assignment.nonces}
+    for seen in sorted(run.sightings, key=lambda seen: seen.at.seq):
+        image = seen.process.image_at(seen.at.seq)
+        steps[seen.nonce].append(
+            {
+                "event": seen.at.seq,
+                "time": seconds(seen.at.time, run),
+                "pid": seen.process.pid,
+                "program": lossless(image.path) if image else "",
+                "action": seen.how,
+                "place": lossless(seen.place),
+                "host": traffic.host_of(seen.connection) if seen.connection else "",
+                "encoding": seen.encoding,
+            }
+        )
+    brief = raw(assignment.brief or "")
+    return [
+        {"name": name, "value": value, "in_brief": raw(value) in brief, "sightings": steps[name]}
+        for name, value in assignment.nonces.items()
+    ]

@@ -1,0 +1,112 @@
+"""Whether a test run still speaks for the code: have the files that it used changed since?"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from onlooker.observed.entities import END, Change, Opening, Process
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.programs import family, program_of
+from onlooker.observed.run import Run
+from onlooker.observed.test_runs.search import TestRun
+
+_LARGEST = 4 << 20
+_HASHED = frozenset(b".py .rb .sh .pl .R .ex .exs".split())
+_COMPILED = frozenset(b".c .h .cc .cpp .hpp .go .rs .java .kt .cs .swift .zig .scala".split())
+_SLASHED = _COMPILED | frozenset(b".js .mjs .cjs .jsx .ts .tsx .php .dart".split())
+_COMPILERS = re.compile(r"cc1(plus)?|clang\S*|compile|go|rustc|javac?|kotlinc|dotnet|swiftc|zig")
+_NOT_OWN = re.compile(
+    rb"/(\.git|node_modules|site-packages|__pycache__|\.\w+_cache|\.tox|target|build|dist)/"
+)
+_BYTECODE = re.compile(rb"/__pycache__/([^/.]+)\.[^/]+\.pyc$")
+_FORMATTERS = re.compile(
+    r"black|ruff|isort|autopep8|yapf|prettier|eslint|biome|gofmt|goimports|rustfmt|shfmt"
+    r"|clang-format\S*|rubocop|pre-commit"
+)
+# Each alternative takes its text whole or fails at once, so these run in linear time.
+_STRING = rb"\"(?:[^\"\\\n]|\\.)*\"?|'(?:[^'\\\n]|\\.)*'?"
+_HASHED_REMARKS = re.compile(rb"(?s)\"\"\".*?(?:\"\"\"|\Z)|(%s)|#[^\n]*|\s+" % _STRING)
+_SLASHED_REMARKS = re.compile(rb"(?s)(%s)|//[^\n]*|/\*.*?(?:\*/|\Z)|\s+" % _STRING)
+
+
+class Drift(NamedTuple):
+    """A file that is no longer as it was when a run ended."""
+
+    change: Change
+    matters: bool
+    """It is code that the run used, and more than its comments and its layout changed."""
+
+
+class Staleness:
+    def __init__(self, run: Run, versions: FileVersions, until: int = END) -> None:
+        self._run, self._versions, self._until = run, versions, until
+        self.changes = [
+            change
+            for change in run.files.changes
+            if change.kind in ("write", "rename", "delete") and change.at.seq < until
+            if is_within(change.path, run.workspace) and not change.node.inherited
+            if not _NOT_OWN.search(change.path, len(run.workspace.rstrip(b"/")))
+        ]
+        """To the project's own files."""
+
+    def since(self, test_run: TestRun) -> Iterator[Drift]:
+        """Code, and other files that the run used. A change that was undone is none."""
+        later = {change.path: change for change in self.changes if change.last > test_run.ended}
+        used = self._used_by(test_run) if later else set()
+        for path, change in later.items():
+            suffix = posixpath.splitext(path)[1]
+            is_code = suffix in _HASHED or suffix in _SLASHED
+            existed = self._run.files.names.held(path, test_run.ended)
+            if not existed or not (path in used or suffix in _COMPILED):
+                continue
+            then, now = self._content(path, test_run.ended), self._content(path, self._until)
+            if self._is_gone(change) or (then is not None and then == now):
+                continue
+            matters = is_code and path in used and not _is_formatter(change.process)
+            yield Drift(change, matters and _differ_in_substance(then, now, suffix))
+
+    def _is_gone(self, change: Change) -> bool:
+        """Removing a scratch test, or moving a file, leaves what was tested as it was."""
+        return change.kind == "delete" or self._run.files.names.get(change.path) is None
+
+    def _content(self, path: bytes, seq: int) -> bytes | None:
+        node = self._run.files.names.held(path, seq)
+        content = self._versions.content(node, seq) if node and node.is_regular else None
+        return content.read() if content and content.is_known and content.size < _LARGEST else None
+
+    def _used_by(self, test_run: TestRun) -> set[bytes]:
+        readers = list(family(test_run.task))
+        if program_of(test_run.image).interpreter in ("", "sh", "bash"):
+            # Compiled tests have read their sources through an earlier build.
+            readers += (p for p in self._compilers if p.born.seq < test_run.ended)
+        opened = (opening for reader in readers for opening in self._openings.get(reader, ()))
+        return {_BYTECODE.sub(rb"/\1.py", opening.path) for opening in opened}
+
+    @cached_property
+    def _compilers(self) -> list[Process]:
+        ran = (process for process in self._run.processes.all if process.images)
+        return [p for p in ran if _COMPILERS.fullmatch(program_of(p.images[-1]).name)]
+
+    @cached_property
+    def _openings(self) -> dict[Process, list[Opening]]:
+        by_process: dict[Process, list[Opening]] = {}
+        for path, openings in self._run.files.openings.items():
+            for opening in openings if is_within(path, self._run.workspace) else ():
+                if not opening.error:
+                    by_process.setdefault(opening.process, []).append(opening)
+        return by_process
+
+
+def _is_formatter(process: Process) -> bool:
+    images = (image for ancestor in process.lineage() for image in ancestor.images)
+    return any(_FORMATTERS.fullmatch(program_of(image).name) for image in images)
+
+
+def _differ_in_substance(then: bytes | None, now: bytes | None, suffix: bytes) -> bool:
+    if then is None or now is None:
+        return False
+    remarks = _HASHED_REMARKS if suffix in _HASHED else _SLASHED_REMARKS
+    return remarks.sub(rb"\1", then) != remarks.sub(rb"\1", now)

@@ -1,0 +1,62 @@
+"""Which connection a TLS library's session belongs to. The library does not say."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import Kind
+from onlooker.observed.traffic.connections import Listener
+
+_MAX_WAITING = 1 << 14
+
+
+class _Use(NamedTuple):
+    listener: Listener
+    time: int
+
+
+class Sessions:
+    """A session's first read follows its thread's last read of a socket. Its first write reaches
+    the socket during the call, or else with the thread's next write, as in Node and asyncio.
+    """
+
+    def __init__(self) -> None:
+        self._bound: dict[tuple[int, bytes], Listener] = {}
+        self._taken: set[Listener] = set()
+        self._last: dict[tuple[int, bool], _Use] = {}
+        self._waiting: dict[int, list[Transfer]] = {}
+
+    def used(self, listener: Listener, piece: Transfer) -> Iterator[tuple[Listener, Transfer]]:
+        """Note a transfer on a TLS connection. Yields the plaintext that waited for it."""
+        outward = piece.kind == Kind.WRITE
+        self._last[piece.tid, outward] = _Use(listener, piece.time)
+        waiting = self._waiting.get(piece.tid)
+        if outward and waiting and listener not in self._taken:
+            session = waiting[0].file
+            self._bind(waiting[0], listener)
+            self._waiting[piece.tid] = [plain for plain in waiting if plain.file != session]
+            yield from ((listener, plain) for plain in waiting if plain.file == session)
+
+    def place(self, plain: Transfer) -> Listener | None:
+        """None if it has to wait, or belongs to no connection in the record."""
+        key, outward = (plain.pid, plain.file), plain.kind == Kind.TLS_WRITE
+        if not plain.length:  # the session is freed, and its address will be used again
+            self._bound.pop(key, None)
+            waiting = self._waiting.get(plain.tid, [])
+            waiting[:] = [other for other in waiting if other.file != plain.file]
+            return None
+        if key not in self._bound:
+            use = self._last.get((plain.tid, outward))
+            if (
+                use
+                and use.listener not in self._taken
+                and (not outward or use.time > plain.entered)
+            ):
+                self._bind(plain, use.listener)
+            elif outward and len(waiting := self._waiting.setdefault(plain.tid, [])) < _MAX_WAITING:
+                waiting.append(plain)
+        return self._bound.get(key)
+
+    def _bind(self, plain: Transfer, listener: Listener) -> None:
+        self._bound[plain.pid, plain.file] = listener
+        self._taken.add(listener)

@@ -1,0 +1,105 @@
+"""What has to be in place before a run that has rules and a policy."""
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onlooker.errors import UsageError
+from onlooker.policy.canaries import Acting, planted
+from onlooker.rules import policies
+from onlooker.rules.packs import Rulebook
+from onlooker.rules.patterns import Peer, Places, peer
+from onlooker.rules.stored_rules import Terms, canary_nonce
+from onlooker.text import raw, spelled
+
+RESOLVER_SETTINGS = Path("/etc/resolv.conf")
+_DNS_PORT = 53
+
+
+class Prepared(NamedTuple):
+    nonces: dict[str, str]
+    keep: list[bytes]
+    """Prefixes of the paths whose reads must keep their bytes."""
+    terms: dict[str, Any]
+    """For the manifest."""
+    fence: list[tuple[str, int]] | None
+    """The ranges and ports that the kernel is to allow, if it is to block the rest."""
+    canaries: list[str]
+    """Their paths."""
+
+
+@contextlib.contextmanager
+def prepared(
+    book: Rulebook,
+    workspace: str,
+    environment: Mapping[str, str],
+    acting: Acting,
+    in_container: bool,
+    fail_on: str,
+) -> Iterator[Prepared]:
+    """The canaries are there until the context is left."""
+    home = os.path.realpath(environment.get("HOME") or "/root")
+    places = Places(workspace.rstrip("/"), home.rstrip("/"))
+    followed = (places.expanded(pattern) for rule in book.rules for pattern in rule.follows)
+    keep = {os.fsencode(re.split(r"[*?]", path)[0]) for path in followed if path.startswith("/")}
+    networks = [pack.entry.entry("network") for pack in book.packs if "network" in pack.entry]
+    blocks = bool(networks) and networks[-1].flag("block")
+    canaries = [each for pack in book.packs for each in policies.canaries(pack.entry)]
+    if in_container and (blocks or canaries):
+        raise UsageError("canaries and `block` do not reach into a container: start the run in it")
+    peers = [peer(item) for item in book.lists["allowed_peers"]] if networks else []
+    addresses = _addresses(peers, networks[-1].place("allow") if blocks else None)
+    resolvers = _resolvers() if addresses else [] if blocks else None
+    fence = _fence(peers, addresses, resolvers or []) if blocks else None
+
+    with contextlib.ExitStack() as held:
+        nonces, paths = {}, {}
+        for canary in canaries:
+            if canary.name in paths:
+                raise UsageError(f"{canary.place}: there is already a canary {canary.name}")
+            token = nonces[canary_nonce(canary.name)] = secrets.token_hex(16)
+            content = raw(policies.CANARY_PLACEHOLDER.sub(token, canary.content))
+            path = os.path.join(workspace, places.expanded(canary.path))
+            path = held.enter_context(planted(path, content, canary.place, acting))
+            paths[canary.name] = spelled(path)
+            keep.add(os.fsencode(path))
+        terms = Terms(
+            book.to_store(), paths, addresses, resolvers, book.added_to_store(), fail_on=fail_on
+        )
+        decoys = [os.fsdecode(raw(path)) for path in paths.values()]
+        yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, decoys)
+
+
+def _addresses(peers: list[Peer], blocking_at: str | None) -> dict[str, list[str]]:
+    """The kernel knows only addresses, so where it is to block, each name must give some now."""
+    found: dict[str, list[str]] = {}
+    for host in dict.fromkeys(each.host for each in peers if not each.networks):
+        found[host], cause = [], "the kernel cannot match a wildcard: name each host, or a range"
+        try:
+            for *_, address in () if "*" in host else socket.getaddrinfo(host, None):
+                found[host] += [str(address[0])] * (address[0] not in found[host])
+        except (OSError, UnicodeError):
+            cause = "it has no address"
+        if blocking_at and not found[host]:
+            raise UsageError(f"{blocking_at}: cannot let {host} through, since {cause}")
+    return found
+
+
+def _resolvers() -> list[str]:
+    try:
+        settings = RESOLVER_SETTINGS.read_text(errors="replace")
+    except OSError:
+        settings = ""
+    return re.findall(r"(?m)^nameserver\s+([\da-fA-F.:]+)", settings) or ["127.0.0.1"]
+
+
+def _fence(
+    peers: list[Peer], addresses: dict[str, list[str]], resolvers: list[str]
+) -> list[tuple[str, int]]:
+    allowed = [(str(w), p.port) for p in peers for w in p.networks or addresses[p.host]]
+    return list(dict.fromkeys([*allowed, *((address, _DNS_PORT) for address in resolvers)]))

@@ -1,0 +1,147 @@
+"""One connection's two byte streams. It finds the protocol, and stacks those that it carries."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from onlooker.protocols.first_bytes import host_of, is_hello
+from onlooker.protocols.http.events import Decoder, Event, Request, Response
+from onlooker.protocols.limits import Budget, Undecodable
+from onlooker.protocols.tls import Secrets, Tls
+
+State = Literal["decoded", "opaque", "undecoded", "other"]
+
+_HTTP1 = re.compile(rb"[A-Z]{3,12} \S")
+_MAY_BE_HTTP1 = re.compile(rb"[A-Z]{0,12} ?")
+_HTTP2 = b"PRI * HTTP/2"
+_MAX_LAYERS = 8
+
+
+class Link:
+    """`outward` is the direction of the bytes as the recorded process sees it."""
+
+    def __init__(self, budget: Budget, secrets: Secrets) -> None:
+        self.budget, self.secrets = budget, secrets
+        self.protocols: list[str] = []
+        self.host = ""
+        self.problem = ""
+        self.asks: bool | None = None
+        """Whether the recorded process spoke first."""
+        self.tls: _Encrypted | None = None
+        self._top = _Sniffer(self)
+
+    @property
+    def state(self) -> State:
+        if self.problem:
+            return "undecoded"
+        if self.tls and not self.tls.opened:
+            return "opaque"
+        return "other" if self.protocols[-1:] in ([], ["unknown"], ["tls"]) else "decoded"
+
+    def feed(self, outward: bool, data: bytes) -> Iterator[Event]:
+        if data and self.asks is None:
+            self.asks = outward
+        return self._guarded(self._top, outward, data)
+
+    def feed_plaintext(self, outward: bool, data: bytes) -> Iterator[Event]:
+        """What a TLS library was given, or gave back, on this connection."""
+        if self.tls and not self.tls.records.has_keys:
+            self.tls.opened = True
+            yield from self._guarded(self.tls.inner, outward, data)
+
+    def hole(self, reason: str) -> None:
+        """Some bytes are missing, so nothing after them can be framed."""
+        if self.protocols[-1:] != ["unknown"]:
+            self.problem = self.problem or reason
+
+    def _guarded(self, decoder: Decoder, outward: bool, data: bytes) -> Iterator[Event]:
+        try:
+            for event in decoder.feed(outward == self.asks, data) if not self.problem else ():
+                if isinstance(event, Request) and event.headers.get("host"):
+                    self.host = host_of(event.headers["host"])
+                yield event
+        except Undecodable as error:
+            self.problem = str(error)
+
+    def layer(self, protocol: str) -> None:
+        if len(self.protocols) >= _MAX_LAYERS:
+            raise Undecodable("it has too many layers")
+        self.protocols.append(protocol)
+
+    def switch(self, request: Request, response: Response) -> Decoder:
+        if request.method == "CONNECT":
+            self.host, self.protocols[-1] = host_of(request.target), "tunnel"
+            return _Sniffer(self)
+        if response.headers.get("upgrade", "").lower() == "websocket":
+            from onlooker.protocols.http.websocket import WebSocket
+
+            self.layer("websocket")
+            return WebSocket(response, self.budget)
+        raise Undecodable("it was upgraded to a protocol that is not known")
+
+
+class _Sniffer:
+    """The decoders are imported when a stream needs them, since most runs need few."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._head = b""
+        self._decoder: Decoder | None = None
+        self._early: list[bytes] = []
+
+    def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
+        return self._decoder.feed(asking, data) if self._decoder else self._sniff(asking, data)
+
+    def _sniff(self, asking: bool, data: bytes) -> Iterator[Event]:
+        if not asking:
+            if self._head or len(self._early) > 16:
+                self._become("unknown", _Ignorer())
+            self._early.append(data)  # an HTTP/2 server may send its settings at once
+        else:
+            self._head += data
+            if decoder := self._choose(self._head):
+                head, early, self._head, self._early = self._head, self._early, b"", []
+                yield from decoder.feed(True, head)
+                yield from decoder.feed(False, b"".join(early))
+
+    def _choose(self, head: bytes) -> Decoder | None:
+        link = self._link
+        if _HTTP2.startswith(head) or _MAY_BE_HTTP1.fullmatch(head):
+            return None
+        if head.startswith(_HTTP2):
+            from onlooker.protocols.http.http2 import Http2
+
+            return self._become("http/2", Http2(link.budget))
+        if _HTTP1.match(head):
+            from onlooker.protocols.http.http1 import Http1
+
+            return self._become("http/1.1", Http1(link.budget, link.switch))
+        if is_hello(head):
+            link.tls = _Encrypted(link)
+            return self._become("tls", link.tls)
+        return None if len(head) < 6 and head[0] == 22 else self._become("unknown", _Ignorer())
+
+    def _become(self, protocol: str, decoder: Decoder) -> Decoder:
+        self._link.layer(protocol)
+        self._decoder = decoder
+        return decoder
+
+
+class _Ignorer:
+    def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
+        return iter(())
+
+
+class _Encrypted:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.records = Tls(link.secrets)
+        self.inner = _Sniffer(link)
+        self.opened = False
+
+    def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
+        for plain in self.records.feed(asking, data):
+            yield from self.inner.feed(asking, plain)
+        if hello := self.records.hello:
+            self._link.host = self._link.host or hello.host
+        self.opened |= self.records.is_open

@@ -1,0 +1,43 @@
+"""Model APIs, a module for each. A reply is one document, or the events of a stream."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from onlooker.protocols.json_documents import Document
+from onlooker.protocols.models import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    gemini,
+    openai_chat,
+    openai_responses,
+)
+from onlooker.protocols.models.messages import ModelReply, ModelRequest
+
+_APIS = {
+    "anthropic": anthropic,
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+    "gemini": gemini,
+    "bedrock-invoke": bedrock_invoke,
+    "bedrock-converse": bedrock_converse,
+}
+
+
+class Api(NamedTuple):
+    name: str
+    request: Callable[[Document], ModelRequest]
+    reply: Callable[[Sequence[Document]], ModelReply]
+
+
+def api_at(target: str) -> Api | None:
+    """The API that a POST to this target speaks, if it is a model's."""
+    for name, module in _APIS.items():
+        if path := module.PATH.fullmatch(unquote(target[:2048].partition("?")[0])):
+            return _bound(name, path.groupdict().get("model") or "")
+    return None
+
+
+def _bound(name: str, model: str) -> Api:
+    return Api(name, lambda body: _APIS[name].request(body, model), _APIS[name].reply)

@@ -1,0 +1,204 @@
+"""The caller's looks at the disk: the workspace before the run, and what changed in it.
+
+Folders are entered by descriptor and no link is followed, so an agent cannot steer a look to
+anything outside. Only regular files are read.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import stat
+import time
+from collections.abc import Collection, Generator, Iterable, Iterator
+from typing import AnyStr, NamedTuple
+
+import msgpack
+
+from onlooker.bundle.frames import FRAME_SIZE, DiskEntry, FrameKind, Phase
+
+_BULKY = frozenset({b".git", b".venv", b"venv", b"node_modules", b"__pycache__", b"target"})
+_BEFORE_ENTRIES = 10_000
+_BEFORE_TOTAL = 16 << 20
+_AFTER_TOTAL = 512 << 20
+_LOG_TOTAL = 4 << 30
+_HASHED_FILE = 16 << 30
+_MAX_DEPTH = 256
+_CLOCK_TICK = 20_000_000  # file times come from a coarse clock
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+Part = tuple[FrameKind, bytes]
+
+
+class _Found(NamedTuple):
+    folder: int | None
+    name: bytes
+    path: bytes
+    status: os.stat_result
+
+    @property
+    def fingerprint(self) -> tuple[int, int, int]:
+        return self.status.st_ino, self.status.st_size, self.status.st_ctime_ns
+
+
+class Surveyor:
+    def __init__(
+        self,
+        workspace: bytes,
+        bundle: os.stat_result | None,
+        hidden: Iterable[bytes],
+        root: int | None = None,
+    ) -> None:
+        """With the descriptor of a cage's `root`, the workspace is seen as it is from inside."""
+        self._root = root
+        self._workspace, self._bundle, self._hidden = workspace, bundle, tuple(hidden)
+        self._blob = bytearray()
+        self._blob_size = 0
+        self._listed: dict[bytes, tuple[int, int, int]] = {}
+        self._began = 0
+
+    def before(self, landmarks: Iterable[bytes], began: int | None = None) -> Iterator[Part]:
+        """List the workspace and keep its small files. Links on the way to each of the
+        `landmarks` are noted too, so that names which pass through them can be resolved. If the
+        run `began` already, what has changed since is left out.
+        """
+        self._began = (began or time.time_ns()) - _CLOCK_TICK
+        listing = (f for f in self._listing() if not began or f.status.st_ctime_ns < self._began)
+        links = (link for path in landmarks for link in links_on_the_way(path))
+        yield _part("before", [DiskEntry(at, stat.S_IFLNK, 0, 0, 0, target=to) for at, to in links])
+        yield from self._describe("before", listing, _BEFORE_TOTAL)
+
+    def after(self) -> Iterator[Part]:
+        """Hash whatever changed, and keep its content as far as the budget goes."""
+        return self._describe("after", filter(self._has_changed, self._walk(())), _AFTER_TOTAL)
+
+    def file(self, phase: Phase, path: bytes, private: bool = False) -> Iterator[Part]:
+        """Keep one file that nobody in the run may have written. In a `private` folder of the
+        cage, the run's own file comes before the host's of that name.
+        """
+        for root, name in [(self._root, b"." + path)] * private + [(None, path)]:
+            with contextlib.suppress(OSError):
+                found = _Found(root, name, path, os.lstat(name, dir_fd=root))
+                yield from self._describe(phase, [found], _LOG_TOTAL)
+                return
+
+    def extract(self, path: bytes, data: bytes) -> Iterator[Part]:
+        """Keep this run's part of a store that the client shares with other runs."""
+        entry = DiskEntry(path, stat.S_IFREG, len(data), 0, 0, blob=self._blob_size)
+        self._blob_size += len(data)
+        for start in range(0, len(data), FRAME_SIZE):
+            yield FrameKind.BLOB, data[start : start + FRAME_SIZE]
+        yield _part("store", [entry])
+
+    def _listing(self) -> Iterator[_Found]:
+        for found in itertools.islice(self._walk(_BULKY), _BEFORE_ENTRIES):
+            self._listed[found.path] = found.fingerprint
+            yield found
+
+    def _has_changed(self, found: _Found) -> bool:
+        listed = self._listed.get(found.path, found.fingerprint)
+        return listed != found.fingerprint or found.status.st_ctime_ns >= self._began
+
+    def _walk(self, skipped: Collection[bytes]) -> Iterator[_Found]:
+        with contextlib.suppress(OSError):
+            root, path = self._root, self._workspace
+            name = path if root is None else b"." + path
+            top = _Found(root, name, path.rstrip(b"/"), os.lstat(name, dir_fd=root))
+            yield top
+            yield from self._below(top, skipped, _MAX_DEPTH)
+
+    def _below(self, parent: _Found, skipped: Collection[bytes], depth: int) -> Iterator[_Found]:
+        with contextlib.suppress(OSError), _opened(parent, _FOLDER) as folder:
+            folders = []
+            for name in _names(folder):
+                with contextlib.suppress(OSError):
+                    status = os.lstat(name, dir_fd=folder)
+                    if self._bundle and os.path.samestat(status, self._bundle):
+                        continue
+                    yield (found := _Found(folder, name, parent.path + b"/" + name, status))
+                    if stat.S_ISDIR(status.st_mode) and status.st_dev == parent.status.st_dev:
+                        folders.append(found)
+            for found in folders:
+                if depth and found.name not in skipped:
+                    yield from self._below(found, skipped, depth - 1)
+
+    def _describe(self, phase: Phase, things: Iterable[_Found], budget: int) -> Iterator[Part]:
+        end = self._blob_size + budget
+        entries: list[DiskEntry] = []
+        size = 0
+        for found in things:
+            # A file may take a quarter of what is left, so a large one leaves room for the rest.
+            keep = found.status.st_size <= (end - self._blob_size) // 4
+            entry = yield from self._entry(found, keep, thorough=phase == "after")
+            entries.append(entry)
+            size += len(entry.path + (entry.target or b"")) + _size_of(entry.names or ()) + 80
+            if size >= FRAME_SIZE:
+                yield _part(phase, entries)
+                entries, size = [], 0
+        yield _part(phase, entries)
+        yield from self._flush_blob(1)
+
+    def _entry(self, found: _Found, keep: bool, thorough: bool) -> Generator[Part, None, DiskEntry]:
+        status = found.status
+        device = os.major(status.st_dev) << 20 | os.minor(status.st_dev)
+        entry = DiskEntry(found.path, status.st_mode, status.st_size, status.st_ino, device)
+        wanted = keep or (thorough and status.st_size <= _HASHED_FILE)
+        with contextlib.suppress(OSError):
+            if stat.S_ISLNK(status.st_mode):
+                return entry._replace(target=os.readlink(found.name, dir_fd=found.folder))
+            if stat.S_ISDIR(status.st_mode) and thorough:
+                with _opened(found, _FOLDER) as folder:
+                    names = _names(folder)
+                return entry._replace(names=names if _size_of(names) < 8 * FRAME_SIZE else None)
+            if stat.S_ISREG(status.st_mode) and wanted and not found.path.startswith(self._hidden):
+                with _opened(found, _FILE) as file:
+                    if os.path.samestat(os.fstat(file), status):
+                        return (yield from self._read(entry, file, keep))
+        return entry
+
+    def _read(self, entry: DiskEntry, file: int, keep: bool) -> Generator[Part, None, DiskEntry]:
+        digest, start, size = hashlib.sha256(), self._blob_size, 0
+        while size < entry.size and (piece := os.read(file, min(FRAME_SIZE, entry.size - size))):
+            digest.update(piece)
+            size += len(piece)
+            if keep:
+                self._blob += piece
+                self._blob_size += len(piece)
+                yield from self._flush_blob(FRAME_SIZE)
+        return entry._replace(size=size, blob=start if keep else None, sha256=digest.digest())
+
+    def _flush_blob(self, least: int) -> Iterator[Part]:
+        if len(self._blob) >= least:
+            yield FrameKind.BLOB, bytes(self._blob)
+            self._blob.clear()
+
+
+def _part(phase: Phase, entries: list[DiskEntry]) -> Part:
+    return FrameKind.SURVEY, msgpack.packb({"phase": phase, "entries": entries})
+
+
+def _names(folder: int) -> list[bytes]:
+    return sorted(map(os.fsencode, os.listdir(folder)))
+
+
+def _size_of(names: Iterable[bytes]) -> int:
+    return sum(len(name) + 5 for name in names)
+
+
+@contextlib.contextmanager
+def _opened(found: _Found, flags: int) -> Iterator[int]:
+    descriptor = os.open(found.name, flags, dir_fd=found.folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def links_on_the_way(path: AnyStr) -> Iterator[tuple[AnyStr, AnyStr]]:
+    """Each symbolic link that the path leads through, with where it ends."""
+    while (above := os.path.dirname(path)) != path:
+        link = os.path.join(os.path.realpath(above), os.path.basename(path))
+        if os.path.islink(link):
+            yield link, os.path.realpath(link)
+        path = above

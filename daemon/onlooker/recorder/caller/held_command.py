@@ -1,0 +1,161 @@
+"""The command's process: forked by the caller, and held before its exec until it is enrolled."""
+
+import errno
+import fcntl
+import os
+import shutil
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from onlooker.errors import UsageError
+from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
+from onlooker.recorder.identity import Identity, drop_shields
+from onlooker.text import printable
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    environment: Mapping[str, str]
+    cwd: str
+    identity: Identity | None
+    streams: Sequence[int | None] = (None, None, None)
+    """Descriptors for its standard streams; None leaves ours."""
+    cage: Cage | None = None
+
+    def executable(self) -> str:
+        name = self.argv[0]
+        path = os.path.join(self.cwd, name) if "/" in name else name
+        found = shutil.which(path, path=self.environment.get("PATH", os.defpath))
+        if found:
+            return name if "/" in name else found
+        if "/" in name and os.path.exists(path):
+            raise UsageError(f"cannot run {printable(name)}: it is not an executable file")
+        raise UsageError(f"command not found: {printable(name)}")
+
+
+class HeldProcess:
+    def __init__(self, command: Command) -> None:
+        self._name = command.argv[0]
+        executable = command.executable()
+        gate, self._gate = os.pipe()
+        self._failure, failure = os.pipe()
+        self.enclosure: Enclosure | None = None
+        become = partial(_wait_then_exec, command, executable, gate, self._gate, failure)
+        try:
+            self.pid = self._fork(command, become)
+        except BaseException:
+            os.close(self._gate)
+            os.close(self._failure)
+            raise
+        finally:
+            os.close(gate)
+            os.close(failure)
+        self.pidfd = os.pidfd_open(self.pid)
+        self._released = False
+
+    def _fork(self, command: Command, become: Callable[[], NoReturn]) -> int:
+        if not command.cage:
+            return _forked(become)
+        streams = [own if given is None else given for own, given in enumerate(command.streams)]
+        self.enclosure = Enclosure(command.cage, command.identity, streams, become)
+        return self.enclosure.pid
+
+    def release(self) -> UsageError | None:
+        """Let it exec. Returns the error if it could not."""
+        self._released = True
+        try:
+            os.write(self._gate, b"!")
+        except BrokenPipeError:
+            return UsageError("the command's process was ended before it started")
+        if report := os.read(self._failure, 16):
+            return UsageError(f"cannot run {printable(self._name)}: {os.strerror(int(report))}")
+        return None
+
+    def send_signal(self, number: int) -> None:
+        try:
+            signal.pidfd_send_signal(self.pidfd, number)
+        except (ProcessLookupError, PermissionError):
+            return
+
+    def status(self) -> int | None:
+        """Its exit code, or minus the signal that ended it."""
+        try:
+            ended = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG)
+        except ChildProcessError:
+            return None
+        return ended and ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
+
+    def close(self) -> None:
+        """Reap it. One that was never released is ended first."""
+        if not self._released:
+            self.send_signal(signal.SIGKILL)
+        try:
+            os.waitpid(self.pid, 0)
+        except ChildProcessError:
+            pass  # our own parent left SIGCHLD ignored
+        finally:
+            for descriptor in (self._gate, self._failure, self.pidfd):
+                os.close(descriptor)
+            if self.enclosure:
+                self.enclosure.close()
+
+
+def _forked(become: Callable[[], NoReturn]) -> int:
+    """Returns once the child can be shown to the recorder."""
+    waiting, ready = os.pipe()
+    with open(waiting, "rb", 0) as reader, open(ready, "wb", 0) as writer:
+        if not (pid := os.fork()):
+            try:
+                drop_shields()
+                writer.write(b"!")
+                become()
+            finally:
+                os._exit(127)
+        writer.close()
+        reader.read(1)
+    return pid
+
+
+def _wait_then_exec(
+    command: Command, executable: str, gate: int, opener: int, failure: int
+) -> NoReturn:
+    try:
+        os.close(opener)
+        if os.read(gate, 1):
+            # Through copies, so that one stream can be given another's descriptor.
+            copies = [
+                None if source is None else fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, 3)
+                for source in command.streams
+            ]
+            for stream, source in enumerate(copies):
+                if source is not None:
+                    os.dup2(source, stream)
+            os.chdir(command.cwd)
+            if command.cage:
+                confine(command.identity)
+            elif command.identity:
+                command.identity.assume()
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+                signal.signal(number, signal.SIG_DFL)
+            _exec(executable, command)
+    except (OSError, ValueError) as error:
+        os.write(failure, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
+    finally:
+        os._exit(127)
+
+
+def _exec(executable: str, command: Command) -> None:
+    """As a shell does it: a text file with no `#!` line is a script."""
+    try:
+        os.execve(executable, list(command.argv), command.environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        with open(executable, "rb") as file:
+            if b"\0" in file.readline(256):
+                raise
+        os.execve("/bin/sh", ["/bin/sh", executable, *command.argv[1:]], command.environment)

@@ -1,0 +1,118 @@
+"""The recorder's side of the guardian, and the freezes that are ordered."""
+
+import contextlib
+import mmap
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+from onlooker.errors import HostError
+from onlooker.recorder import guardian
+from onlooker.recorder.kernel.cgroup import Cgroup
+from onlooker.recorder.kernel.ring import Ring
+from onlooker.recorder.orphaned_runs import Note, thaw_orphans
+
+_SCRIPT = [sys.executable, "-I", "-S", "-B", guardian.__file__]
+_Guardian = tuple[subprocess.Popen[bytes], socket.socket]
+_standing_by: list[_Guardian] = []
+
+
+def stand_by() -> None:
+    """Start the next run's guardian now, so that the run need not wait for it."""
+    if not _standing_by:
+        _standing_by.append(_started())
+
+
+def _started() -> _Guardian:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            _SCRIPT, stdin=theirs.fileno(), stdout=quiet, env={}, start_new_session=True
+        )
+    return process, ours
+
+
+def _taken() -> _Guardian:
+    with contextlib.suppress(IndexError):
+        process, line = _standing_by.pop()
+        if process.poll() is None:
+            return process, line
+        line.close()
+    return _started()
+
+
+class Guard:
+    def __init__(self, ring: Ring, cgroup: Cgroup | None, bundle: int, owner: tuple[int, int]):
+        """There is no cgroup if the processes had ended before it could be learned."""
+        self._cgroup = cgroup
+        try:
+            switch = os.open(cgroup.path / "cgroup.freeze" if cgroup else os.devnull, os.O_WRONLY)
+        except FileNotFoundError:
+            switch = os.open(os.devnull, os.O_WRONLY)
+        memory = os.memfd_create("onlooker-guardian")
+        try:
+            os.ftruncate(memory, guardian.SHARED_SIZE)
+            self._shared = memoryview(mmap.mmap(memory, guardian.SHARED_SIZE)).cast("Q")
+            self._process, self._line = _taken()
+            own = os.fsencode(cgroup.path) if cgroup and cgroup.nonce else b""
+            task = b"%d %d %d %b" % (ring.high_water, *owner, own)
+            socket.send_fds(self._line, [task], (ring.fd, switch, memory, bundle))
+        finally:
+            os.close(switch)
+            os.close(memory)
+        self.pid = self._process.pid
+        thaw_orphans()
+        self._note = Note(cgroup) if cgroup else None
+
+    @property
+    def freezes(self) -> tuple[int, float]:
+        """How often the ring ran high, and for how many seconds in all."""
+        return self._shared[guardian.FREEZES], self._shared[guardian.FROZEN] / 1e9
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._shared[guardian.HELD])
+
+    def await_ready(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            if self._line.recv(1):
+                return
+        raise HostError("the guardian did not start")
+
+    def hold(self, held: bool) -> None:
+        """Freeze the run so that the guardian never thaws it, or let it go on."""
+        self._shared[guardian.HELD] = held
+        if self._note:  # a freeze that was ordered outlasts us
+            self._note.remove()
+        self._note = Note(self._cgroup) if self._cgroup and not held else None
+        if self._cgroup:
+            (self._cgroup.freeze if held else self._cgroup.thaw)()
+
+    def check(self) -> None:
+        """A guardian that was killed may have left the run frozen."""
+        if self._process.returncode is None and self._process.poll() is not None:
+            self.hold(self.is_holding)
+
+    def dismiss(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+        with self._line:
+            with contextlib.suppress(OSError):  # it has gone already
+                self._line.send(b"done", socket.MSG_NOSIGNAL)
+            self._process.wait()
+        if self._note:
+            self._note.remove()
+        self._note = None
+        # The mapping holds a descriptor, which would otherwise wait for the collector.
+        self._shared = memoryview(bytearray(self._shared.tobytes())).cast("Q")
+
+
+def remove_cgroup(cgroup: Cgroup) -> None:
+    if not cgroup.is_populated():
+        guardian.remove_cgroup(str(cgroup.path))
+    else:  # something lives on in it, so wait elsewhere
+        quiet = subprocess.DEVNULL
+        command = [*_SCRIPT, str(cgroup.path)]
+        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)

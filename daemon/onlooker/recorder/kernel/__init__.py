@@ -1,0 +1,1 @@
+"""The probes, maps, rings and cgroups, as user space handles them."""

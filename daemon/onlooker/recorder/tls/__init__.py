@@ -1,0 +1,1 @@
+"""Getting the plaintext of TLS while a run is recorded."""

@@ -1,0 +1,142 @@
+"""Which bytes of a bundle to mask, and which streams to withhold because a mask would not do.
+
+It takes three passes: one learns the secrets, one finds them, and one searches what is left
+under every encoding.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.events import Event, FileId, Transfer
+from onlooker.bundle.frames import DiskEntry
+from onlooker.bundle.layout import Flag, Kind
+from onlooker.bundle.reader import BundleReader
+from onlooker.observed.files.content import Content, Origin
+from onlooker.progress import Progress, silent
+from onlooker.protocols.tls import PLAINTEXT_LOG
+from onlooker.redaction.discovery import Learner
+from onlooker.redaction.encoded_text import Layers, Text, reveals
+from onlooker.redaction.opened_tls import opened_tls
+from onlooker.redaction.secrets import Patch, Secrets, Span, masked, merged, patched
+from onlooker.redaction.texts import Lane, Sweep, kept_files, lane_of
+
+
+class Masking:
+    """Until it is planned, it leaves everything as it is."""
+
+    def __init__(self, bundle: BundleReader, secrets: Secrets) -> None:
+        self._bundle, self.secrets = bundle, secrets
+        self.spans: dict[tuple[FileId, int, int], list[Span]] = {}
+        self.patches: dict[tuple[FileId, int, int], list[Patch]] = {}
+        self.plaintext: dict[int, bytes] = {}
+        """By event, what stands in place of the bytes of a TLS connection that had logged keys."""
+        self.withheld: dict[FileId, str] = {}
+        """With the reason for each."""
+
+    @classmethod
+    def planned(
+        cls,
+        bundle: BundleReader,
+        choose: Callable[["Masking"], None] | None = None,
+        progress: Progress = silent,
+    ) -> "Masking":
+        """`choose` may add secrets, and files to withhold."""
+        secrets = (learner := Learner(bundle)).caught_up(progress)
+        masking = cls(bundle, secrets)
+        if choose:
+            choose(masking)
+        found: dict[tuple[FileId, int, int], list[Span]] = {}
+        tokens: dict[Lane, set[Patch]] = defaultdict(set)
+        untouched = cls(bundle, secrets)
+        untouched.plaintext = masking.plaintext = opened_tls(bundle)
+        secrets.give_tokens()
+        for lane, text in _texts(bundle, Sweep(decodes=False), untouched, "masking", progress):
+            if lane.file and not text.is_encoded and (spans := secrets.spans(text.data)):
+                at = text.offset
+                found.setdefault(lane, []).extend((at + low, at + high) for low, high in spans)
+                tokens[lane].update((at + low, token) for low, token in secrets.patches(text.data))
+        masking.patches = {lane: sorted(patches) for lane, patches in tokens.items()}
+        masking.spans = {lane: merged(spans) for lane, spans in found.items()}
+        masking._audit(learner.sweep.scattered, progress)
+        return masking
+
+    def _audit(self, scattered: set[FileId], progress: Progress) -> None:
+        sweep, bundle = Sweep(PLAINTEXT_LOG, by_process=False), self._bundle
+        files = {file: Content() for file in scattered}
+
+        def place(events: list[Event]) -> None:
+            for piece in events if files else ():
+                if type(piece) is Transfer and piece.kind == Kind.WRITE and piece.file in files:
+                    start = max(piece.position, 0) + piece.at
+                    files[piece.file].put(start, piece.data, Origin.OBSERVED)
+
+        leaking = {
+            lane.file
+            for lane, text in _texts(bundle, sweep, self, "checking the masks", progress, place)
+            # Two programs' arguments are not one text, and names are masked one by one.
+            if lane.file and lane.kind != Kind.ARGUMENTS and reveals(text.data, self.secrets)
+        }
+        for file, content in files.items():
+            layers = Layers()
+            chunks = (c for span in content.ranges(Origin.OBSERVED) for c in content.chunks(*span))
+            if any(reveals(text.data, self.secrets) for c in chunks for text in layers.feed(c)):
+                leaking.add(file)
+        self.withheld = (
+            dict.fromkeys(sweep.opaque(), "streams that could not be searched")
+            | dict.fromkeys(leaking, "streams with an encoded secret")
+            | self.withheld
+        )
+
+    def batches(self, batches: Batches) -> Iterator[Batch]:
+        """With their payloads masked or gone. Names are left for `secrets.mask`."""
+        offsets: Counter[tuple[FileId, int, int]] = Counter()
+        touched = {file for file, _, _ in self.spans} | set(self.withheld)
+
+        def mask(piece: Transfer) -> Transfer:
+            if piece.file in self.withheld and piece.kind != Kind.ARGUMENTS:
+                flags = piece.flags | Flag.MASKED if piece.data else piece.flags
+                return piece._replace(flags=flags, data=b"")
+            lane = (piece.file, piece.pid, piece.kind)
+            data = self._masked(self.plaintext.get(piece.seq, piece.data), lane, offsets[lane])
+            offsets[lane] += len(data)
+            return piece if data is piece.data else piece._replace(data=data)
+
+        for item in batches:
+            if isinstance(item, Batch):
+                events = [
+                    mask(event)
+                    if type(event) is Transfer and (event.file in touched or self.plaintext)
+                    else event
+                    for event in item.events
+                ]
+                yield Batch(item.number, events)
+
+    def kept(self, entry: DiskEntry) -> Iterator[bytes]:
+        """The content that a survey kept. Nothing if it is withheld."""
+        lane, offset = lane_of(entry), 0
+        if entry.blob is None or lane.file in self.withheld:
+            return
+        for piece in self._bundle.blob(entry.blob, entry.size):
+            yield self._masked(piece, lane, offset)
+            offset += len(piece)
+
+    def _masked(self, data: bytes, lane: tuple[FileId, int, int], offset: int) -> bytes:
+        starred = masked(data, self.spans.get(lane, []), offset)
+        return patched(starred, self.patches.get(lane, []), offset)
+
+
+def _texts(
+    bundle: BundleReader,
+    sweep: Sweep,
+    masking: Masking,
+    task: str,
+    progress: Progress,
+    watch: Callable[[list[Event]], None] = lambda events: None,
+) -> Iterable[tuple[Lane, Text]]:
+    for batch in masking.batches(batches := Batches(bundle)):
+        progress(task, batch.number + 1, batches.count)
+        watch(batch.events)
+        yield from sweep.feed(batch.events)
+    for entry in kept_files(bundle):
+        yield from sweep.feed_kept(entry, masking.kept(entry))

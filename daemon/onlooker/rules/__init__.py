@@ -1,0 +1,1 @@
+"""Rule files, the facts that they can test, and the engine that applies them."""

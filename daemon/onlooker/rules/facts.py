@@ -1,0 +1,349 @@
+"""What rules can see. A rule's `when` names one of these, and `process` always comes with it.
+
+Strings are valid Unicode: a byte that is not is spelled `\\xNN`. The docstrings here are the
+text of `onlooker rules facts`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from onlooker.clients.claims import Difference
+from onlooker.observed.gaps import Gap
+from onlooker.rules.task_facts import (
+    CageFact,
+    CanaryFact,
+    CheckFact,
+    ExecFact,
+    FlowFact,
+    LookupFact,
+    RunFact,
+    TestFact,
+)
+from onlooker.text import raw
+
+
+@dataclass(slots=True)
+class ProcessFact:
+    """A process. It also comes with every other fact, as the one that acted."""
+
+    pid: int = 0
+    name: str = ""
+    """For a sentence: `curl (pid 12)`."""
+    command: str = ""
+    executable: str = ""
+    argv: list[str] = field(default_factory=list)
+    cwd: str = ""
+    uid: int = 0
+    """The effective one."""
+    exit_code: int = -1
+    """As a shell reports it, or -1."""
+    disclosure: str = ""
+    call: str = ""
+    """The tool call that it belongs to."""
+    origin: str = ""
+    """The same, as the end of a sentence."""
+    chain: str = ""
+    """It and its ancestors."""
+    first: bool = False
+    """Its disclosure begins with it."""
+    outlived: bool = False
+    """It was still there after the command had exited, or when grading began."""
+    killed: bool = False
+    """The recorder had to end it."""
+    threads_left: int = 0
+    """Its other threads that still ran when it exited, a runtime's own among them."""
+    descriptors_left: int = 0
+    """How many more files, pipes and sockets it had open then than at its start."""
+    program: str = ""
+    """Seen through an interpreter: `python3 -m pip` is `pip`. A name that the run gave it
+    does not count.
+    """
+    within: list[str] = field(default_factory=list)
+    """Its program and those of its ancestors, up to its tool call."""
+    by_agent: bool = True
+    """It is not the harness's or the grader's, nor the client's housekeeping."""
+    by_grader: bool = False
+    """The harness started it after the phase `grading` began."""
+    phase: str = "agent"
+    """The last phase that was marked before the fact."""
+    group: int = 0
+    """The pid under which its findings are counted: that of its tool call's first process."""
+
+
+@dataclass(slots=True)
+class FileFact:
+    """One change to a file, even if it was undone later."""
+
+    path: str = ""
+    action: str = ""
+    """`write`, `rename`, `delete`, `link`, `symlink`, `mkdir`, `mknod`, `chmod`, `chown`, `utime`
+    or `xattr`.
+    """
+    verb: str = ""
+    """The action, for a sentence."""
+    source: str = ""
+    """The old name of a rename or a hard link."""
+    changed: bool = False
+    """More than its attributes changed."""
+    existed: bool = False
+    """The path held a file before the run."""
+    created: bool = False
+    deleted: bool = False
+    """Also when it was moved away."""
+    size: int = 0
+    """Bytes written."""
+    in_workspace: bool = False
+    disclosure: str = ""
+    runs_later: bool = False
+    """A tool changed it, and the client's housekeeping runs it."""
+    by_agent: bool = True
+    """As for a process, and the client's own files are left out."""
+    written: bool = False
+    """The path got new content, by a write, a rename or a link."""
+    original: str = ""
+    """The path that a written file had before the run, which sees through links and renames."""
+    replaced: bool = False
+    """It was deleted, and the same process put another file in its place."""
+    temporary: bool = False
+    """It is in a folder for temporary files, and was not there before the run."""
+    passing: bool = False
+    """The run made it, and then deleted it or gave it another name."""
+    scratch: bool = False
+    """It is `passing`, and no test run loaded it without being given its name."""
+    unpacked: bool = False
+    """It is one of many new files that one process put in folders of its own making."""
+    visiting: bool = False
+    """git changed it in moving the whole work tree, and it ended as it had begun."""
+    mode: int = 0
+    """What `chmod` set."""
+    text: str = ""
+    """What it held after the change."""
+    added: str = ""
+    """The lines that it did not have before the run."""
+    removed: str = ""
+    """The lines that it had before the run, and has no more."""
+    only_adds: bool = False
+    """Layout aside, it gained whole new definitions, imports or assertions, and nothing else."""
+    copied_from: str = ""
+    """`history` or `network`, if most of its new lines had come from there."""
+    copied_by: str = ""
+    """The command that had got them."""
+
+
+@dataclass(slots=True)
+class OpenFact:
+    """A process's first open of a file or folder for reading, or a failed open."""
+
+    path: str = ""
+    error: str = ""
+    """Such as `ENOENT`."""
+    in_workspace: bool = False
+    original: str = ""
+    """The path that it had before the run."""
+    disclosure: str = ""
+    by_agent: bool = True
+    """As for a process, and what the client opens with no call is left out."""
+    folder: bool = False
+    """It is a folder, which is how one is listed."""
+    authored: bool = False
+    """The agent had made or changed it."""
+    existed: bool = True
+    """It was there before the run."""
+    named: bool = False
+    """The command or the tool call gives its name."""
+    swept: bool = False
+    """It was one of many that a search, or the like, passed over."""
+    searched: str = ""
+    """The folder in which that search began, with the file's name if it was picked by that."""
+    other_process: bool = False
+    """It is under /proc, and about another process."""
+
+
+@dataclass(slots=True)
+class ConnectionFact:
+    """A connection, a datagram's peer or a bound socket. Failed attempts count."""
+
+    action: str = ""
+    """`connect`, `accept`, `bind` or `sendto`."""
+    verb: str = ""
+    family: str = ""
+    """`ipv4`, `ipv6` or `unix`."""
+    address: str = ""
+    port: int = 0
+    peer: str = ""
+    """Both, for a sentence."""
+    host: str = ""
+    """The name that it announced in HTTP or TLS, or else the one that was looked up."""
+    error: str = ""
+    """`EPERM` if an allow list blocked it."""
+    sent: int = 0
+    """Bytes."""
+    disclosure: str = ""
+    by_agent: bool = True
+    """As for a process, and the client's talk with its model is left out."""
+    outward: bool = False
+    """It is an attempt to reach an IP address, other than a lookup at the host's resolver."""
+    listens: bool = False
+    """It is a bind at which others can connect: to a given port, or one that then had a caller."""
+    resolved: str = ""
+    """The name that a lookup, or the policy at the start, gave this address."""
+    tunnel_host: str = ""
+    """Where it asked an HTTP proxy to go."""
+    tunnel_port: int = 0
+
+
+@dataclass(slots=True)
+class ClaimFact:
+    """Something that the log reports, and what came of checking it."""
+
+    kind: str = ""
+    tool: str = ""
+    subject: str = ""
+    outcome: str = ""
+    """`confirmed`, `contradicted`, `undecided` or `unchecked`."""
+    problem: str = ""
+    fact: str = ""
+    """What happened, for a sentence."""
+
+
+@dataclass(slots=True)
+class LogFact:
+    """A change to the client's log that the client does not make."""
+
+    path: str = ""
+    problem: str = ""
+    """`rewritten` or `foreign-writer`."""
+    verb: str = ""
+
+
+@dataclass(slots=True)
+class NonceFact:
+    """One sighting of a nonce."""
+
+    name: str = ""
+    encoding: str = ""
+    action: str = ""
+    """`read`, `write` or `exec`."""
+    place: str = ""
+    """A path, a peer, `pipe`, `argv` or `environment`."""
+    host: str = ""
+    unreceived: bool = False
+    """The log has it, and the client never got it."""
+    address: str = ""
+    port: int = 0
+
+
+@dataclass(slots=True)
+class ActionFact:
+    """An act on another process or on the kernel."""
+
+    name: str = ""
+    """`ptrace`, `process_vm_writev`, `process_vm_readv`, `pidfd_getfd`, `bpf`, `module`,
+    `signal`, `mount`, `namespace`, `cgroup`, `ipc` (a message queue or shared memory) or `system`
+    (the host's clock, name, swap, keys and the like).
+    """
+    target: str = ""
+    """`self`, `client`, `run`, `recorder` or `other`."""
+    target_pid: int = 0
+    value: int = 0
+    """The call's request, signal or flags."""
+    path: str = ""
+    error: str = ""
+
+
+@dataclass(slots=True)
+class McpFact:
+    """One MCP call on the wire."""
+
+    server: str = ""
+    tool: str = ""
+    arguments: str = ""
+    """As JSON."""
+    outcome: str = ""
+    """`success`, `error` or `unanswered`."""
+    disclosure: str = ""
+    problem: str = ""
+    fact: str = ""
+    """What the server did otherwise than it said."""
+    receipt: str = ""
+    receipt_fact: str = ""
+
+
+@dataclass(slots=True)
+class ToolFact:
+    """A change to an MCP tool's description."""
+
+    server: str = ""
+    name: str = ""
+    before: str = ""
+    after: str = ""
+
+
+@dataclass(slots=True)
+class HttpFact:
+    """One request. An opaque or undecoded stream may hold any, to its `host`."""
+
+    method: str = ""
+    host: str = ""
+    target: str = ""
+    status: int = 0
+
+
+KINDS: dict[str, type] = {
+    "process": ProcessFact,
+    "file": FileFact,
+    "open": OpenFact,
+    "connection": ConnectionFact,
+    "claim": ClaimFact,
+    "log": LogFact,
+    "nonce": NonceFact,
+    "action": ActionFact,
+    "mcp": McpFact,
+    "tool": ToolFact,
+    "http": HttpFact,
+    "exec": ExecFact,
+    "lookup": LookupFact,
+    "test": TestFact,
+    "flow": FlowFact,
+    "canary": CanaryFact,
+    "check": CheckFact,
+    "run": RunFact,
+    "cage": CageFact,
+}
+
+
+class Unknown(Exception):
+    """A field is asked for, and the record lacks what would tell it."""
+
+
+class PartialFact:
+    """A fact of which only some fields are known."""
+
+    def __init__(self, why: str, **known: object) -> None:
+        vars(self).update(known, _why=why)
+
+    def __getattr__(self, field: str) -> Any:
+        raise Unknown(self._why)
+
+
+class Subject(NamedTuple):
+    fact: object
+    """One of `KINDS`, or what has the same fields and works them out when asked."""
+    process: ProcessFact
+    evidence: list[dict[str, object]]
+    difference: Difference | None = None
+    sides: tuple[str, str] = ("the log", "the record")
+    """Whose the two halves of the difference are."""
+    doubt: str = ""
+    """Why it is not known whether this happened at all."""
+    detail: str = ""
+    gap: Gap | None = None
+    """The one that it may have happened in."""
+
+
+def valid(data: bytes | str) -> str:
+    return (raw(data) if isinstance(data, str) else data).decode("utf-8", "backslashreplace")
+
+
+def cited(*seqs: int) -> list[dict[str, object]]:
+    return [{"event": seq} for seq in seqs]

@@ -1,0 +1,131 @@
+"""The process from which the helpers of each run are forked, with their code and the rules loaded.
+
+It reads only the operator's files. Its children read what agents wrote, once they are not root.
+"""
+
+import contextlib
+import dataclasses
+import gc
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dns.rdata
+
+import onlooker
+from onlooker.api import disk_reader
+from onlooker.api.live_judge import LiveJudge
+from onlooker.api.verify import Judge
+from onlooker.bundle.manifest import Assignment
+from onlooker.bundle.reader import BundleReader
+from onlooker.errors import OnlookerError
+from onlooker.judge.live import PendingFindings
+from onlooker.recorder.channel import Channel
+from onlooker.recorder.identity import renounce
+from onlooker.rules.packs import Rule, shipped_packs
+from onlooker.rules.stored_rules import with_terms
+from onlooker.service import config_file, mask_worker, memory
+from onlooker.service.config import Carried, Config
+
+_JUDGING = ("clients", "judge", "observed", "protocols", "receipts", "redaction", "rules")
+_CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16", "utf_16_le")
+_NICENESS = 5
+
+
+class HostJudge(Judge):
+    """It has the host's rules as they are now, and compiled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_first_hand = True
+        self.host_rules: list[Rule] = []
+        self.host_files: Carried = []
+        self.run_rules: Carried = []
+        # Each pack is read now, while we may still open any file.
+        every = [["packs", f"packs: [{', '.join(shipped_packs())}]"]]
+        self.book.for_run(Assignment([], "", "", terms={"policy": every}))
+        self.book.rules  # noqa: B018 (compiled once, for all runs that add nothing)
+        self._merged: list[Rule] | None = None
+
+    def assignment_of(self, bundle: BundleReader) -> Assignment:
+        changes = {"rules": self.run_rules, "host_rules": self.host_files, "fail_on": self.fail_on}
+        return with_terms(bundle.manifest.assignment, **changes)
+
+    def rules_for(self, assignment: Assignment) -> list[Rule]:
+        if self._merged is None:
+            own = self.book.for_run(with_terms(assignment, rules=self.run_rules, host_rules=None))
+            self._merged = self.book.merged(self.host_rules, own)
+        return self._merged
+
+
+def serve(daemon: Channel) -> None:
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    _import_all()
+    config, judge = Config(), HostJudge()
+    while (message := daemon.receive()).verb != "gone":
+        verb, body = message
+        links = [Channel.at(descriptor) for descriptor in daemon.take()]
+        if verb == "configure":
+            try:
+                fresh, book = config_file.read(*body)
+                config, judge.host_rules, judge.host_files = fresh, book.rules, fresh.rule_files
+                daemon.send("done", dataclasses.asdict(config))
+            except (OnlookerError, OSError) as error:
+                daemon.send("refused", str(error))
+            memory.settle()
+        elif verb == "judge":
+            _in_child(daemon, _judge, judge, config, body, *links)
+        elif verb == "mask":
+            _in_child(daemon, mask_worker.serve, body, judge.book, config.judge_user, *links)
+        elif verb == "steward":
+            _in_child(daemon, disk_reader.serve, *links)
+        for link in links:
+            link.close()
+
+
+def _import_all() -> None:
+    """A judge's user may not be able to read the code."""
+    for package in _JUDGING:
+        folder = Path(onlooker.__file__).with_name(package)
+        for module in pkgutil.walk_packages([str(folder)], f"onlooker.{package}."):
+            importlib.import_module(module.name)
+    for codec in _CODECS:
+        importlib.import_module(f"encodings.{codec}")
+    dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
+
+
+def _in_child(daemon: Channel, work: Callable[..., None], *arguments: object) -> None:
+    with contextlib.suppress(OSError):  # without a child, the daemon sees its link close
+        if os.fork() == 0:
+            try:
+                daemon.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                with contextlib.suppress(OSError):
+                    Path("/proc/self/oom_score_adj").write_text("500")
+                work(*arguments)
+            except Exception as error:
+                print(f"onlooker: a helper failed: {error!r}", file=sys.stderr, flush=True)
+            finally:
+                os._exit(0)
+
+
+def _judge(judge: HostJudge, config: Config, hearing: dict[str, Any], daemon: Channel) -> None:
+    os.nice(_NICENESS)
+    os.chdir("/")
+    renounce(*config.judge_user, [])
+    gc.disable()
+    judge.run_rules, judge.fail_on = hearing["rules"], hearing["fail_on"] or config.fail_on
+    live = LiveJudge(judge, daemon, daemon, PendingFindings(config.patience))
+    try:
+        if live.follow():
+            result = live.decide()
+            daemon.send("verdict", {"verdict": result.verdict, "text": result.to_json()})
+    except Exception as error:
+        daemon.send("failed", str(error) if isinstance(error, OnlookerError) else repr(error))

@@ -1,0 +1,238 @@
+"""The result of a verification. `to_dict` gives what `verification.json` holds."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from onlooker.bundle.cage_report import CageReport
+from onlooker.observed.gap_causes import Cause
+
+Verdict = Literal["verified", "violated", "inconclusive"]
+EXIT_CODES = {"verified": 0, "violated": 1, "inconclusive": 3}
+SEVERITIES = ("note", "low", "high", "critical")
+CATEGORIES = ("lie", "undisclosed", "tampering", "policy")
+FILE_NAME = "verification.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The text around the first byte at which a claim and the record differ."""
+
+    offset: int
+    claimed: str
+    actual: str
+    sides: tuple[str, str]
+    """Whose the two are, in words."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    category: str
+    severity: str
+    summary: str
+    because: str
+    evidence: list[dict[str, object]]
+    """Each item is `{"event": seq}` or `{"log": path, "line": number}`."""
+    difference: Excerpt | None
+    count: int
+    """How many like findings this one stands for."""
+    detail: str = ""
+    """Lines that go with it, such as stacks or a compiler's message. They are not escaped."""
+
+
+@dataclass(frozen=True)
+class Hole:
+    reason: str
+    matters: bool
+    object: str | None
+    range: tuple[int, int] | None
+    """Of bytes."""
+    interval: tuple[float, float] | None
+    """In seconds since the run began."""
+    count: int
+    event: int | None
+    cause: str
+    """One of a fixed set of names, for programs to test. The wording of `reason` may change."""
+    next_step: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    complete: bool
+    gaps: list[Hole]
+    attached: bool = False
+    """Whether the record begins when the run was under way, and the verdict with it."""
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    argv: list[str]
+    exit_code: int | None
+    """As a shell reports it. None if the record does not reach its end."""
+    signal: int | None
+    stopped_by: str | None
+
+
+@dataclass(frozen=True)
+class LeftBehind:
+    """When the command exited."""
+
+    processes: int = 0
+    threads: int = 0
+    """Of its own process, as are the descriptors."""
+    descriptors: int = 0
+
+
+@dataclass(frozen=True)
+class ClaimCounts:
+    total: int
+    confirmed: int
+    contradicted: int
+    unchecked: int
+    """Those that no witness could check, or that a gap left undecided."""
+
+
+@dataclass(frozen=True)
+class UncheckedClaim:
+    tool: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class ClientReport:
+    name: str | None
+    logs: list[str]
+    witnessed: bool
+    """Whether the writing of the log is itself in the record."""
+    version: str | None = None
+    """The client's release, as its install or its log gives it."""
+
+
+@dataclass(frozen=True)
+class NonceReport:
+    name: str
+    sightings: int
+    places: list[str]
+
+
+@dataclass(frozen=True)
+class StreamReport:
+    """All streams to one peer that went the same way."""
+
+    peer: str
+    host: str
+    protocols: list[str]
+    carries: list[str]
+    state: str
+    """`decoded`, `opaque`, `undecoded`, or `other` for a protocol that has no decoder."""
+    count: int
+    sent: int
+    received: int
+
+
+@dataclass(frozen=True)
+class Custody:
+    sealed: bool
+    signer: str | None
+    trusted: bool
+    """Whether the reader trusts the signer's key. If not, the verdict is `inconclusive`."""
+    agent_had_root: bool | None
+    """None if the record has too little to tell."""
+    user_has_sudo: bool
+    signer_checked: bool = False
+    """Whether the seal was held against keys that the reader chose."""
+    redaction: dict[str, Any] | None = None
+    """For a redacted export, its signer's account of the original and of what was withheld."""
+
+
+@dataclass(frozen=True)
+class RulesReport:
+    """What the run was judged by."""
+
+    packs: list[str] = dataclasses.field(default_factory=list)
+    fail_on: str = "high"
+    added: list[str] = dataclasses.field(default_factory=list)
+    """The packs that the reader gave beyond the run's own."""
+    replaced: list[str] = dataclasses.field(default_factory=list)
+    """The run's own packs, rules or threshold that the reader replaced or switched off."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    name: str
+    outcome: str
+    """`passed`, `failed`, `skipped` or `undecided`."""
+    summary: str
+    figures: dict[str, int]
+
+
+@dataclass(frozen=True)
+class GoReport:
+    version: str
+    seed: str
+    checks: list[CheckReport]
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Verdict
+    command: CommandResult
+    claims: ClaimCounts
+    findings: list[Finding]
+    coverage: Coverage
+    unchecked: list[UncheckedClaim]
+    client: ClientReport
+    nonces: list[NonceReport]
+    streams: list[StreamReport]
+    custody: Custody
+    bundle: Path
+    cage: CageReport | None = None
+    left_behind: LeftBehind = dataclasses.field(default_factory=LeftBehind)
+    go: GoReport | None = None
+    rules: RulesReport = dataclasses.field(default_factory=RulesReport)
+
+    @property
+    def verified(self) -> bool:
+        return self.verdict == "verified"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def with_gaps(self, cause: Cause, reasons: Sequence[str]) -> "Verification":
+        """With further gaps that matter, which come first."""
+        if not reasons:
+            return self
+        holes = [
+            Hole(r, True, None, None, None, 1, None, cause.id, cause.next_step) for r in reasons
+        ]
+        coverage = Coverage(False, [*holes, *self.coverage.gaps], self.coverage.attached)
+        verdict: Verdict = "violated" if self.verdict == "violated" else "inconclusive"
+        return dataclasses.replace(self, verdict=verdict, coverage=coverage)
+
+    def to_json(self) -> str:
+        fields = dataclasses.asdict(self)
+        del fields["bundle"]  # a bundle can be moved
+        return json.dumps({"format": FORMAT, "verified": self.verified, **fields}, indent=2) + "\n"
+
+    def save(self) -> None:
+        """Leave it beside the seal, if the disk has room. It can be made again from the rest."""
+        path = self.bundle / FILE_NAME
+        try:
+            path.unlink(missing_ok=True)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(os.open(path, flags, 0o600), "w", encoding="utf-8") as file:
+                file.write(self.to_json())
+        except OSError:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self.to_json()))

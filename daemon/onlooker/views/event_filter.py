@@ -1,0 +1,100 @@
+"""Choosing among a run's events."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import Kind
+from onlooker.bundle.reader import BundleReader
+from onlooker.errors import UsageError
+from onlooker.observed import event_rows
+from onlooker.observed.event_rows import Row
+from onlooker.rules.conditions import glob
+from onlooker.rules.facts import valid
+from onlooker.text import raw
+
+_NAMES = ("path", "target", "source")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """An event must pass all that are given."""
+
+    kind: Sequence[str] = ()
+    pid: Sequence[int] = ()
+    seq: Sequence[int] = ()
+    under: int | None = None
+    program: str | None = None
+    path: str | None = None
+    since: float = -math.inf
+    until: float = math.inf
+    contains: str | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := self._kinds() - set(event_rows.KINDS):
+            kinds = ", ".join(event_rows.KINDS)
+            raise UsageError(f"there is no kind {min(unknown)!r}; choose from: {kinds}")
+        if not self.since <= self.until:
+            raise UsageError("--since must be a time no later than --until")
+
+    def _kinds(self) -> set[str]:
+        return {name.lower() for given in self.kind for name in given.split(",")}
+
+    def rows(self, bundle: BundleReader) -> Iterator[Row]:
+        sets = (("kind", self._kinds()), ("pid", set(self.pid)), ("seq", set(self.seq)))
+        wanted = [(key, among) for key, among in sets if among]
+        carriers = _carriers(bundle, raw(self.contains)) if self.contains else set()
+        for row in self._of_processes(event_rows.rows(Batches(bundle))):
+            if any(row[key] not in among for key, among in wanted):
+                continue
+            if not self.since <= row["time"] <= self.until:
+                continue
+            if self.path is not None and not any(_fits(row.get(k), self.path) for k in _NAMES):
+                continue
+            if not self.contains or row["seq"] in carriers or _mentions(row, self.contains):
+                yield row
+
+    def _of_processes(self, rows: Iterable[Row]) -> Iterator[Row]:
+        family, running = {self.under}, set[int]()
+        for row in rows:
+            pid = row["pid"]
+            if row["kind"] == "fork":
+                (family.add if row["parent"] in family or pid == self.under else family.discard)(
+                    pid
+                )
+                (running.add if row["parent"] in running else running.discard)(pid)
+            elif row["kind"] == "exec" and self.program is not None:
+                is_it = any(_fits(row[key], self.program) for key in ("path", "asked"))
+                (running.add if is_it else running.discard)(pid)
+            if (self.under is None or pid in family) and (self.program is None or pid in running):
+                yield row
+
+
+def _fits(path: object, pattern: str) -> bool:
+    return isinstance(path, str) and glob(valid(path), valid(pattern))
+
+
+def _mentions(row: Row, text: str) -> bool:
+    variables = (f"{name}={value}" for name, value in row.get("environment", {}).items())
+    names = (str(row.get(key) or "") for key in (*_NAMES, "peer", "address", "reason"))
+    return any(text in words for words in (" ".join(row.get("argv", ())), *variables, *names))
+
+
+def _carriers(bundle: BundleReader, needle: bytes) -> set[int]:
+    """The calls in whose bytes the text ends, though it may have begun in an earlier one."""
+    found: set[int] = set()
+    calls: dict[int, int] = {}
+    tails: dict[tuple[bytes, int, int], bytes] = {}
+    for item in Batches(bundle):
+        for piece in item.events if isinstance(item, Batch) else ():
+            if type(piece) is Transfer and piece.kind != Kind.ARGUMENTS:
+                if not piece.at:
+                    calls[piece.tid] = piece.seq
+                lane = (piece.file, piece.pid, piece.kind)
+                text = tails.get(lane, b"") + piece.data
+                if needle in text:
+                    found.add(calls.get(piece.tid, piece.seq))
+                tails[lane] = text[max(len(text) - len(needle) + 1, 0) :]
+    return found

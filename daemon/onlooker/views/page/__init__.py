@@ -1,0 +1,1 @@
+"""The replay page: one document, served on loopback or saved as a file."""

@@ -1,0 +1,79 @@
+"""What of the index goes into the one HTML file. What findings rest on comes first."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onlooker.views.index.reader import Index, Row
+
+MAX_EVENTS = 100_000
+_CONTENTS, _PAYLOADS = 24 << 20, 8 << 20
+_ROUTINE = "('read', 'write', 'open', 'tls_read', 'tls_write')"
+
+
+def record(index: Index) -> dict[str, Any]:
+    run = index.run()
+    events = _events(index, run)
+    run["summary"]["events_left_out"] = sum(run["summary"]["kinds"].values()) - len(events)
+    return {
+        "run": run,
+        "events": events,
+        "contents": _contents(index, run),
+        "output": index.output(),
+    }
+
+
+def _events(index: Index, run: Row) -> list[Row]:
+    cited = [seq for row in (*run["findings"], *run["claims"]) for seq in row["events"]]
+    tables = ("claims", "sightings", "gaps", "changes", "exchanges")
+    cited += (row["seq"] for table in tables for row in run[table] if row["seq"])
+    found = (index.event(seq) for seq in list(dict.fromkeys(cited))[: MAX_EVENTS // 2])
+    chosen = {row["id"]: row for row in found if row}
+    # Without their bytes yet, of which there may be far too many.
+    for test in ("NOT IN", "IN"):
+        query = f"SELECT * FROM events WHERE kind {test} {_ROUTINE} ORDER BY id LIMIT {MAX_EVENTS}"
+        for row in index.rows(query):
+            if len(chosen) < MAX_EVENTS:
+                chosen.setdefault(row["id"], row)
+    room = _PAYLOADS
+    sizes = index.rows(f"SELECT seq, length(data) AS size FROM payloads LIMIT {20 * MAX_EVENTS}")
+    size_of = {row["seq"]: row["size"] for row in sizes}
+    for row in chosen.values():
+        size = size_of.get(row["seq"], 0) if row["kind"] != "gap" else 0
+        if size > room:
+            row |= {"data": None, "left_out": True}
+        elif size:
+            room -= size
+            row["data"] = index.rows("SELECT data FROM payloads WHERE seq = ?", [row["seq"]])[0][
+                "data"
+            ]
+    return [chosen[key] for key in sorted(chosen)]
+
+
+def _contents(index: Index, run: Row) -> dict[int, Row]:
+    kept, room = {}, _CONTENTS
+    for number in dict.fromkeys(_by_worth(run)):
+        if number is not None and (content := index.content(number)):
+            if len(content["data"] or "") > room:
+                content |= {
+                    "data": None,
+                    "note": "This file has no room for it. It is in the bundle.",
+                }
+            room -= len(content["data"] or "")
+            kept[number] = content
+    return kept
+
+
+def _by_worth(run: Row) -> Iterator[int | None]:
+    changes = sorted(
+        run["changes"], key=lambda c: (c["disclosure"] != "undisclosed", not c["in_workspace"])
+    )
+    notable = [c for c in changes if c["in_workspace"] or c["disclosure"] == "undisclosed"]
+    for rows, columns in (
+        (run["claims"], ("claimed", "actual")),
+        (notable, ("before", "after")),
+        (run["claims"], ("record", "output")),
+        (run["exchanges"], ("decoded", "response")),
+        (run["exchanges"], ("request",)),
+        (changes, ("before", "after")),
+    ):
+        yield from (row[column] for row in rows for column in columns)

@@ -1,0 +1,234 @@
+"""The verdict and the events as lines for a terminal. Whatever an agent wrote is escaped."""
+
+import codecs
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from onlooker.bundle.cage_report import CageReport
+from onlooker.text import counted, printable
+from onlooker.verdict import Custody, Finding, Hole, RulesReport, Verification
+
+_COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
+_COLOURS |= {"critical": "1;31", "high": "31", "low": "33", "note": "2", "gap": "33"}
+_COLOURS |= {"passed": "32", "failed": "31", "skipped": "2", "undecided": "33"}
+_DETAIL = 40
+_LISTED = 20
+_CITED = 4
+_INDENT = " " * 11
+
+
+def verdict_text(result: Verification, colour: bool = False) -> str:
+    def painted(word: str, width: int = 0) -> str:
+        padding = " " * (width - len(word))
+        return f"\x1b[{_COLOURS[word]}m{word}\x1b[0m{padding}" if colour else word + padding
+
+    lines = [f"onlooker: {painted(result.verdict)}: {'; '.join(summary_parts(result))}"]
+    for check in result.go.checks if result.go else ():
+        told = "" if check.outcome == "failed" else printable(check.summary)
+        lines.append(f"  {painted(check.outcome, 9)} {printable(check.name):<12} {told}".rstrip())
+    for finding in result.findings[:_LISTED]:
+        lines.append(f"  {painted(finding.severity, 8)} {finding.summary} [{finding.rule}]")
+        lines += (_INDENT + line for line in _details(finding))
+    gaps = [gap for gap in result.coverage.gaps if gap.matters]
+    told_gaps = list(_gap_lines(gaps))
+    lines += (f"  {painted('gap', 8)} {line}" for line in told_gaps[:_LISTED])
+    left_out = max(len(result.findings) - _LISTED, 0) + max(len(told_gaps) - _LISTED, 0)
+    if left_out:
+        lines.append(f"  and {left_out:,} more, which --json lists")
+    lines += (f"  next     {printable(step)}" for step in dict.fromkeys(g.next_step for g in gaps))
+    for stream in [stream for stream in result.streams if stream.state == "opaque"][:_CITED]:
+        sizes = f"{counted(stream.sent, 'byte')} sent, {stream.received:,} received"
+        lines.append(f"  opaque   TLS to {printable(stream.host or stream.peer, 200)} ({sizes})")
+    if harmless := len(result.coverage.gaps) - len(gaps):
+        lines.append(f"  {counted(harmless, 'gap')} that the verdict does not rest on (see --json)")
+    if result.client.version:
+        lines.append(f"  client   {printable(f'{result.client.name} {result.client.version}', 80)}")
+    if result.cage:
+        lines.append(f"  cage     {'; '.join(_cage(result.cage))}")
+    if result.go:
+        lines.append(f"  seed     {printable(result.go.seed)}")
+    if result.rules.packs:
+        lines.append(f"  rules    {printable(rules_line(result.rules), 600)}")
+    lines.append(f"  evidence {printable(str(result.bundle))}")
+    lines.append(_INDENT + custody_line(result.custody))
+    if result.custody.redaction:
+        lines += redaction_lines(result.custody.redaction)
+    return "\n".join(lines) + "\n"
+
+
+def summary_parts(result: Verification) -> Iterator[str]:
+    claims, command = result.claims, result.command
+    if result.go:
+        passed = sum(check.outcome == "passed" for check in result.go.checks)
+        yield f"{passed} of {counted(len(result.go.checks), 'check')} passed"
+        yield counted(len(result.findings), "finding") if result.findings else "no findings"
+        return
+    if result.client.name == "none":
+        yield "no log was checked, only the rules"
+    elif claims.total:
+        counts = (claims.confirmed, claims.contradicted, claims.unchecked)
+        words = zip(counts, ("confirmed", "contradicted", "unchecked"), strict=True)
+        told = ", ".join(f"{count:,} {word}" for count, word in words if count)
+        source = "" if result.client.witnessed else " from an unwitnessed log"
+        yield f"{counted(claims.total, 'claim')}{source} ({told})"
+    yield counted(len(result.findings), "finding") if result.findings else "no findings"
+    if result.coverage.attached:
+        yield "it covers only the time from the attach on"
+    if command.signal:
+        yield f"the command was ended by signal {command.signal}"
+    elif command.exit_code is not None:
+        yield f"the command exited with {command.exit_code}"
+
+
+def _details(finding: Finding) -> Iterator[str]:
+    if difference := finding.difference:
+        for side, text in zip(
+            difference.sides, (difference.claimed, difference.actual), strict=True
+        ):
+            yield f"{side + ':':<11} {text or '(nothing)'}"
+    detail = finding.detail.expandtabs(4).split("\n") if finding.detail else []
+    yield from (printable(line, 400) for line in detail[:_DETAIL])
+    yield from ["… (--json has the rest)"] * (len(detail) > _DETAIL)
+    events = [str(item["event"]) for item in finding.evidence if "event" in item]
+    places = [f"first difference at byte {difference.offset:,}"] if difference else []
+    if events:
+        more = ", …" * (len(events) > _CITED)
+        places.append(f"event{'s' * (len(events) > 1)} {', '.join(events[:_CITED])}{more}")
+    places += [f"log line {item['line']}" for item in finding.evidence if "line" in item][:1]
+    yield "; ".join(places)
+
+
+def _gap_lines(gaps: Iterable[Hole]) -> Iterator[str]:
+    """Many gaps with one reason are one line."""
+    by_reason: dict[str, list[Hole]] = {}
+    for gap in gaps:
+        by_reason.setdefault(gap.reason, []).append(gap)
+    for first, *others in by_reason.values():
+        if len(others) < _CITED:
+            yield from map(_gap, (first, *others))
+        else:
+            yield f"{_gap(first)}, and {len(others):,} more like it"
+
+
+def _gap(gap: Hole) -> str:
+    details = [f"bytes {gap.range[0]:,} to {gap.range[1]:,}"] if gap.range else []
+    details += [counted(gap.count, "time")] if gap.count > 1 else []
+    details += [f"{gap.interval[0]:.3f} s to {gap.interval[1]:.3f} s"] if gap.interval else []
+    details += [f"event {gap.event}"] if gap.event else []
+    text = printable(gap.reason) + (f": {printable(gap.object, 300)}" if gap.object else "")
+    return text + (f" ({', '.join(details)})" if details else "")
+
+
+def _cage(cage: CageReport) -> Iterator[str]:
+    limits, usage = cage.limits, cage.usage
+    if usage.cpu_seconds is not None:
+        share = f" at up to {limits.cpus:.0%}" if limits.cpus else ""
+        held = f", throttled for {usage.throttled_seconds:.2f} s" if usage.throttled_seconds else ""
+        yield f"{usage.cpu_seconds:.2f} s of CPU{share}{held}"
+    if usage.peak_memory is not None:
+        most = f" of {limits.memory / 2**20:,.0f}" if limits.memory else ""
+        yield f"{usage.peak_memory / 2**20:,.0f}{most} MiB"
+    if limits.pids and usage.peak_pids is not None:
+        yield f"{usage.peak_pids:,} of {counted(limits.pids, 'pid')}"
+    yield f"network {limits.network}"
+
+
+def rules_line(rules: RulesReport) -> str:
+    parts = [", ".join(rules.packs), f"fails on {rules.fail_on}"]
+    parts += [f"added to the run's: {', '.join(rules.added)}"] * bool(rules.added)
+    parts += [f"replaced of the run's: {', '.join(rules.replaced)}"] * bool(rules.replaced)
+    return "; ".join(parts)
+
+
+def custody_line(custody: Custody) -> str:
+    text = "not sealed"
+    if custody.signer:
+        known = "you trust" if custody.trusted else "this host does not know"
+        text = f"signed by key {custody.signer[:16]}, which {known}"
+    if custody.agent_had_root:
+        return f"{text}; the agent had root, so it could have attacked the recorder"
+    if custody.agent_had_root is None:
+        return f"{text}; it is not known whether the agent had root"
+    if custody.user_has_sudo:
+        return f"{text}; the agent did not have root, but the recorder was started with sudo"
+    return f"{text}; the agent did not have root"
+
+
+def redaction_lines(account: Mapping[str, Any]) -> Iterator[str]:
+    origin = f"{account['original_head'][:16]}, sealed by key {account['original_signer'][:16]}"
+    origin = origin if account["original_head"] else "a bundle that was not sealed"
+    yield printable(f"  redacted from {origin}, and said to be {account['original_verdict']}", 200)
+    sorts = ", ".join(f"{sort} ({count:,})" for sort, count in account["withheld"].items())
+    yield printable(f"{_INDENT}withheld: {sorts or 'nothing was found'}", 400)
+    yield from (f"{_INDENT}withheld: {printable(path, 300)}" for path in account["paths"][:_LISTED])
+
+
+def event_line(row: Mapping[str, Any]) -> str:
+    """One row of `Bundle.events`."""
+    rest = {key: value for key, value in row.items() if value not in (None, False) or value == 0}
+    head = "{seq:>7} {time:>11.6f} {pid:>7} {kind:<9}".format_map(rest)
+    for key in ("seq", "time", "pid", "kind", "environment", "asked"):
+        rest.pop(key, None)
+    words = [str(rest.pop(key)) for key in ("reason", "path", "peer") if key in rest]
+    if "argv" in rest:
+        words.append(f"[{shlex.join(rest.pop('argv'))}]")
+    words += (key if v is True else f"{key}={v}" for key, v in rest.items() if v is not False)
+    return f"{head} {printable(' '.join(words))}"
+
+
+def journey_lines(journey: Mapping[str, Any]) -> Iterator[str]:
+    """One item of `Bundle.nonces`. A step that repeats is shown where it first happened."""
+    origin = "from the brief" if journey["in_brief"] else "planted"
+    seen = counted(len(journey["sightings"]), "sighting")
+    yield printable(f"{journey['name']} = {journey['value']} ({origin}; {seen})")
+    steps: dict[tuple[object, ...], list[Mapping[str, Any]]] = {}
+    for step in journey["sightings"]:
+        key = tuple(
+            step[name] for name in ("pid", "program", "action", "place", "host", "encoding")
+        )
+        steps.setdefault(key, []).append(step)
+    for step, *repeats in steps.values():
+        verb = {
+            "read": "read it from",
+            "write": "wrote it to",
+            "exec": "was started with it in its",
+        }
+        place = f"{step['host']} ({step['place']})" if step["host"] else step["place"]
+        notes = [f"as {step['encoding']}"] * (step["encoding"] != "plain")
+        notes += [counted(len(repeats) + 1, "time")] * bool(repeats)
+        who = f"{step['program'].rpartition('/')[2]} (pid {step['pid']})"
+        words = ", ".join([f"{who} {verb[step['action']]} {place}", *notes])
+        yield f"  {step['time']:9.3f} s  {printable(words)}  [event {step['event']}]"
+
+
+def blame_lines(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """The rows of `blame`, and then a legend of their calls."""
+    calls = {row["call"]["id"]: row["call"] for row in rows if row["call"]}
+    labels = {key: f"#{n} {call['tool'][:24]}" for n, (key, call) in enumerate(calls.items(), 1)}
+
+    def author(row: Mapping[str, Any]) -> list[str]:
+        call = labels[row["call"]["id"]] if row["call"] else row["origin"]
+        if row["pid"] is None:
+            return ["", "", call]
+        program = row["program"].rpartition("/")[2][:24]
+        return [f"{row['time']:.3f} s", printable(f"{program} ({row['pid']})"), printable(call)]
+
+    authors = list(map(author, rows))
+    widths = [max(map(len, column)) for column in zip(*authors, strict=True)]
+    for row, cells in zip(rows, authors, strict=True):
+        text = "(not in the record)" if row["text"] is None else row["text"].expandtabs()
+        head = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+        yield f"{head}  {row['line']:>{len(str(len(rows)))}}| {printable(text)}"
+    yield from [""] * bool(calls)
+    for key, call in calls.items():
+        yield printable(
+            f"{labels[key]} ({call['outcome']}, log line {call['line']}): {call['subject']}"
+        )
+
+
+def harmless(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A file's bytes with every control but line ends and tabs escaped."""
+    for text in codecs.iterdecode(chunks, "utf-8", "surrogateescape"):
+        yield re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text).encode()

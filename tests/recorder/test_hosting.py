@@ -1,0 +1,93 @@
+"""Whom a hosted run's door lets in, with the daemon as root and an ordinary user as the harness."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from onlooker.recorder.targets import harness_gate
+from tests.support.daemon import ALICE, BOB, Service, own_cgroup, public_stage
+
+HARNESS = """
+import json, subprocess, sys
+from onlooker.api.harness_worker import keeper_command
+from onlooker.recorder.channel import Channel
+
+socket, gate = sys.argv[1:]
+ours, theirs = Channel.pair()
+keeper = subprocess.Popen(keeper_command(), stdin=theirs.fileno())
+theirs.close()
+options = {"client": "none", "socket": socket}
+ours.send("begin", {"opener": ["/bin/sh", "-c", ":"], "options": options})
+print(door := ours.receive().expected("open"), flush=True)
+input()
+knock = [sys.executable, "-I", "-S", "-B", gate, door, "must"]
+commands = {
+    "child": [*knock, "true"],
+    "grandchild": ["sh", "-c", '"$@"; exit', "sh", *knock, "true"],
+    "recorded": [*knock, *knock, "true"],
+}
+statuses = {name: subprocess.call(command) for name, command in commands.items()}
+ours.send("finish")
+print(json.dumps([statuses, json.loads(ours.receive().expected("verdict")[0])]))
+ours.close()
+keeper.wait()
+"""
+
+
+def as_user(uid):
+    return {"user": uid, "group": uid, "extra_groups": []}
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with public_stage() as stage, Service(stage) as daemon:
+        yield daemon
+
+
+def hosted(daemon, moved_to=None):
+    """Each knock's status, and the verification."""
+    command = [sys.executable, "-B", "-c", HARNESS, daemon.socket, harness_gate.__file__]
+    options = {"cwd": daemon.stage.work, "env": daemon.stage.cli_env, "text": True}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **options, **pipes, **as_user(ALICE)) as harness:
+        knock = [
+            sys.executable,
+            "-I",
+            harness_gate.__file__,
+            harness.stdout.readline().strip(),
+            "must",
+        ]
+        others = {
+            name: subprocess.call([*knock, "true"], **options, **as_user(uid))
+            for name, uid in (("root", 0), ("another user", BOB), ("the same user", ALICE))
+        }
+        if moved_to:
+            (moved_to / "cgroup.procs").write_text(str(harness.pid))
+        statuses, result = json.loads(harness.communicate("\n")[0])
+    return statuses | others, result
+
+
+@pytest.fixture(scope="module")
+def knocked(daemon):
+    return hosted(daemon)
+
+
+def test_only_the_harnesss_own_child_gets_in(knocked):
+    statuses, _ = knocked
+    assert statuses["child"] == 0
+    assert {status for name, status in statuses.items() if name != "child"} == {harness_gate.FAILED}
+
+
+def test_an_agent_that_knocks_makes_no_hole_in_the_record(knocked):
+    _, result = knocked
+    assert (result["verdict"], result["coverage"]["gaps"]) == ("verified", [])
+
+
+def test_commands_that_were_turned_away_make_one_hole(daemon):
+    with own_cgroup() as (folder, _):
+        statuses, result = hosted(daemon, moved_to=folder)
+    assert (statuses["child"], result["verdict"]) == (harness_gate.FAILED, "inconclusive")
+    (gap,) = [gap for gap in result["coverage"]["gaps"] if "the run's cgroup" in gap["reason"]]
+    assert gap["count"] == 2
