@@ -1,6 +1,7 @@
-"""What users' programs and rules rely on may grow, and never shrinks.
+"""What the user docs show may grow, and never shrinks.
 
-Run as a module, this adds what is new to the list. A line is never taken out of it.
+Run as a module, this adds new flags, rule ids, facts, metrics and JSON keys to the list. A Python
+name is added by hand, once a page shows it.
 """
 
 import dataclasses
@@ -14,6 +15,7 @@ from onlooker.cli import app
 from onlooker.rules.facts import KINDS
 from onlooker.rules.packs import load_rules, shipped_packs
 from onlooker.service.metrics import Metrics
+from tests.support.forging import HONEST
 from tests.support.stage import TESTS
 
 PROMISED = TESTS / "fixtures/interface.txt"
@@ -36,25 +38,27 @@ def parameters(function):
         yield each.name if each.kind is each.KEYWORD_ONLY else f"{place}:{each.name}"
 
 
-def results(kind):
-    if dataclasses.is_dataclass(kind):
-        yield kind.__name__, [field.name for field in dataclasses.fields(kind)]
-    hints = typing.get_type_hints(kind).values() if dataclasses.is_dataclass(kind) else ()
-    for inner in (*hints, *typing.get_args(kind)):
-        yield from results(inner)
-
-
 def python():
     yield "import onlooker", onlooker.__all__
     for name in onlooker.__all__:
         if inspect.isfunction(function := getattr(onlooker, name)):
             yield f"{name}()", parameters(function)
-    members = {name: each for name, each in vars(onlooker.Bundle).items() if name[0] != "_"}
-    yield "Bundle", members
-    for name, member in members.items():
-        if inspect.isfunction(member):
-            yield f"Bundle.{name}()", parameters(member)
-    yield from results(onlooker.Verification)
+    bundle = onlooker.open_bundle(HONEST)
+    for name in dir(bundle):
+        if name[0] != "_" and inspect.ismethod(member := getattr(bundle, name)):
+            yield f"bundle.{name}()", parameters(member)
+    result = onlooker.verify(HONEST)
+    yield "result", dir(result)
+    yield "verdict", result.to_dict()
+
+
+def verdict_keys(kind=onlooker.Verification, path="verdict"):
+    """What lies under each key of the JSON. A result has attributes of the same names."""
+    for name, hint in typing.get_type_hints(kind).items():
+        for inner in (hint, *typing.get_args(hint)):
+            if dataclasses.is_dataclass(inner):
+                yield f"{path}.{name}", [field.name for field in dataclasses.fields(inner)]
+                yield from verdict_keys(inner, f"{path}.{name}")
 
 
 def rules():
@@ -72,27 +76,31 @@ def metrics():
         yield f"{metric.type} {metric.name}", {name for s in metric.samples for name in s.labels}
 
 
-def offered():
-    groups = [*commands(), *python(), *rules(), *metrics()]
+def pairs(*groups):
     return {(owner, name) for owner, names in groups for name in ("", *names)}
+
+
+def self_documented():
+    """What `--help`, `rules list`, `rules facts`, `--json` and the metrics page show."""
+    return pairs(*commands(), *rules(), *metrics(), *verdict_keys())
 
 
 def promised():
     lines = [line.partition(" | ") for line in PROMISED.read_text().splitlines()]
-    return {(owner, name) for owner, _, names in lines for name in ("", *names.split())}
+    return pairs(*((owner, names.split()) for owner, _, names in lines))
 
 
 def test_nothing_that_was_promised_has_gone():
-    assert not promised() - offered()
+    assert not promised() - self_documented() - pairs(*python())
 
 
-def test_all_that_is_offered_is_listed():
-    assert not offered() - promised(), f"run: python -m {__name__}"
+def test_all_that_the_product_shows_is_listed():
+    assert not self_documented() - promised(), f"run: python -m {__name__}"
 
 
 if __name__ == "__main__":
     groups = {}
-    for owner, name in sorted(promised() | offered()):
+    for owner, name in sorted(promised() | self_documented()):
         groups.setdefault(owner, []).append(name)
     lines = (f"{owner} |{' '.join(names)}".removesuffix(" |") for owner, names in groups.items())
     PROMISED.write_text("\n".join(lines) + "\n")
