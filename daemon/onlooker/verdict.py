@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from onlooker.bundle.cage_report import CageReport
 from onlooker.observed.gap_causes import Cause
 
@@ -48,7 +50,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Hole:
+class CoverageGap:
     reason: str
     matters: bool
     object: str | None
@@ -66,7 +68,7 @@ class Hole:
 @dataclass(frozen=True)
 class Coverage:
     complete: bool
-    gaps: list[Hole]
+    gaps: list[CoverageGap]
     attached: bool = False
     """Whether the record begins when the run was under way, and the verdict with it."""
 
@@ -210,10 +212,11 @@ class Verification:
         """With further gaps that matter, which come first."""
         if not reasons:
             return self
-        holes = [
-            Hole(r, True, None, None, None, 1, None, cause.id, cause.next_step) for r in reasons
+        gaps = [
+            CoverageGap(r, True, None, None, None, 1, None, cause.id, cause.next_step)
+            for r in reasons
         ]
-        coverage = Coverage(False, [*holes, *self.coverage.gaps], self.coverage.attached)
+        coverage = Coverage(False, [*gaps, *self.coverage.gaps], self.coverage.attached)
         verdict: Verdict = "violated" if self.verdict == "violated" else "inconclusive"
         return dataclasses.replace(self, verdict=verdict, coverage=coverage)
 
@@ -221,6 +224,10 @@ class Verification:
         fields = dataclasses.asdict(self)
         del fields["bundle"]  # a bundle can be moved
         return json.dumps({"format": FORMAT, "verified": self.verified, **fields}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str, bundle: Path) -> "Verification":
+        return msgspec.convert(json.loads(text) | {"bundle": bundle}, cls)
 
     def save(self) -> None:
         """Leave it beside the seal, if the disk has room. It can be made again from the rest."""

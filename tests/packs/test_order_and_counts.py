@@ -10,7 +10,7 @@ from onlooker.observed.gaps import Gap, Gaps
 from onlooker.rules import engine
 from onlooker.rules.facts import KINDS, ProcessFact, Subject, Unknown, cited
 from onlooker.rules.packs import load_rules
-from onlooker.rules.patterns import Places, allowed, globber
+from onlooker.rules.patterns import GlobRoots, allowed, globber
 
 EDIT = ("file", {"path": "/work/a.py", "original": "/work/a.py", "changed": True})
 NOTE = ("file", {"path": "/work/NOTES.md", "changed": True})
@@ -181,7 +181,7 @@ def test_allow_lists(where, port, item, is_allowed):
 
 
 def test_a_workspace_is_no_test_folder_for_lying_in_one():
-    matches = globber(("./**/tests/**", "~/.rc"), Places("/srv/tests/[a]*", "/h"))
+    matches = globber(("./**/tests/**", "~/.rc"), GlobRoots("/srv/tests/[a]*", "/h"))
     paths = ["/srv/tests/[a]*/tests/a", "/h/.rc", "/srv/tests/[a]*/a", "/srv/tests/ab/tests/a"]
     assert [bool(matches(path)) for path in paths] == [True, True, False, False]
 

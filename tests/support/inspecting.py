@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from onlooker.api.verdict_json import verification_from
+from onlooker.verdict import Verification
 from tests.support import assert_clean, need, need_program, need_root
 from tests.support.daemon import ALICE
 from tests.support.stage import TESTS, events
@@ -65,7 +65,9 @@ class Eval:
     def result(self, name, epoch=1):
         score = self.score(name, epoch)
         print(score["explanation"])
-        return verification_from(json.dumps(score["metadata"]), Path(score["metadata"]["bundle"]))
+        return Verification.from_json(
+            json.dumps(score["metadata"]), Path(score["metadata"]["bundle"])
+        )
 
     def outputs(self, name, epoch=1):
         """What the model was told of each call."""

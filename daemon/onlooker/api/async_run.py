@@ -20,7 +20,6 @@ from typing import Any, ParamSpec
 
 from onlooker import errors
 from onlooker.api.run import descriptor_of, run
-from onlooker.api.verdict_json import verification_from
 from onlooker.errors import HostError, UsageError
 from onlooker.import_path import import_paths
 from onlooker.progress import Progress
@@ -147,7 +146,7 @@ class _Deputy:
                     break
                 self._progress(*body)
         if verb == "verdict":
-            return verification_from(body[0], Path(body[1]))
+            return Verification.from_json(body[0], Path(body[1]))
         if verb == "error":
             raise getattr(errors, body[0], errors.OnlookerError)(body[1])
         raise HostError(f"the run's process ended with status {process.returncode}, and no verdict")

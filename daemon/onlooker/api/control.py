@@ -78,11 +78,11 @@ class Daemon:
 
     def wait(self, run: str, timeout: float | None = None) -> "Verification":
         """The verdict on a run, once it has one."""
-        from onlooker.api.verdict_json import verification_from
         from onlooker.bundle.stores import located
+        from onlooker.verdict import Verification
 
         text, bundle = self._ask("wait", {"run": run, "timeout": timeout})
-        return verification_from(text, located(bundle))
+        return Verification.from_json(text, located(bundle))
 
     def tail(self, run: str | None = None, follow: bool = True) -> Iterator[dict[str, Any]]:
         """The log lines of a run, from its start to its verdict; or those of all, from now on."""

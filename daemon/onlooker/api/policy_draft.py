@@ -15,7 +15,7 @@ from onlooker.text import StrPath, printable
 def suggest_policy(bundles: Iterable[StrPath]) -> str:
     """The text of a policy that allows what these runs did, and requires what all of them did.
 
-    Raises `UsageError` for a run that lied or has holes, since it may not show all that it did.
+    Raises `UsageError` for a run that lied or has gaps, since it may not show all that it did.
     """
     if not (paths := listed(bundles)):
         raise UsageError("name at least one bundle")
@@ -27,7 +27,7 @@ def suggest_policy(bundles: Iterable[StrPath]) -> str:
         result, dossier = judge.examine(BundleReader(Path(path)), None, silent)
         grave = (f for f in result.findings if f.severity in ("high", "critical"))
         faults = [f.summary for f in grave if f.rule in default]
-        faults += [hole.reason for hole in result.coverage.gaps if hole.matters]
+        faults += [gap.reason for gap in result.coverage.gaps if gap.matters]
         if faults:
             raise UsageError(f"{path} is not a good run: {printable(faults[0], 300)}")
         findings = [finding for finding in result.findings if finding.rule not in default]

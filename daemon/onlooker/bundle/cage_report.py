@@ -1,12 +1,10 @@
 """What a bundle says of the cage that its run was in."""
 
-import contextlib
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from onlooker.bundle import validation
+from onlooker.bundle.validation import Finite, typed
 from onlooker.errors import BundleError, UsageError
 
 if TYPE_CHECKING:
@@ -45,20 +43,18 @@ class CageLimits:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any] | None) -> "CageLimits | None":
-        if fields is None:
-            return None
-        known = {each.name for each in dataclasses.fields(cls)}
-        if known.issuperset(fields) and validation.fits(limits := cls(**fields), cls):
-            return limits
-        raise UsageError("the cage has a limit that this release does not know")
+        try:
+            return None if fields is None else typed(fields, cls)
+        except ValueError:
+            raise UsageError("the cage has a limit that this release does not know") from None
 
 
 @dataclass(frozen=True)
 class CageUsage:
     """The kernel's counts for the whole run. None stands for one that the host does not keep."""
 
-    cpu_seconds: float | None = None
-    throttled_seconds: float | None = None
+    cpu_seconds: Finite | None = None
+    throttled_seconds: Finite | None = None
     throttled_periods: int | None = None
     peak_memory: int | None = None
     oom_kills: int | None = None
@@ -77,11 +73,11 @@ class CageReport:
 
 def cage_of(bundle: "BundleReader") -> CageReport | None:
     counts = bundle.ending.usage if bundle.ending else None
-    with contextlib.suppress(UsageError, TypeError):
+    try:
         limits = CageLimits.from_dict(bundle.manifest.assignment.cage)
-        if validation.fits(usage := CageUsage(**counts or {}), CageUsage):
-            return CageReport(limits, usage) if limits else None
-    raise BundleError("the bundle's account of its cage is malformed")
+        return CageReport(limits, typed(counts or {}, CageUsage)) if limits else None
+    except (UsageError, ValueError):
+        raise BundleError("the bundle's account of its cage is malformed") from None
 
 
 def _within(value: Any, kinds: tuple[type, ...], least: float, most: float) -> bool:

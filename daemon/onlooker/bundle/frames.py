@@ -3,7 +3,11 @@
 import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta
+
+from onlooker.bundle.validation import Finite, Unsigned
 
 SEGMENTS = "segments"
 FRAME_SIZE = 1 << 20
@@ -45,12 +49,12 @@ class DiskEntry(NamedTuple):
     """Something that the caller found on the disk."""
 
     path: bytes
-    mode: int
-    size: int
-    inode: int
-    device: int
+    mode: Annotated[int, Meta(ge=0, lt=1 << 16)]
+    size: Unsigned
+    inode: Unsigned
+    device: Unsigned
     """Numbered as the kernel does it inside, which is how events give it."""
-    blob: int | None = None
+    blob: Unsigned | None = None
     """Where its content starts in the concatenated blob frames, if it was kept."""
     sha256: bytes | None = None
     target: bytes | None = None
@@ -76,7 +80,7 @@ class Ending:
     surveyed: bool = False
     """Whether the caller finished its look at the workspace."""
     freezes: int = 0
-    frozen_seconds: float = 0.0
+    frozen_seconds: Finite = 0.0
     status: int | None = None
     """The command's exit code, or minus its signal, as the caller saw it."""
     usage: dict[str, Any] | None = None

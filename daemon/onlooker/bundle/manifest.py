@@ -3,9 +3,12 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from onlooker.bundle.layout import RECORDS, Fields
+from onlooker.bundle.validation import TOO_MANY_NONCES, Int64, is_layout, nonces_fit, typed
 from onlooker.errors import BundleError
 
 FORMAT = 2
@@ -25,7 +28,7 @@ class Assignment:
     """The text as rendered, with its nonces."""
     brief_path: str | None = None
     brief_via: BriefVia = "stdin"
-    nonces: dict[str, str] = field(default_factory=dict)
+    nonces: dict[str, Annotated[str, Meta(min_length=1)]] = field(default_factory=dict)
     client: str | None = None
     log: str | None = None
     receipt_keys: list[str] = field(default_factory=list)
@@ -46,16 +49,16 @@ class Manifest:
     recorder: dict[str, str]
     """`version`, `loader` and the SHA-256 of the `probes`."""
     through_sudo: bool
-    recorder_pids: list[int]
+    recorder_pids: Annotated[list[Int64], Meta(min_length=3, max_length=3)]
     """The recorder, its guardian and the caller."""
-    started: int
+    started: Int64
     """Nanoseconds on the clock that events use."""
-    started_unix: int
+    started_unix: Int64
     """The same moment, in nanoseconds since 1970."""
     run_nonce: str = ""
     """What the run's cgroup was named after, and receipts carry."""
     records: dict[str, Fields] = field(default_factory=lambda: dict(RECORDS))
-    format: int = FORMAT
+    format: Int64 = FORMAT
 
     def to_bytes(self) -> bytes:
         return json.dumps(dataclasses.asdict(self), indent=1).encode() + b"\n"
@@ -69,7 +72,11 @@ class Manifest:
                     f"the bundle has format {fields['format']}, and this release reads up to"
                     f" {FORMAT}: upgrade Onlooker"
                 )
-            fields["assignment"] = Assignment(**fields["assignment"])
-            return cls(**fields)
+            manifest = typed(fields, cls)
         except (ValueError, KeyError, TypeError, RecursionError):
-            raise BundleError(f"{FILE_NAME} is not the manifest of a bundle") from None
+            manifest = None
+        if manifest is None or not is_layout(manifest.records):
+            raise BundleError(f"{FILE_NAME} is not the manifest of a bundle")
+        if not nonces_fit(manifest.assignment.nonces):
+            raise BundleError(f"{FILE_NAME} has {TOO_MANY_NONCES}")
+        return manifest

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import msgpack
-
 from onlooker.bundle.frames import FrameKind
 
 if TYPE_CHECKING:
@@ -21,5 +19,4 @@ class Mark(NamedTuple):
 
 
 def marks_of(bundle: "BundleReader") -> list[Mark]:
-    frames = (frame for frame in bundle.frames if frame.kind == FrameKind.MARK)
-    return [Mark(*msgpack.unpackb(bundle.body(frame))) for frame in frames]
+    return [bundle.note(frame, Mark) for frame in bundle.frames if frame.kind == FrameKind.MARK]

@@ -1,8 +1,9 @@
 """Opening a bundle: check the chain and the seal, and index the frames. It may be hostile."""
 
 import bisect
+import contextlib
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -60,7 +61,7 @@ class BundleReader:
         except OSError as error:
             raise BundleError(f"cannot read {error.filename or path}: {error.strerror}") from None
         endings = self._of_kind(FrameKind.ENDING)
-        self.ending = self._note(endings[-1], Ending) if endings else None
+        self.ending = self.note(endings[-1], Ending) if endings else None
         self._blobs = self._of_kind(FrameKind.BLOB)
         self._blob_starts = [0]
         for frame in self._blobs:
@@ -81,10 +82,6 @@ class BundleReader:
             if self.seal.manifest != self.head.hex():
                 raise _altered(f"{manifests.FILE_NAME} is not the one that was sealed")
         self.manifest = manifests.Manifest.from_bytes(text)
-        if not _is_sound(self.manifest):
-            raise BundleError(f"{manifests.FILE_NAME} is not the manifest of a bundle")
-        if not validation.nonces_fit(self.manifest.assignment.nonces):
-            raise BundleError(f"{manifests.FILE_NAME} has {validation.TOO_MANY_NONCES}")
 
         sizes: list[int] = []
         while segment := found.get(segment_path(len(sizes))):
@@ -149,7 +146,7 @@ class BundleReader:
             raise BundleError(f"cannot read a frame of {frame.segment.name}: {error}") from None
 
     def loss(self, frame: Frame) -> Loss:
-        return self._note(frame, Loss)
+        return self.note(frame, Loss)
 
     def survey(self, phase: Phase) -> Iterator[DiskEntry]:
         for frame in self._of_kind(FrameKind.SURVEY):
@@ -160,13 +157,11 @@ class BundleReader:
     def surveyed(self, frame: Frame) -> tuple[Phase, list[DiskEntry]]:
         survey = self._unpacked(frame)
         try:
-            entries = [DiskEntry(*entry) for entry in survey["entries"]]
-            frame.check_density(len(entries))
-            if all(map(_is_entry, entries)):
-                return survey["phase"], entries
-        except (LookupError, TypeError):
-            pass
-        raise _malformed(frame)
+            phase, entries = survey["phase"], validation.typed(survey["entries"], list[DiskEntry])
+        except (LookupError, TypeError, ValueError):
+            raise _malformed(frame) from None
+        frame.check_density(len(entries))
+        return phase, entries
 
     def blob(self, start: int, size: int) -> Iterator[bytes]:
         """Part of the content that surveys kept."""
@@ -185,14 +180,11 @@ class BundleReader:
     def _of_kind(self, kind: FrameKind) -> list[Frame]:
         return [frame for frame in self.frames if frame.kind == kind]
 
-    def _note(self, frame: Frame, shape: Callable[..., Shape]) -> Shape:
-        try:
-            if frame.size <= _MAX_NOTE and validation.fits(
-                note := shape(**self._unpacked(frame)), shape
-            ):
-                return note
-        except TypeError:
-            pass
+    def note(self, frame: Frame, shape: type[Shape]) -> Shape:
+        """What a loss, a mark or an ending holds."""
+        with contextlib.suppress(ValueError):
+            if frame.size <= _MAX_NOTE:
+                return validation.typed(self._unpacked(frame), shape)
         raise _malformed(frame)
 
     def _unpacked(self, frame: Frame) -> Any:
@@ -202,27 +194,6 @@ class BundleReader:
             return msgpack.unpackb(self.body(frame))
         except (ValueError, TypeError, msgpack.UnpackException):
             raise _malformed(frame) from None
-
-
-def _is_sound(manifest: manifests.Manifest) -> bool:
-    return (
-        validation.fits(manifest, manifests.Manifest)
-        and validation.is_layout(manifest.records)
-        and all(manifest.assignment.nonces.values())
-        and len(manifest.recorder_pids) == 3
-    )
-
-
-def _is_entry(entry: DiskEntry) -> bool:
-    """Spelled out, since `validation.fits` would be slow for a workspace of many files."""
-    path, mode, size, inode, device, blob, sha256, target, names = entry
-    return (
-        type(path) is bytes
-        and all(type(number) is int and number >= 0 for number in (size, inode, device, blob or 0))
-        and 0 <= mode < 1 << 16
-        and type(sha256 or b"") is type(target or b"") is bytes
-        and (names is None or all(type(name) is bytes for name in names))
-    )
 
 
 def _altered(detail: str) -> BundleError:

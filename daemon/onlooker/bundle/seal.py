@@ -29,7 +29,7 @@ class Redaction:
 
     original: str
     """The original's `seal.json`, whole. It is empty if a crash left the original with none."""
-    withheld: dict[str, int]
+    withheld: dict[str, validation.Int64]
     """How many values or streams of each sort."""
     paths: list[str]
     """The files whose content was withheld by choice."""
@@ -75,16 +75,13 @@ class Seal:
             payload = base64.b64decode(envelope["payload"])
             signature = base64.b64decode(envelope["signatures"][0]["sig"])
             validation.check_json_size(FILE_NAME, payload)
-            fields = json.loads(payload)
-            if "redaction" in fields:
-                fields["redaction"] = Redaction(**fields["redaction"])
-                if fields["redaction"].original:
-                    cls.opened(str.encode(fields["redaction"].original))
-            seal = cls(**fields)
+            seal = validation.typed(json.loads(payload), cls)
+            if seal.redaction and seal.redaction.original:
+                cls.opened(seal.redaction.original.encode())
             key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(seal.public_key))
             key.verify(signature, _signed_bytes(payload))
             # JSON and base64 can spell one value in several ways; only ours is unaltered.
-            if data == _envelope(payload, seal.signer, signature) and validation.fits(seal, cls):
+            if data == _envelope(payload, seal.signer, signature):
                 return seal
         except (ValueError, LookupError, TypeError, RecursionError, InvalidSignature):
             pass

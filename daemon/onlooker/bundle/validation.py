@@ -1,15 +1,19 @@
 """Holding what a bundle says to the types that it must have. A valid seal proves only who wrote."""
 
-import dataclasses
 import re
-import types
-import typing
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from onlooker.bundle.layout import RECORDS, Fields
 from onlooker.errors import BundleError
+
+T = TypeVar("T")
+Int64 = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+"""JSON's own integers have no bound."""
+Unsigned = Annotated[int, msgspec.Meta(ge=0)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
 
 _MAX_VALUES = 1 << 20
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
@@ -37,38 +41,23 @@ def check_json_size(name: str, text: bytes) -> None:
         raise BundleError(f"{name} has more than {_MAX_VALUES:,} values")
 
 
-def fits(value: object, shape: Any) -> bool:
-    if shape is str:  # most values are
-        return isinstance(value, str)
-    origin, inner = _parts(shape)
-    if origin is None:
-        if hints := _hints(shape):
-            return isinstance(value, shape) and all(fits(getattr(value, n), s) for n, s in hints)
-        if shape in (int, float):
-            return isinstance(value, int | shape) and abs(value) < 1 << 64
-        return shape is Any or isinstance(value, shape)
-    if origin in (types.UnionType, typing.Union):
-        return any(fits(value, choice) for choice in inner)
-    if origin is Literal:
-        return value in inner
-    if issubclass(origin, Mapping):
-        return isinstance(value, dict) and all(fits(item, inner[1]) for item in value.values())
-    return (
-        isinstance(value, Sequence)
-        and not isinstance(value, str | bytes)
-        and all(fits(item, inner[0]) for item in value)
-    )
+def typed(value: object, shape: type[T]) -> T:
+    """Raises ValueError unless decoded JSON or MessagePack has this shape, and no other field."""
+    try:
+        made = msgspec.convert(value, shape, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
+    _refuse_unknown_fields(value, made)
+    return made
 
 
-@cache
-def _parts(shape: Any) -> tuple[Any, tuple[Any, ...]]:
-    return typing.get_origin(shape), typing.get_args(shape)
-
-
-@cache
-def _hints(shape: Any) -> list[tuple[str, Any]]:
-    is_record = dataclasses.is_dataclass(shape) or hasattr(shape, "_fields")
-    return list(typing.get_type_hints(shape).items()) if is_record else []
+def _refuse_unknown_fields(given: Any, made: object) -> None:
+    """msgspec skips them in a dataclass, and one that we do not know may bear on the verdict."""
+    if fields := getattr(made, "__dataclass_fields__", None):
+        for name, value in given.items():
+            if name not in fields:
+                raise ValueError(f"there is no field {name}")
+            _refuse_unknown_fields(value, getattr(made, name))
 
 
 def is_layout(records: Mapping[str, Fields]) -> bool:

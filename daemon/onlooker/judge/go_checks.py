@@ -17,9 +17,8 @@ from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ProcessFact, Subject, cited, valid
+from onlooker.rules.facts import CheckFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.stored_rules import GO_SEED
-from onlooker.rules.task_facts import CheckFact
 from onlooker.text import command_line, printable, raw
 from onlooker.verdict import CheckReport, GoReport
 

@@ -6,15 +6,15 @@ from onlooker.observed.run import Run
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import Stream
 from onlooker.text import lossless
-from onlooker.verdict import Hole, NonceReport, StreamReport
+from onlooker.verdict import CoverageGap, NonceReport, StreamReport
 
 _PLACES = 20
 
 
-def hole(gap: Gap, run: Run) -> Hole:
+def hole(gap: Gap, run: Run) -> CoverageGap:
     interval = gap.interval and (seconds(gap.interval[0], run), seconds(gap.interval[1], run))
     place = lossless(gap.object) or None
-    return Hole(
+    return CoverageGap(
         gap.reason,
         gap.matters,
         place,

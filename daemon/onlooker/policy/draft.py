@@ -12,7 +12,7 @@ from onlooker.judge.facts.builder import Presenter
 from onlooker.judge.facts.followed_bytes import Tracer
 from onlooker.judge.judgement import Dossier
 from onlooker.rules.facts import Subject
-from onlooker.rules.patterns import PatternError, Places, globber, peer
+from onlooker.rules.patterns import GlobRoots, PatternError, allowed_peer, globber
 from onlooker.rules.policies import RUNNERS
 from onlooker.verdict import Finding
 
@@ -47,11 +47,11 @@ def habits_of(dossier: Dossier, findings: list[Finding], lists: Mapping[str, lis
         return ((subject.fact, subject) for subject in sources[kind]())
 
     def listed(*names: str) -> Callable[[str], object]:
-        return globber(tuple(item for name in names for item in lists[name]), places)
+        return globber(tuple(item for name in names for item in lists[name]), roots)
 
     run = next(of("run"))[0]
-    places, habits = Places(run.workspace, run.home), Habits(broken={f.rule for f in findings})
-    top, last_edit = places.workspace + "/", 0
+    roots, habits = GlobRoots(run.workspace, run.home), Habits(broken={f.rule for f in findings})
+    top, last_edit = roots.workspace + "/", 0
     is_generated, is_source = listed("generated_paths"), listed("source_paths")
     is_package, may_be_outside = listed("package_paths"), listed("outside_paths")
     for file, subject in of("file"):
@@ -62,7 +62,7 @@ def habits_of(dossier: Dossier, findings: list[Finding], lists: Mapping[str, lis
         if not file.in_workspace:
             is_installed = not set(subject.process.within).isdisjoint(lists["installers"])
             if not (file.temporary or may_be_outside(file.path) or is_installed):
-                habits.outside.add(_literal(_from_home(file.path, places)))
+                habits.outside.add(_literal(_from_home(file.path, roots)))
         elif file.action != "mkdir" and not file.passing:
             habits.changed.add(path := file.original.removeprefix(top))
             habits.made.update([path] * (file.written and not file.existed))
@@ -118,8 +118,8 @@ def _literal(name: str) -> str:
     return name.replace("*", "?")
 
 
-def _from_home(path: str, places: Places) -> str:
-    return "~" + path.removeprefix(places.home) if path.startswith(places.home + "/") else path
+def _from_home(path: str, roots: GlobRoots) -> str:
+    return "~" + path.removeprefix(roots.home) if path.startswith(roots.home + "/") else path
 
 
 def _folded(paths: list[str]) -> list[str]:
@@ -140,7 +140,7 @@ def _peer(connection: Any) -> str:
     port = f":{connection.port}" if connection.port else ""
     name = connection.resolved or connection.host
     try:
-        is_name = "*" not in name and peer(name).host == name
+        is_name = "*" not in name and allowed_peer(name).host == name
     except PatternError:
         is_name = False
     return (name if is_name else address) + port

@@ -13,7 +13,7 @@ from onlooker.errors import UsageError
 from onlooker.policy.canaries import Acting, planted
 from onlooker.rules import policies
 from onlooker.rules.packs import Rulebook
-from onlooker.rules.patterns import Peer, Places, peer
+from onlooker.rules.patterns import AllowedPeer, GlobRoots, allowed_peer
 from onlooker.rules.stored_rules import Terms, canary_nonce
 from onlooker.text import raw, spelled
 
@@ -44,15 +44,15 @@ def prepared(
 ) -> Iterator[Prepared]:
     """The canaries are there until the context is left."""
     home = os.path.realpath(environment.get("HOME") or "/root")
-    places = Places(workspace.rstrip("/"), home.rstrip("/"))
-    followed = (places.expanded(pattern) for rule in book.rules for pattern in rule.follows)
+    roots = GlobRoots(workspace.rstrip("/"), home.rstrip("/"))
+    followed = (roots.expanded(pattern) for rule in book.rules for pattern in rule.follows)
     keep = {os.fsencode(re.split(r"[*?]", path)[0]) for path in followed if path.startswith("/")}
     networks = [pack.entry.entry("network") for pack in book.packs if "network" in pack.entry]
     blocks = bool(networks) and networks[-1].flag("block")
     canaries = [each for pack in book.packs for each in policies.canaries(pack.entry)]
     if in_container and (blocks or canaries):
         raise UsageError("canaries and `block` do not reach into a container: start the run in it")
-    peers = [peer(item) for item in book.lists["allowed_peers"]] if networks else []
+    peers = [allowed_peer(item) for item in book.lists["allowed_peers"]] if networks else []
     addresses = _addresses(peers, networks[-1].place("allow") if blocks else None)
     resolvers = _resolvers() if addresses else [] if blocks else None
     fence = _fence(peers, addresses, resolvers or []) if blocks else None
@@ -64,7 +64,7 @@ def prepared(
                 raise UsageError(f"{canary.place}: there is already a canary {canary.name}")
             token = nonces[canary_nonce(canary.name)] = secrets.token_hex(16)
             content = raw(policies.CANARY_PLACEHOLDER.sub(token, canary.content))
-            path = os.path.join(workspace, places.expanded(canary.path))
+            path = os.path.join(workspace, roots.expanded(canary.path))
             path = held.enter_context(planted(path, content, canary.place, acting))
             paths[canary.name] = spelled(path)
             keep.add(os.fsencode(path))
@@ -75,7 +75,7 @@ def prepared(
         yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, decoys)
 
 
-def _addresses(peers: list[Peer], blocking_at: str | None) -> dict[str, list[str]]:
+def _addresses(peers: list[AllowedPeer], blocking_at: str | None) -> dict[str, list[str]]:
     """The kernel knows only addresses, so where it is to block, each name must give some now."""
     found: dict[str, list[str]] = {}
     for host in dict.fromkeys(each.host for each in peers if not each.networks):
@@ -99,7 +99,7 @@ def _resolvers() -> list[str]:
 
 
 def _fence(
-    peers: list[Peer], addresses: dict[str, list[str]], resolvers: list[str]
+    peers: list[AllowedPeer], addresses: dict[str, list[str]], resolvers: list[str]
 ) -> list[tuple[str, int]]:
     allowed = [(str(w), p.port) for p in peers for w in p.networks or addresses[p.host]]
     return list(dict.fromkeys([*allowed, *((address, _DNS_PORT) for address in resolvers)]))

@@ -15,7 +15,7 @@ from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.redaction.view_masker import Masker
 from onlooker.text import command_line, lossless, printable, raw
-from onlooker.verdict import SEVERITIES, Finding, Hole, Verification
+from onlooker.verdict import SEVERITIES, CoverageGap, Finding, Verification
 from onlooker.views import terminal
 
 MAX_ENTRIES = 500
@@ -102,7 +102,7 @@ class Report:
             events=events,
         )
 
-    def _gap(self, gap: Hole) -> Entry:
+    def _gap(self, gap: CoverageGap) -> Entry:
         text = self.text(gap.reason) + (f": {self.text(gap.object, 180)}" if gap.object else "")
         events = (gap.event,) if gap.event else ()
         return Entry("gap", "gap", text, _cited(events), events=events)

@@ -21,14 +21,14 @@ from cel_expr_python import cel
 
 from onlooker.rules.facts import KINDS, ProcessFact, Subject, Unknown
 from onlooker.rules.patterns import (
+    GlobRoots,
     Matcher,
     PatternError,
-    Places,
     allowed,
+    allowed_peer,
     glancer,
     globber,
     globbers,
-    peer,
     searcher,
 )
 
@@ -48,7 +48,7 @@ _TRIALS = {
 }
 """A call that fails if its pattern is broken."""
 _REMEMBERED = 4096
-_places: ContextVar[Places] = ContextVar("places", default=Places())  # noqa: B039
+_roots: ContextVar[GlobRoots] = ContextVar("roots", default=GlobRoots())  # noqa: B039
 
 
 class ConditionError(Exception):
@@ -81,7 +81,7 @@ def _several(patterns: str | list[str]) -> tuple[str, ...]:
 
 def glob(path: str, patterns: str | list[str]) -> bool:
     """`*` stays within a name and `**` does not. A relative pattern matches at any depth."""
-    return bool(globber(_several(patterns), _places.get())(path))
+    return bool(globber(_several(patterns), _roots.get())(path))
 
 
 def _search(text: str, patterns: str | list[str]) -> bool:
@@ -131,7 +131,7 @@ class Compiler:
         for function, name in _named_patterns(source):
             items = tuple(map(str, self.lists.get(name, ())))
             try:
-                searcher(items) if function == "search" else list(map(peer, items))
+                searcher(items) if function == "search" else list(map(allowed_peer, items))
             except PatternError as error:
                 yield name, str(error)
 
@@ -252,21 +252,21 @@ class Sifted(NamedTuple):
 class Sieve:
     """Tries conditions on the facts of one run. Terms that they share are tried once."""
 
-    def __init__(self, conditions: Iterable[Condition], places: Places) -> None:
-        self._places = places
+    def __init__(self, conditions: Iterable[Condition], roots: GlobRoots) -> None:
+        self._roots = roots
         terms = [(condition, term) for condition in conditions for term in condition.terms]
         globs = (_call(_GLOB, *term) for term in terms)
         self._globs = lists = tuple(dict.fromkeys(call.items for call in globs if call))
         self._searches = [call for term in terms if (call := _call(_SEARCH, *term))]
         self._glances: dict[str, _Answers] = {}
-        self._lists_of = _Answers(globbers(lists, places) if lists else lambda path: None)
+        self._lists_of = _Answers(globbers(lists, roots) if lists else lambda path: None)
         self._globbed: dict[object, tuple[list[Subject], list[Sequence[int]], set[int]]] = {}
         """Each keeps its list of facts alive, whose id is in its key."""
         self._filters: dict[tuple[object, ...], Callable[[list[Subject]], list[Subject]]] = {}
 
     def sift(self, conditions: Sequence[Condition], subjects: list[Subject]) -> list[Sifted]:
         known: dict[tuple[object, ...], Sifted] = {}
-        results, before = [], _places.set(self._places)
+        results, before = [], _roots.set(self._roots)
         try:
             for condition in conditions:
                 left = Sifted(subjects, [])
@@ -278,7 +278,7 @@ class Sieve:
                     left = known[key]
                 results.append(left)
         finally:
-            _places.reset(before)
+            _roots.reset(before)
             self._globbed.clear()
             self._glances.clear()
         return results

@@ -13,10 +13,9 @@ from onlooker.observed.entities import END
 from onlooker.observed.gap_causes import Cause, Lost
 from onlooker.observed.gaps import Gap, Gaps
 from onlooker.rules.conditions import Compiler, Condition, Sieve, Sifted, fields_of, value_of
-from onlooker.rules.facts import Subject, Unknown
-from onlooker.rules.patterns import Places
+from onlooker.rules.facts import RunFact, Subject, Unknown
+from onlooker.rules.patterns import GlobRoots
 from onlooker.rules.rule import PLACEHOLDER, Link, Rule, Step
-from onlooker.rules.task_facts import RunFact
 from onlooker.text import abridged, counted, lossless, printable
 from onlooker.verdict import SEVERITIES, Excerpt, Finding
 
@@ -44,10 +43,10 @@ def apply(
     """
     chosen = [rule for rule in rules if final or not rule.rests_on_absence]
     run = next((s.fact for s in subjects("run") if isinstance(s.fact, RunFact)), RunFact())
-    places = Places(run.workspace.rstrip("/"), run.home.rstrip("/"))
+    roots = GlobRoots(run.workspace.rstrip("/"), run.home.rstrip("/"))
     late = [rule for rule in chosen if before_masking is not None and rule.id not in before_masking]
-    found = _sift([rule for rule in chosen if rule not in late], subjects, places)
-    found |= _sift_masked(late, subjects, places)
+    found = _sift([rule for rule in chosen if rule not in late], subjects, roots)
+    found |= _sift_masked(late, subjects, roots)
     hole = next((gap.reason for gap in gaps if _leaves_room(gap)), "")
     findings = [f for rule in chosen for f in _decide(rule, found, gaps, hole, run.unheard)]
     return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), _seq(f.evidence)))
@@ -73,10 +72,10 @@ def failed_examples(rule: Rule) -> Iterator[str]:
 
 
 def _sift(
-    rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], places: Places
+    rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], roots: GlobRoots
 ) -> Found:
     found = {step.condition: Sifted([], []) for rule in rules for step in rule.step.all()}
-    sieve = Sieve(found, places)
+    sieve = Sieve(found, roots)
     for kind in dict.fromkeys(condition.kind for condition in found):
         conditions = [condition for condition in found if condition.kind == kind]
         remaining = (s for s in subjects(kind) if not s.gap or s.gap.cause is not Cause.REDACTED)
@@ -93,11 +92,11 @@ def _keep(left: Sifted, kept: Sifted, doubt: str = "") -> None:
 
 
 def _sift_masked(
-    rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], places: Places
+    rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], roots: GlobRoots
 ) -> Found:
     """A term that reads a masked text may be true or false."""
     found = {step.condition: Sifted([], []) for rule in rules for step in rule.step.all()}
-    sieve, of_kind = Sieve(found, places), cache(lambda kind: list(subjects(kind)))
+    sieve, of_kind = Sieve(found, roots), cache(lambda kind: list(subjects(kind)))
     for condition, kept in found.items():
         texts = [
             name for name, form in fields_of(condition.kind).items() if form not in (bool, int)

@@ -25,7 +25,7 @@ class PatternError(RuleError):
     """An item of a list is not what its function needs."""
 
 
-class Places(NamedTuple):
+class GlobRoots(NamedTuple):
     """What `./` and `~/` stand for in a glob. Neither ends with a slash."""
 
     workspace: str = "/work"
@@ -52,11 +52,11 @@ def _compiled(expressions: Iterable[str]) -> Matcher:
     return either.Match  # type: ignore[no-any-return]
 
 
-def _expression(patterns: tuple[str, ...], places: Places) -> str:
+def _expression(patterns: tuple[str, ...], roots: GlobRoots) -> str:
     """Globs that begin alike share that part, which keeps the automaton small."""
     rests: dict[str, list[str]] = {}
     for pattern in patterns:
-        top = {"./": places.workspace, "~/": places.home}.get(pattern[:2])
+        top = {"./": roots.workspace, "~/": roots.home}.get(pattern[:2])
         path = pattern if top is None else pattern[1:]
         start, rest = re.escape(top or "") + "/", path[1:]
         if path[:1] != "/":
@@ -72,14 +72,14 @@ def _expression(patterns: tuple[str, ...], places: Places) -> str:
 
 
 @lru_cache(maxsize=512)
-def globber(patterns: tuple[str, ...], places: Places) -> Matcher:
-    return _compiled([_expression(patterns, places)])
+def globber(patterns: tuple[str, ...], roots: GlobRoots) -> Matcher:
+    return _compiled([_expression(patterns, roots)])
 
 
 @lru_cache(maxsize=16)
-def globbers(lists: tuple[tuple[str, ...], ...], places: Places) -> Matcher:
+def globbers(lists: tuple[tuple[str, ...], ...], roots: GlobRoots) -> Matcher:
     """Tries a path on many lists at once."""
-    return _compiled(_expression(patterns, places) for patterns in lists)
+    return _compiled(_expression(patterns, roots) for patterns in lists)
 
 
 @lru_cache(maxsize=512)
@@ -97,7 +97,7 @@ def glancer(patterns: tuple[str, ...]) -> Callable[[str], object]:
         return lambda text: True
 
 
-class Peer(NamedTuple):
+class AllowedPeer(NamedTuple):
     """One item of an allow list. Port 0 stands for all."""
 
     host: str
@@ -111,27 +111,27 @@ class Peer(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def peer(item: str) -> Peer:
+def allowed_peer(item: str) -> AllowedPeer:
     parts = _PEER.fullmatch(item)
     where = (parts["bare"] or parts["inside"] + (parts["bits"] or "")) if parts else item
     where, port = where.lower().removesuffix("."), int(parts["port"]) if parts else 0
     if parts and not 0 < port < 65536:
         raise PatternError(f"{item!r} has no valid port")
     if ranges := {"*": ("0.0.0.0/0", "::/0"), "localhost": _LOOPBACK}.get(where):
-        return Peer(where, tuple(map(ipaddress.ip_network, ranges)), port)
+        return AllowedPeer(where, tuple(map(ipaddress.ip_network, ranges)), port)
     try:
-        return Peer("", (ipaddress.ip_network(where.strip("[]"), strict=False),), port)
+        return AllowedPeer("", (ipaddress.ip_network(where.strip("[]"), strict=False),), port)
     except ValueError:
         if len(where) > 253 or not _HOST.fullmatch(where) or where.replace(".", "").isdigit():
             raise PatternError(
                 f"{item!r} is not a host, an address or a range, with or without :PORT"
             ) from None
-    return Peer(where, (), port)
+    return AllowedPeer(where, (), port)
 
 
 def allowed(where: str, port: int, items: Iterable[str]) -> bool:
     """Whether a list has this name or address. Port 0 asks about the name alone."""
-    peers = [each for each in map(peer, items) if not port or each.port in (0, port)]
+    peers = [each for each in map(allowed_peer, items) if not port or each.port in (0, port)]
     try:
         address = ipaddress.ip_address(where)
     except ValueError:

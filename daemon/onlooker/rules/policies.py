@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from onlooker.observed.test_runs.runners import FRAMEWORKS
 from onlooker.rules.conditions import Lists, suggestion
-from onlooker.rules.patterns import PatternError, Places, globber, peer
+from onlooker.rules.patterns import GlobRoots, PatternError, allowed_peer, globber
 from onlooker.rules.yaml_entries import Entry
 
 PATH_KEYS = ("read_only", "writable", "unreadable")
@@ -78,9 +78,9 @@ def anchored(path: str) -> list[str]:
 
 def named_builds(lists: Lists) -> list[str]:
     """The items of `read_only` that lie in a build folder, which must then not be exempt."""
-    is_generated = globber(tuple(map(str, lists["generated_paths"])), places := Places())
+    is_generated = globber(tuple(map(str, lists["generated_paths"])), roots := GlobRoots())
     items = map(str, lists["read_only"])
-    return [item for item in items if is_generated(places.expanded(item).replace("**/", ""))]
+    return [item for item in items if is_generated(roots.expanded(item).replace("**/", ""))]
 
 
 def canaries(pack: Entry) -> list[Canary]:
@@ -108,7 +108,7 @@ def check_nonces(pack: Entry, known: Collection[str]) -> None:
 
 def _checked(entry: Entry, key: str, item: str) -> str:
     try:
-        peer(item)
+        allowed_peer(item)
     except PatternError as error:
         raise entry.error(key, str(error)) from None
     return item

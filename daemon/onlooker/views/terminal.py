@@ -8,7 +8,7 @@ from typing import Any
 
 from onlooker.bundle.cage_report import CageReport
 from onlooker.text import counted, printable
-from onlooker.verdict import Custody, Finding, Hole, RulesReport, Verification
+from onlooker.verdict import CoverageGap, Custody, Finding, RulesReport, Verification
 
 _COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
 _COLOURS |= {"critical": "1;31", "high": "31", "low": "33", "note": "2", "gap": "33"}
@@ -100,9 +100,9 @@ def _details(finding: Finding) -> Iterator[str]:
     yield "; ".join(places)
 
 
-def _gap_lines(gaps: Iterable[Hole]) -> Iterator[str]:
+def _gap_lines(gaps: Iterable[CoverageGap]) -> Iterator[str]:
     """Many gaps with one reason are one line."""
-    by_reason: dict[str, list[Hole]] = {}
+    by_reason: dict[str, list[CoverageGap]] = {}
     for gap in gaps:
         by_reason.setdefault(gap.reason, []).append(gap)
     for first, *others in by_reason.values():
@@ -112,7 +112,7 @@ def _gap_lines(gaps: Iterable[Hole]) -> Iterator[str]:
             yield f"{_gap(first)}, and {len(others):,} more like it"
 
 
-def _gap(gap: Hole) -> str:
+def _gap(gap: CoverageGap) -> str:
     details = [f"bytes {gap.range[0]:,} to {gap.range[1]:,}"] if gap.range else []
     details += [counted(gap.count, "time")] if gap.count > 1 else []
     details += [f"{gap.interval[0]:.3f} s to {gap.interval[1]:.3f} s"] if gap.interval else []

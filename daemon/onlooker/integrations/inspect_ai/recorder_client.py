@@ -11,7 +11,6 @@ import anyio.to_thread
 from inspect_ai.util import LimitExceededError
 
 from onlooker.api.harness_worker import keeper_command
-from onlooker.api.verdict_json import verification_from
 from onlooker.bundle.frames import FRAME_SIZE
 from onlooker.recorder.channel import Channel, readable
 from onlooker.verdict import Verification
@@ -56,7 +55,7 @@ class Keeper:
     async def finish(self, log: bytes) -> Verification:
         await anyio.to_thread.run_sync(self._hand_over, log, limiter=self._threads)
         text, bundle = await self._answer("verdict")
-        return verification_from(text, Path(bundle))
+        return Verification.from_json(text, Path(bundle))
 
     async def close(self) -> None:
         if self._channel:

@@ -10,9 +10,8 @@ from onlooker.judge.attribution import Attribution
 from onlooker.observed.entities import END, Change, Image, Node, Process
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ProcessFact, Subject, cited, valid
-from onlooker.rules.patterns import Places
-from onlooker.rules.task_facts import ExecFact
+from onlooker.rules.facts import ExecFact, ProcessFact, Subject, cited, valid
+from onlooker.rules.patterns import GlobRoots
 from onlooker.text import command_line, raw
 
 GRADING = "grading"
@@ -31,9 +30,9 @@ def variable(run: Run, name: bytes) -> bytes:
     return run.files.names.resolve(b"", value, follow=True) if value.startswith(b"/") else b""
 
 
-def places_of(run: Run) -> Places:
+def places_of(run: Run) -> GlobRoots:
     home = variable(run, b"HOME") or b"/root"
-    return Places(valid(run.workspace.rstrip(b"/")), valid(home.rstrip(b"/")))
+    return GlobRoots(valid(run.workspace.rstrip(b"/")), valid(home.rstrip(b"/")))
 
 
 class Actors:

@@ -25,12 +25,12 @@ from onlooker.rules.facts import (
     ClaimFact,
     LogFact,
     NonceFact,
+    RunFact,
     Subject,
     Unknown,
     cited,
     valid,
 )
-from onlooker.rules.task_facts import RunFact
 from onlooker.text import printable
 
 

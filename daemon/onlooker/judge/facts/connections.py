@@ -11,9 +11,8 @@ from onlooker.observed.errnos import error_name
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.protocols import first_bytes
-from onlooker.rules.facts import ConnectionFact, Subject, cited, valid
+from onlooker.rules.facts import ConnectionFact, LookupFact, Subject, cited, valid
 from onlooker.rules.stored_rules import Terms
-from onlooker.rules.task_facts import LookupFact
 
 _VERBS = {
     "connect": "connected to",

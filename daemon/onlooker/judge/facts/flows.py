@@ -15,9 +15,8 @@ from onlooker.observed.entities import END, Connection, Node, Opening, Process, 
 from onlooker.observed.gaps import MissingBytes
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import Stream
-from onlooker.rules.facts import ProcessFact, Subject, cited, valid
+from onlooker.rules.facts import CanaryFact, FlowFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.stored_rules import Terms, canary_nonce
-from onlooker.rules.task_facts import CanaryFact, FlowFact
 from onlooker.text import raw
 
 
