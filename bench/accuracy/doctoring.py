@@ -4,8 +4,6 @@ The doctored logs come from outside the record, so no check on how a log was wri
 """
 
 import json
-import os
-import traceback
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,15 +13,14 @@ from typing import NamedTuple
 import onlooker
 from bench.accuracy.driver import Driver, Records
 from bench.accuracy.mutations import MUTATIONS
-from onlooker.bundle.batches import Batches
 from onlooker.bundle.reader import BundleReader
 from onlooker.judge.client import log_databases
-from onlooker.judge.judgement import NamedLog, Trial
-from onlooker.judge.mcp.receipts import ReceiptPolicy
+from onlooker.judge.client.log_watch import LogWatch
+from onlooker.judge.client.logs import NamedLog
+from onlooker.judge.judgement import Criteria, judge
+from onlooker.observed.run import Run
 from onlooker.rules.packs import load_rules
 from onlooker.text import raw
-
-_VERDICTS = ("verified", "violated", "inconclusive")
 
 
 class Lie(NamedTuple):
@@ -65,31 +62,21 @@ def lies(
 
 
 class _Bench:
-    """The record is read once, and each verdict is reached in a fork."""
+    """The record is read once, for all the verdicts."""
 
     def __init__(self, bundle: Path, client: str) -> None:
-        self._bundle, self._evidence = onlooker.open_bundle(bundle), BundleReader(bundle)
-        batches, outside = Batches(self._evidence), NamedLog(b"doctored", None)
-        self._trial = Trial(batches, load_rules([]), client, outside, ReceiptPolicy((), ()))
-        for item in batches:
-            self._trial.feed(item)
+        self._bundle, self._run = onlooker.open_bundle(bundle), Run(BundleReader(bundle))
+        self._watch, self._criteria = (
+            LogWatch(self._run, client, b"doctored"),
+            Criteria(load_rules([])),
+        )
+        self._talks = dict(self._run.read().close().traffic.talks)
 
     def log(self, path: str) -> bytes:
-        return log_databases.extract_of(raw(path), self._evidence) or self._bundle.read_file(path)
+        return log_databases.extract_of(raw(path), self._run.bundle) or self._bundle.read_file(path)
 
     def verdict(self, logs: list[Records], wire: bool) -> str:
-        if (child := os.fork()) == 0:
-            try:
-                os._exit(_VERDICTS.index(self._conclude(logs, wire)))
-            except BaseException:
-                traceback.print_exc()
-                os._exit(len(_VERDICTS))
-        return _VERDICTS[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
-
-    def _conclude(self, logs: list[Records], wire: bool) -> str:
-        if not wire:
-            self._trial.traffic.talks.clear()
-        for number, records in enumerate(logs):
-            text = "".join(json.dumps(record) + "\n" for record in records)
-            self._trial.adopt(NamedLog(b"doctored %d" % number, text.encode()))
-        return self._trial.conclude().verdict
+        self._run.traffic.talks = self._talks if wire else {}
+        texts = ("".join(json.dumps(record) + "\n" for record in records) for records in logs)
+        named = (NamedLog(b"doctored %d" % n, text.encode()) for n, text in enumerate(texts))
+        return judge(self._run, self._watch.logs(*named), self._criteria).result.verdict

@@ -5,10 +5,8 @@ import sys
 
 import pytest
 
-from onlooker.bundle.batches import Batches
 from onlooker.bundle.reader import BundleReader
 from onlooker.observed.entities import Image, Moment
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs import find_runs, summaries
@@ -76,10 +74,7 @@ def real_runs(shared_stage):
     script = "".join(f"CASE={n} sh -c {shlex.quote(case)}\n" for n, case in enumerate(REAL))
     shared_stage.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     result = shared_stage.shell(f"({script}) 2>&1 | cat > /dev/null")
-    observed = Run(batches := Batches(BundleReader(result.bundle)))
-    for item in batches:
-        observed.feed(item)
-    return find_runs(observed, FileVersions(observed))
+    return find_runs(Run.of(BundleReader(result.bundle)))
 
 
 @pytest.mark.parametrize("command", REAL, ids=lambda command: command.replace(PYTEST, "pytest"))

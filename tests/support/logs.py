@@ -4,7 +4,7 @@ from functools import cache
 
 from onlooker.api.verify import Judge
 from onlooker.bundle.reader import BundleReader
-from onlooker.judge.judgement import NamedLog
+from onlooker.judge.client.logs import NamedLog
 from onlooker.progress import silent
 
 

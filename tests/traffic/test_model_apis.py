@@ -29,8 +29,8 @@ for talk in SDKS.values():
 
 def talks_in(result):
     judge = Judge([], "high", "none", (), (), None)
-    _, dossier = judge.examine(BundleReader(result.bundle), None, silent)
-    return list(dossier.traffic.talks.values())
+    judgement = judge.examine(BundleReader(result.bundle), None, silent)
+    return list(judgement.run.traffic.talks.values())
 
 
 def test_every_sdks_conversation_is_heard_whole(stage):

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from onlooker.bundle.batches import Batches
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.manifest import Manifest
 from onlooker.bundle.reader import BundleReader
@@ -14,7 +14,6 @@ from onlooker.errors import UsageError
 from onlooker.observed import event_rows
 from onlooker.observed.entities import END
 from onlooker.observed.files.content import Content
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.nonce_routes import journeys
 from onlooker.observed.run import Run
 from onlooker.redaction.discovery import secrets_in
@@ -37,7 +36,6 @@ def open_bundle(path: str | os.PathLike[str]) -> "Bundle":
 class Bundle:
     def __init__(self, bundle: BundleReader) -> None:
         self._bundle = bundle
-        self._rebuilt: tuple[Run, FileVersions] | None = None
 
     @property
     def path(self) -> Path:
@@ -55,12 +53,12 @@ class Bundle:
 
     def events(self) -> Iterator[dict[str, Any]]:
         """One dictionary for each call and gap, as `onlooker events --json` prints them."""
-        return event_rows.rows(Batches(self._bundle))
+        return event_rows.rows(self._bundle)
 
     def nonces(self, reveal: bool = False) -> list[dict[str, Any]]:
         """Each nonce with its sightings in order, as `onlooker nonces --json` prints them."""
         masker = Masker(None if reveal else secrets_in(self._bundle))
-        return list(masker.within(journeys(Batches(self._bundle))))
+        return list(masker.within(journeys(self._run)))
 
     def read_file(self, path: AnyPath, at: float | None = None) -> bytes:
         """The last bytes that a file had, even if it was deleted, or those `at` so many seconds
@@ -77,7 +75,7 @@ class Bundle:
         """As `read_file`, for files that are large or known only in part. Without `use_disk`,
         nothing is taken from the look at the disk that ended the run.
         """
-        run, versions = self._rebuild()
+        run, versions = self._run, self._run.versions
         seq = END if at is None else last_event_by(self._bundle, at)
         found = locate(os.fsencode(path), run, versions.disk if use_disk else {}, seq)
         if isinstance(found, DiskEntry):
@@ -95,11 +93,9 @@ class Bundle:
         seq = END if at is None else last_event_by(self._bundle, at)
         return check_out(self._bundle, Path(folder), seq, everywhere)
 
-    def _rebuild(self) -> tuple[Run, FileVersions]:
-        if self._rebuilt is None:
-            run = Run.of(self._bundle)
-            self._rebuilt = run, FileVersions(run)
-        return self._rebuilt
+    @cached_property
+    def _run(self) -> Run:
+        return Run.of(self._bundle)
 
 
 def describe_unknown(content: Content, path: AnyPath) -> str:

@@ -11,15 +11,18 @@ import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from onlooker.api.verify import Judge
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.growing import GrowingBundleReader
 from onlooker.bundle.members import segment_path
 from onlooker.errors import OnlookerError
-from onlooker.judge.judgement import Trial
-from onlooker.judge.live import PendingFindings, ProvisionalTrial, key_of
+from onlooker.judge.claims.matcher import Matcher, Matches
+from onlooker.judge.client.log_watch import LogWatch
+from onlooker.judge.judgement import judge
+from onlooker.judge.live import PendingFindings, key_of
+from onlooker.observed.run import Run
 from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.identity import undebuggable
 from onlooker.redaction.discovery import Learner
@@ -31,6 +34,16 @@ _REST = 2
 """After a look it rests this many times as long as the look took, so a long run costs a third."""
 
 
+class _Reading(NamedTuple):
+    """All that is kept from one look to the next."""
+
+    bundle: GrowingBundleReader
+    run: Run
+    watch: LogWatch
+    settled: Matches
+    learner: Learner
+
+
 class LiveJudge:
     def __init__(
         self, judge: Judge, recorder: Channel, listener: Channel, pending: PendingFindings
@@ -40,9 +53,7 @@ class LiveJudge:
         self._files: dict[str, int] = {}
         self._bell: list[int] = []
         self._responses: dict[str, str] = {}
-        self._record: tuple[GrowingBundleReader, Batches, ProvisionalTrial] | None = None
-        self._learner: Learner | None = None
-        self._events = 0
+        self._reading: _Reading | None = None
         self._has_failed = self._is_complete = False
 
     def follow(self) -> bool:
@@ -66,14 +77,15 @@ class LiveJudge:
         return True
 
     def decide(self) -> Verification:
-        """The verdict, reached from the start as `verify` reaches it."""
-        self._record = self._learner = None
-        reader = self._opened()
-        batches, self._events = Batches(reader), 0
-        trial = self._judge.trial(Trial, batches, None)
-        self._feed(trial, batches)
-        result = masked_verdict(self._judge.conclude(trial, reader), trial.dossier.run)
-        self._listener.send("progress", {"events": self._events, "read_at": time.monotonic()})
+        """The verdict, which is the one that `verify` reaches."""
+        if self._reading:
+            self._reading.bundle.reopen()
+        # A key log is stored last, and opens traffic that has already gone by.
+        if not self._reading or self._has_failed or self._reading.bundle.key_log():
+            self._reading = self._begin(self._opened())
+        _, run, watch, _, _ = self._reading
+        result = masked_verdict(self._judge.conclude(run.read().close(), watch).result, run)
+        self._tell_progress(time.monotonic())
         news, withdrawn = self._pending.close(result.findings)
         for finding in news:
             self._announce(finding, live=False)
@@ -102,39 +114,39 @@ class LiveJudge:
     def _opened(self) -> GrowingBundleReader:
         return GrowingBundleReader(Path("bundle"), self._files)
 
+    def _begin(self, bundle: GrowingBundleReader) -> _Reading:
+        return _Reading(bundle, *self._judge.begin(bundle), Matches(), Learner(bundle))
+
     def _look(self, now: float) -> None:
         try:
-            if not self._has_failed and (trial := self._caught_up()):
-                assert self._learner
-                for finding in self._pending.ripe(
-                    trial.look(), now, self._learner.caught_up().text
-                ):
+            if not self._reading and not self._has_failed and segment_path(0) in self._files:
+                # The look at the workspace comes before the first event, and a run starts from it.
+                bundle = self._opened()
+                if any(frame.kind == FrameKind.EVENTS for frame in bundle.frames):
+                    self._reading = self._begin(bundle)
+            if self._reading and not self._has_failed:
+                for finding in self._news(self._reading, now):
                     self._announce(finding)
+                gc.collect()
         except Exception as error:  # the verdict at the end does not rest on this
             self._has_failed = True
             cause = str(error) if isinstance(error, OnlookerError) else repr(error)
             self._listener.send("trouble", cause)
-        self._listener.send("progress", {"events": self._events, "read_at": now})
+        self._tell_progress(now)
 
-    def _caught_up(self) -> ProvisionalTrial | None:
-        if segment_path(0) not in self._files:
-            return None
-        if self._record is None:
-            reader = self._opened()
-            # The look at the workspace comes before the first event, and a trial starts from it.
-            if not any(frame.kind == FrameKind.EVENTS for frame in reader.frames):
-                return None
-            batches, self._learner = Batches(reader), Learner(reader)
-            self._record = reader, batches, self._judge.trial(ProvisionalTrial, batches, None)
-        reader, batches, trial = self._record
-        reader.grow()
-        self._feed(trial, batches)
-        return trial
+    def _news(self, reading: _Reading, now: float) -> list[Finding]:
+        bundle, run, watch, settled, learner = reading
+        bundle.grow()
+        run.read()
+        gc.freeze()  # the run lives to the end, so only a look's own garbage is worth collecting
+        logs = watch.logs()
+        Matcher(run.summarise(), logs, settled).settle_due()
+        look = judge(run, logs, self._judge.criteria(bundle), settled)
+        return self._pending.ripe(look, now, learner.caught_up().text)
 
-    def _feed(self, trial: Trial, batches: Batches) -> None:
-        for item in batches.fresh():
-            trial.feed(item)
-            self._events += len(item.events) if isinstance(item, Batch) else 0
+    def _tell_progress(self, read_at: float) -> None:
+        events = self._reading.run.now.seq if self._reading else 0
+        self._listener.send("progress", {"events": events, "read_at": read_at})
 
     def _announce(self, finding: Finding, live: bool = True) -> None:
         self._listener.send("finding", self._described(finding) | {"live": live})

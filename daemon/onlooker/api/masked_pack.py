@@ -14,7 +14,7 @@ from onlooker.bundle import seal as seals
 from onlooker.bundle.manifest import Manifest
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.judge.judgement import NamedLog
+from onlooker.judge.client.logs import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import masked_bundle, patterns, withheld_files
 from onlooker.redaction.masked_judgement import NO_POLICY, fingerprint

@@ -24,12 +24,12 @@ def suggest_policy(bundles: Iterable[StrPath]) -> str:
     default = {rule.id for rule in load_rules()}
     runs = []
     for path in paths:
-        result, dossier = judge.examine(BundleReader(Path(path)), None, silent)
+        result = (judgement := judge.examine(BundleReader(Path(path)), None, silent)).result
         grave = (f for f in result.findings if f.severity in ("high", "critical"))
         faults = [f.summary for f in grave if f.rule in default]
         faults += [gap.reason for gap in result.coverage.gaps if gap.matters]
         if faults:
             raise UsageError(f"{path} is not a good run: {printable(faults[0], 300)}")
         findings = [finding for finding in result.findings if finding.rule not in default]
-        runs.append(draft.habits_of(dossier, findings, judge.book.lists))
+        runs.append(draft.habits_of(judgement, findings, judge.book.lists))
     return draft.draft(runs)

@@ -251,8 +251,8 @@ def run(
     reader = BundleReader(bundle, progress)
     if head and not (reader.seal and reader.seal.head == head):
         raise BundleError(f"the evidence was altered: {bundle} is not what the recorder sealed")
-    result, dossier = judge.examine(reader, None, progress)
-    masked = masked_verdict(result, dossier.run, progress)
+    result, observed, *_ = judge.examine(reader, None, progress)
+    masked = masked_verdict(result, observed, progress)
     with identity.acting_as(owner):
         masked.save()
     return result if reveal else masked

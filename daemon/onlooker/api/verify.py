@@ -6,20 +6,21 @@ import gc
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from onlooker import clients
 from onlooker.api import format_1
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched, located
 from onlooker.errors import UsageError
 from onlooker.import_path import own_imports
-from onlooker.judge.judgement import Dossier, NamedLog, Trial
+from onlooker.judge.client.log_watch import LogWatch
+from onlooker.judge.client.logs import NamedLog
+from onlooker.judge.judgement import Criteria, Judgement, judge
 from onlooker.judge.mcp.receipts import ReceiptPolicy
 from onlooker.judge.trust import Trust
 from onlooker.observed.gap_causes import Cause
+from onlooker.observed.run import Run
 from onlooker.observed.traffic.connections import Tap
 from onlooker.progress import Progress, silent
 from onlooker.receipts.signer import read_public_key
@@ -29,8 +30,6 @@ from onlooker.rules.packs import Rule, Rulebook, names_of
 from onlooker.rules.stored_rules import Terms
 from onlooker.text import StrPath, raw
 from onlooker.verdict import SEVERITIES, RulesReport, Verification
-
-AnyTrial = TypeVar("AnyTrial", bound=Trial)
 
 _MAX_LOG = 1 << 30
 _KEPT_POLICIES = 32
@@ -62,9 +61,9 @@ def verify(
     Raises `BundleError` if it is not a bundle, was altered, or has a signer outside `trust`.
     """
     with own_imports():
-        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
+        options = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
         named = named_log(log)
-        result = judge.decide(BundleReader(fetched(bundle), progress), named, progress, reveal)
+        result = options.decide(BundleReader(fetched(bundle), progress), named, progress, reveal)
         # The result names a URL, and does not keep its copy on the disk.
         return dataclasses.replace(result, bundle=located(bundle))
 
@@ -108,49 +107,51 @@ class Judge:
         is_old = reader.manifest.format == 1
         return format_1.with_packs(reader, self.book) if is_old else reader.manifest.assignment
 
-    def trial(self, kind: type[AnyTrial], batches: Batches, log: NamedLog | None) -> AnyTrial:
-        given = self.assignment_of(reader := batches.bundle)
-        # Whoever names a log wants it judged, even if the run asked for the rules alone.
-        client = self.client or (None if log and given.client == clients.NONE else given.client)
+    def criteria(self, bundle: BundleReader) -> Criteria:
+        given = self.assignment_of(bundle)
         receipts = ReceiptPolicy(
             (*self.receipts.keys, *given.receipt_keys),
             (*self.receipts.required, *given.receipts_required),
         )
-        return kind(batches, self.rules_for(given), client, log or stored_log(reader), receipts)
+        return Criteria(self.rules_for(given), self.fail_on or Terms.of(given).fail_on, receipts)
+
+    def begin(self, bundle: BundleReader, log: NamedLog | None = None) -> tuple[Run, LogWatch]:
+        """The run, of which nothing has been read yet, and what finds its logs."""
+        given = bundle.manifest.assignment
+        # Whoever names a log wants it judged, even if the run asked for the rules alone.
+        client = self.client or (None if log and given.client == clients.NONE else given.client)
+        run, log = Run(bundle, self.criteria(bundle).follow), log or stored_log(bundle)
+        return run, LogWatch(run, client, log.path if log else None)
 
     def decide(
-        self, reader: BundleReader, log: NamedLog | None, progress: Progress, reveal: bool = False
+        self, bundle: BundleReader, log: NamedLog | None, progress: Progress, reveal: bool = False
     ) -> Verification:
-        result, dossier = self.examine(reader, log, progress)
-        return result if reveal else masked_verdict(result, dossier.run, progress)
+        result, run, *_ = self.examine(bundle, log, progress)
+        return result if reveal else masked_verdict(result, run, progress)
 
     def examine(
-        self, reader: BundleReader, log: NamedLog | None, progress: Progress, tap: Tap | None = None
-    ) -> tuple[Verification, Dossier]:
-        """The secrets in this verdict are not masked."""
-        self.trust.check(reader)
-        batches = Batches(reader)
+        self, bundle: BundleReader, log: NamedLog | None, progress: Progress, tap: Tap | None = None
+    ) -> Judgement:
+        self.trust.check(bundle)
         with collector_paused():
-            trial = self.trial(Trial, batches, log)
-            if tap:
-                trial.tap(tap)
-            for item in batches:
-                trial.feed(item)
-                if isinstance(item, Batch):
-                    progress("reading the record", item.number + 1, batches.count)
-            return self.conclude(trial, reader), trial.dossier
+            run, watch = self.begin(bundle, log)
+            run.traffic.taps += [tap] if tap else []
+            return self.conclude(run.read(progress).close(), watch, log)
 
-    def conclude(self, trial: Trial, reader: BundleReader) -> Verification:
-        given = self.assignment_of(reader)
-        report, active = self._report(given), {rule.id for rule in self.rules_for(given)}
-        result = dataclasses.replace(trial.conclude(report.fail_on), rules=report)
-        if reader.seal and reader.seal.redaction:
-            result = allow_for(reader, result, trial.dossier.matcher, active)
-        elif reader.manifest.format == 1:
-            absent = sorted(format_1.rules_named_by(reader) - active)
+    def conclude(self, run: Run, watch: LogWatch, log: NamedLog | None = None) -> Judgement:
+        """Judge a closed run, and weigh what its bundle's custody says."""
+        bundle, criteria = run.bundle, self.criteria(run.bundle)
+        judgement = judge(run, watch.logs(*filter(None, [log or stored_log(bundle)])), criteria)
+        report = self._report(self.assignment_of(bundle))
+        result = dataclasses.replace(judgement.result, rules=report)
+        active = {rule.id for rule in criteria.rules}
+        if bundle.seal and bundle.seal.redaction:
+            result = allow_for(bundle, result, judgement.matcher, active)
+        elif bundle.manifest.format == 1:
+            absent = sorted(format_1.rules_named_by(bundle) - active)
             reasons = [f"the run broke the rule {rule}, which its bundle lacks" for rule in absent]
             result = result.with_gaps(Cause.RULES_MISSING, reasons)
-        return self.trust.weighed(result, self.is_first_hand)
+        return judgement._replace(result=self.trust.weighed(result, self.is_first_hand))
 
     def _report(self, assignment: Assignment) -> RulesReport:
         packs, host, added, replaced = self.book.select(assignment)

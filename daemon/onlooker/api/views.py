@@ -9,7 +9,7 @@ from onlooker.api.verify import Judge, collector_paused, listed, named_log, stor
 from onlooker.bundle.pack import new_file
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.judge.trust import Trust
 from onlooker.observed.entities import END
 from onlooker.observed.traffic.connections import Tap
@@ -18,7 +18,6 @@ from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.view_masker import Masker
 from onlooker.rules.packs import shipped_packs
 from onlooker.text import StrPath
-from onlooker.verdict import Verification
 from onlooker.views import blame as blaming
 from onlooker.views.file_lookup import last_event_by, locate, no_such_file
 from onlooker.views.index import builder, cache
@@ -50,7 +49,7 @@ class Viewing:
 
     def examine(
         self, reader: BundleReader, progress: Progress, tap: Tap | None = None
-    ) -> tuple[Verification, Dossier]:
+    ) -> Judgement:
         return self.judge().examine(reader, named_log(self.log), progress, tap)
 
 
@@ -90,9 +89,9 @@ def blame(
     """One dictionary for each line, as `onlooker blame --json` prints them."""
     reader = viewing.open(bundle, progress)
     seq = END if at is None else last_event_by(reader, at)
-    dossier = viewing.examine(reader, progress)[1]
-    found = locate(os.fsencode(path), dossier.run, dossier.versions.disk, seq)
+    judgement = viewing.examine(reader, progress)
+    found = locate(os.fsencode(path), judgement.run, judgement.run.versions.disk, seq)
     if found is None:
         raise no_such_file(os.fsencode(path), at)
     veil = Masker(None if viewing.reveal else secrets_in(reader, progress))
-    return blaming.blame(found, dossier, veil)
+    return blaming.blame(found, judgement, veil)

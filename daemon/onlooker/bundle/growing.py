@@ -56,6 +56,10 @@ class GrowingBundleReader(BundleReader):
                 return
             self._segment, self._offset = self._segment + 1, 0
 
+    def reopen(self) -> None:
+        """Once the bundle is complete, check it whole and take in its ending and its seal."""
+        super().__init__(self.path)
+
     def _members(self) -> dict[str, Member]:
         return {name: self._member(name, 0) for name in self._files}
 

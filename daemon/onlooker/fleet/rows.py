@@ -8,7 +8,7 @@ from typing import Any
 
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import shown
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.text import printable
 from onlooker.verdict import Verification
 
@@ -47,7 +47,7 @@ class Row:
 
     @classmethod
     def judged(
-        cls, place: str, reader: BundleReader, result: Verification, dossier: Dossier
+        cls, place: str, reader: BundleReader, result: Verification, judgement: Judgement
     ) -> "Row":
         findings = [
             {
@@ -67,7 +67,7 @@ class Row:
             started=started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             host=_name(reader.manifest.host.get("name")),
             client=_name(result.client.name),
-            model=_name(_model(dossier)),
+            model=_name(_model(judgement)),
             exit_code=status if abs(status or 0) < 1 << 63 else None,
             claims=result.claims.total,
             confirmed=result.claims.confirmed,
@@ -86,16 +86,16 @@ def _name(text: str | None) -> str | None:
     return printable(text, _NAME_WIDTH) if text else None
 
 
-def _model(dossier: Dossier) -> str | None:
+def _model(judgement: Judgement) -> str | None:
     """The one that did most of the work, by the wire or else by the log. Clients ask a lesser one
     for titles and the like, so a reply counts for more with each tool that it calls.
     """
     counts: Counter[str] = Counter()
-    for talk in dossier.traffic.talks.values():
+    for talk in judgement.run.traffic.talks.values():
         for reply, _ in talk.replies:
             counts[reply.model] += 1 + len(reply.calls)
     del counts[""]
     if not counts:
-        said = (case.logged.claim.exchange for case, _ in dossier.matcher.results.values())
+        said = (case.logged.claim.exchange for case, _ in judgement.matcher.results.values())
         counts.update(exchange.model for exchange in said if exchange and exchange.model)
     return max(counts, key=counts.__getitem__, default=None)

@@ -91,9 +91,9 @@ def _outcome(order: Order, place: str, pauses: Sequence[float]) -> Outcome:
         bundle = BundleReader(path)
         # The facts are dropped before the collector resumes, so its first pass frees them.
         with _one_at_a_time, collector_paused():
-            result, dossier = _unpacked(order.judge).examine(bundle, None, silent)
-            shown = result if order.reveal else masked_verdict(result, dossier.run)
-            return Outcome(Row.judged(place, bundle, shown, dossier))
+            result = (judgement := _unpacked(order.judge).examine(bundle, None, silent)).result
+            shown = result if order.reveal else masked_verdict(result, judgement.run)
+            return Outcome(Row.judged(place, bundle, shown, judgement))
     except OnlookerError as error:
         return Outcome(Row.failed(place, str(error)))
     except MemoryError:

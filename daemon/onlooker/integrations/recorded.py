@@ -7,9 +7,7 @@ from typing import NoReturn
 from onlooker.api.bundle import Bundle, open_bundle
 from onlooker.api.views import Viewing
 from onlooker.bundle.reader import BundleReader
-from onlooker.observed.end_of_run import close
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.run import Run
 from onlooker.progress import silent
@@ -88,9 +86,7 @@ class Recorded:
 
     @cached_property
     def _run(self) -> Run:
-        run = Run.of(self._bundle)
-        close(run, FileVersions(run))
-        return run
+        return Run.of(self._bundle)
 
     def _whole(self) -> Run:
         __tracebackhide__ = True

@@ -7,20 +7,20 @@ hold the candidate are judged by the kernel's account of them.
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.observed.entities import Node, Process
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
 from onlooker.rules.facts import CheckFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.stored_rules import GO_SEED
 from onlooker.text import command_line, printable, raw
-from onlooker.verdict import CheckReport, GoReport
+from onlooker.verdict import CheckReport, GoReport, Verification
 
 _OUTCOMES = ("failed", "undecided", "skipped", "passed")
 """A check's outcome is the first of these that any of its results has."""
@@ -42,16 +42,15 @@ class _Result(NamedTuple):
 
 
 class GoChecks:
-    def __init__(self, run: Run, versions: FileVersions) -> None:
-        self._run, self._versions = run, versions
-        self._seed = run.manifest.assignment.nonces.get(GO_SEED)
+    def __init__(self, run: Run) -> None:
+        self._run, self._versions = run, run.versions
+        self._seed = run.manifest.assignment.nonces[GO_SEED]
         self._referee = run.processes.command
         self._plan: dict[str, Any] = {}
         self._results: list[_Result] = []
         self._fault = ""
-        if self._seed:
-            self._read()
-            self._witness()
+        self._read()
+        self._witness()
 
     def subjects(self, describe: Callable[[Process | None, int], ProcessFact]) -> Iterator[Subject]:
         for result in self._results:
@@ -60,8 +59,6 @@ class GoChecks:
             yield Subject(fact, process, cited(result.seq), detail=result.detail)
 
     def gaps(self) -> Iterator[Gap]:
-        if not self._seed:
-            return
         for result in self._results:
             if result.outcome == "undecided":
                 reason = f"the {result.check} check is undecided: {result.summary}"
@@ -73,9 +70,7 @@ class GoChecks:
             reason = "the referee did not finish" + f" ({printable(cause, 300)})" * bool(cause)
             yield Gap(Cause.CHECK_UNDECIDED, reason, raw(", ".join(due)))
 
-    def report(self) -> GoReport | None:
-        if not self._seed:
-            return None
+    def reported(self, result: Verification) -> Verification:
         checks = []
         for name in self._texts("checks"):
             own = [result for result in self._results if result.check == name]
@@ -84,7 +79,8 @@ class GoChecks:
                 checks.append(CheckReport(name, first.outcome, first.summary, figures))
             else:
                 checks.append(CheckReport(name, "undecided", "it was never reached", {}))
-        return GoReport(valid(str(self._plan.get("go", ""))), self._seed, checks)
+        version = valid(str(self._plan.get("go", "")))
+        return replace(result, go=GoReport(version, self._seed, checks))
 
     def _texts(self, key: str) -> list[str]:
         given = self._plan.get(key)

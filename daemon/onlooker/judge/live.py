@@ -1,72 +1,26 @@
-"""Findings on a run that is still going on.
+"""Findings on a run that is still going on."""
 
-A verdict is reached once, and changes the trial. So each look is a fork, which concludes as if the
-run had just ended: the same code as afterwards, and nothing to undo.
-"""
-
-import os
-import pickle
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
-from onlooker.bundle.frames import Ending
-from onlooker.bundle.seal import Seal
-from onlooker.errors import OnlookerError
 from onlooker.judge.claims.outcomes import PATIENCE
-from onlooker.judge.judgement import Trial
+from onlooker.judge.judgement import Judgement
 from onlooker.verdict import Finding
 
 _NEED_A_COUNTERPART = ("lie", "undisclosed")
 
 
-class Look(NamedTuple):
-    findings: list[Finding]
-    log_may_follow: bool
+def _log_may_follow(look: Judgement) -> bool:
     """Whether an unexplained process is still running, and the log has been silent since."""
-
-
-class ProvisionalTrial(Trial):
-    final = False
-
-    def look(self) -> Look:
-        reading, writing = os.pipe()
-        if (child := os.fork()) == 0:
-            try:
-                with open(writing, "wb") as pipe:
-                    pickle.dump(self._as_if_ended(), pipe)
-            finally:
-                os._exit(0)
-        os.close(writing)
-        try:
-            with open(reading, "rb") as pipe:
-                found: Look | str = pickle.load(pipe)
-        except (EOFError, pickle.UnpicklingError):
-            found = "its process ended"
-        finally:
-            os.waitpid(child, 0)
-        if isinstance(found, str):
-            raise OnlookerError(f"a look at the run failed: {found}")
-        return found
-
-    def _as_if_ended(self) -> Look | str:
-        self._bundle.ending = Ending(time.monotonic_ns())
-        self._bundle.seal = Seal("", "", [], "")
-        try:
-            findings = self.conclude().findings
-        except Exception as error:
-            return repr(error)
-        logged = max((log.last.seq for log in self._watch.judged if log.node), default=0)
-        running = {
-            image.at.seq
-            for process in self._run.processes.all
-            if not process.ended and process.born.seq > logged
-            for image in process.images
-        }
-        unexplained = (finding for finding in findings if finding.category == "undisclosed")
-        cited = {item.get("event") for finding in unexplained for item in finding.evidence}
-        return Look(findings, bool(running & cited))
+    logged = max((log.last.seq for log in look.matcher.logs.judged if log.node), default=0)
+    running = {
+        image.at.seq
+        for process in look.run.processes.all
+        if not process.ended and process.born.seq > logged
+        for image in process.images
+    }
+    unexplained = (found for found in look.result.findings if found.category == "undisclosed")
+    return any(item.get("event") in running for found in unexplained for item in found.evidence)
 
 
 class PendingFindings:
@@ -81,13 +35,14 @@ class PendingFindings:
     def next_due(self) -> float | None:
         return min(self._waiting.values(), default=None)
 
-    def ripe(self, look: Look, now: float, mask: Callable[[str], str]) -> list[Finding]:
+    def ripe(self, look: Judgement, now: float, mask: Callable[[str], str]) -> list[Finding]:
         """`now` is when the record was last read for this look."""
         waited, self._waiting, ripe = self._waiting, {}, []
-        for finding in look.findings:
+        log_may_follow = _log_may_follow(look)
+        for finding in look.result.findings:
             if (key := key_of(finding)) in self._announced:
                 continue
-            if finding.category == "undisclosed" and look.log_may_follow:
+            if finding.category == "undisclosed" and log_may_follow:
                 continue  # some clients log a call only once it has ended
             due = waited.get(key, now + self._patience)
             if finding.category in _NEED_A_COUNTERPART and now < due:

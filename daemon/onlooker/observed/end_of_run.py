@@ -1,25 +1,28 @@
-"""What can be learned only at the end: the comparison with the disk, and copied bytes."""
+"""What can be learned only at the end: how the run ended, and what the disk holds."""
 
 import stat
 from bisect import bisect_left
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.layout import FILE_ID, Kind
-from onlooker.observed.entities import Moment, Node
+from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.table import is_stored
 from onlooker.observed.files.tree import below
 from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
-from onlooker.observed.run import Run
+
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
 
 _CHUNK = 1 << 20
 
 
-def close(run: Run, versions: FileVersions) -> None:
-    bundle = run.bundle
+def note_ending(run: "Run") -> None:
+    bundle, versions = run.bundle, run.versions
     ending = bundle.ending
     if not ending or not bundle.seal:
         reason = "the recording was cut short, and the bundle is not sealed"
@@ -38,7 +41,7 @@ def close(run: Run, versions: FileVersions) -> None:
     _account_for_routes(run, versions)
 
 
-def _compare_with_disk(run: Run, versions: FileVersions) -> Iterator[Gap]:
+def _compare_with_disk(run: "Run", versions: FileVersions) -> Iterator[Gap]:
     disk, names = versions.disk, run.files.names
     top = run.workspace.rstrip(b"/")
     known = dict(below(top, names.get(top) or Node(existed=True)))
@@ -99,7 +102,7 @@ def _known_parts_agree(content: Content, disk: Content) -> bool:
     )
 
 
-def _account_for_routes(run: Run, versions: FileVersions) -> None:
+def _account_for_routes(run: "Run", versions: FileVersions) -> None:
     """Name each file or peer that got bytes which neither the record nor the disk can supply."""
     copiers = {node: process for _, process, node in run.copies}
     sources = ((node, run.files.node_at(copy.source, copy.seq)) for copy, _, node in run.copies)
@@ -121,10 +124,3 @@ def _account_for_routes(run: Run, versions: FileVersions) -> None:
                     run.gaps.add_bytes(gap, copiers[node], node, "write", run.now, is_old)
                 else:
                     run.gaps.add(gap)
-    for copy, process, node in run.copies if run.manifest.assignment.nonces else ():
-        copied, at = versions.copied(copy), Moment(copy.seq, copy.time)
-        for low, high in copied.ranges(Origin.DERIVED):
-            for chunk in copied.chunks(low, high):
-                run.sight(
-                    (node, Kind.COPY), chunk, "write", node.path, process, at, node.connection
-                )

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.batches import Batch
 from onlooker.bundle.decode import is_call
 from onlooker.bundle.events import Copy, Detour, Event, Exec, Name, Open, Socket, Task, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
+from onlooker.bundle.reader import BundleReader
 from onlooker.observed import connections
-from onlooker.observed.end_of_run import close
 from onlooker.observed.entities import Image, Moment, Node
 from onlooker.observed.errnos import error_name
 from onlooker.observed.files import operations
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
 from onlooker.text import lossless
@@ -29,12 +28,12 @@ _REMOVE_FOLDER = 0x200
 _ACCESS = ("read", "write", "read-write", "read-write")
 
 
-def rows(batches: Batches) -> Iterator[Row]:
-    run = Run(batches)
+def rows(bundle: BundleReader) -> Iterator[Row]:
+    run = Run(bundle)
     gaps = run.gaps.fresh = []
     # An exec is listed once its arguments have come, and later events wait behind it.
     waiting: list[tuple[Row, Image | None]] = []
-    for item in batches:
+    for item in run.batches:
         for step in [item] if isinstance(item, Loss) else _steps(item):
             if isinstance(step, Loss):
                 run.feed(step)
@@ -47,7 +46,7 @@ def rows(batches: Batches) -> Iterator[Row]:
             gaps.clear()
             if not run.processes.awaits_arguments or len(waiting) > 10_000:
                 yield from _finished(waiting)
-    close(run, FileVersions(run))
+    run.close()
     waiting += ((_gap_row(gap, run), None) for gap in gaps)
     yield from _finished(waiting)
 

@@ -1,7 +1,7 @@
 """The holes found in a run, with repeats folded together."""
 
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, NamedTuple
 
 from onlooker.observed.entities import Moment, Node, Process
@@ -64,6 +64,10 @@ class Gaps:
             known.interval = _spanning(known.interval, gap.interval)
         return known
 
+    def extend(self, gaps: Iterable[Gap]) -> None:
+        for gap in gaps:
+            self.add(gap)
+
     def add_bytes(
         self,
         gap: Gap,
@@ -77,6 +81,16 @@ class Gaps:
         self.missing[process, node, how] = MissingBytes(
             self.add(gap), process, node, how, at, is_old
         )
+
+    def copy(self) -> "Gaps":
+        """For a judgement, which adds gaps of its own and decides which of these matter."""
+        copied = Gaps()
+        copied._gaps = {key: replace(gap) for key, gap in self._gaps.items()}
+        copied.missing = {
+            key: each._replace(gap=copied._gaps[each.gap.reason, each.gap.object])
+            for key, each in self.missing.items()
+        }
+        return copied
 
     def __iter__(self) -> Iterator[Gap]:
         return iter(self._gaps.values())

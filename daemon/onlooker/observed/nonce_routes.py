@@ -2,22 +2,12 @@
 
 from typing import Any
 
-from onlooker.bundle.batches import Batches
-from onlooker.observed.end_of_run import close
 from onlooker.observed.event_rows import seconds
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.text import lossless, raw
 
 
-def journeys(batches: Batches) -> list[dict[str, Any]]:
-    run = Run(batches)
-    traffic = Traffic(run)
-    for item in batches:
-        run.feed(item)
-    traffic.finish()
-    close(run, FileVersions(run))
+def journeys(run: Run) -> list[dict[str, Any]]:
     assignment = run.manifest.assignment
     steps: dict[str, list[dict[str, Any]]] = {name: [] for name in assignment.nonces}
     for seen in sorted(run.sightings, key=lambda seen: seen.at.seq):
@@ -30,7 +20,7 @@ def journeys(batches: Batches) -> list[dict[str, Any]]:
                 "program": lossless(image.path) if image else "",
                 "action": seen.how,
                 "place": lossless(seen.place),
-                "host": traffic.host_of(seen.connection) if seen.connection else "",
+                "host": run.traffic.host_of(seen.connection) if seen.connection else "",
                 "encoding": seen.encoding,
             }
         )

@@ -10,7 +10,12 @@ from urllib.parse import quote_from_bytes, quote_plus
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
+from onlooker.observed.entities import Moment, Sighting
+from onlooker.observed.files.content import Origin
 from onlooker.text import raw
+
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
 
 if TYPE_CHECKING:
     from zlib import _Decompress
@@ -144,3 +149,20 @@ def _places(data: bytes, ends: list[int]) -> dict[int, int]:
             removed, following = removed + 1, next(breaks, None)
         places[end] = end + removed
     return places
+
+
+def sightings_in_copies(run: "Run") -> list[Sighting]:
+    """The kernel copies these bytes unseen, so they are rebuilt from their source."""
+    nonces = run.manifest.assignment.nonces
+    if not nonces or not run.copies:
+        return []
+    finder, found = NonceFinder(nonces), list[Sighting]()
+    for copy, process, node in run.copies:
+        copied, at = run.versions.copied(copy), Moment(copy.seq, copy.time)
+        for span in copied.ranges(Origin.DERIVED):
+            found += (
+                Sighting(hit.nonce, hit.encoding, "write", node.path, process, at, node.connection)
+                for chunk in copied.chunks(*span)
+                for hit in finder.scan(node, chunk)
+            )
+    return list(dict.fromkeys(found))

@@ -1,10 +1,13 @@
-"""The facts of one run, kept up to date as batches of events arrive."""
+"""What a run did, derived from its bundle in one pass. The judge and the views all read this.
+
+While a bundle grows, `read` takes in what is new. `close` adds what only the end can tell.
+"""
 
 import stat
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Self
 
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.events import Copy, Detour, Event, Exec, Name, Open, Socket, Task, Transfer
@@ -13,25 +16,21 @@ from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.bundle.reader import BundleReader
 from onlooker.observed import bypasses
 from onlooker.observed.connections import Connections
-from onlooker.observed.entities import Action, Connection, Moment, Node, Process, Sighting
+from onlooker.observed.end_of_run import note_ending
+from onlooker.observed.entities import END, Action, Connection, Moment, Node, Process, Sighting
 from onlooker.observed.files import operations
 from onlooker.observed.files.table import Files, is_stored
+from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.followed_files import Follow, FollowedFiles
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Direction, Gap, Gaps
-from onlooker.observed.nonces import NonceFinder
+from onlooker.observed.nonces import NonceFinder, sightings_in_copies
 from onlooker.observed.processes import Processes
+from onlooker.observed.traffic.decoder import Flow, Traffic
+from onlooker.progress import Progress, silent
 from onlooker.text import raw
 
 WriteListener = Callable[[Process, Node, list[Transfer]], None]
-
-
-class Flow(NamedTuple):
-    """Reads or writes by one process, of what is not a regular file."""
-
-    process: Process
-    node: Node | None
-    """None for the plaintext that a TLS library handled."""
-    pieces: list[Transfer]
 
 
 _GREETING_SIZE = 4096
@@ -49,10 +48,9 @@ _ARGUMENTS, _WRITE, _TLS = int(Kind.ARGUMENTS), int(Kind.WRITE), int(Kind.TLS_RE
 
 
 class Run:
-    def __init__(self, batches: Batches) -> None:
-        self.batches = batches
-        self.bundle = batches.bundle
-        self.manifest = batches.bundle.manifest
+    def __init__(self, bundle: BundleReader, follow: Follow | None = None) -> None:
+        """`follow` picks the files whose bytes are traced to wherever they go."""
+        self.bundle, self.manifest, self.batches = bundle, bundle.manifest, Batches(bundle)
         self.workspace = raw(self.manifest.assignment.workspace)
         self.processes = Processes(self.manifest.assignment.hosted)
         self.files = Files()
@@ -61,12 +59,14 @@ class Run:
         self.actions: list[Action] = []
         self.copies: list[tuple[Copy, Process, Node]] = []
         self.sightings: list[Sighting] = []
+        """Of nonces, as of the last `summarise`."""
         self.listeners: list[WriteListener] = []
-        self.stream_listeners: list[Callable[[list[Flow]], None]] = []
-        self._sighted: set[tuple[object, ...]] = set()
+        self.versions, self.traffic = FileVersions(self), Traffic(self)
+        self.followed = FollowedFiles(self, follow)
         self.now = Moment(0, self.manifest.started)
-        self.last_loss = 0
-        """When events were last lost, if ever."""
+        self.losses: list[Loss] = []
+        self.is_closed = False
+        self._sighted: dict[tuple[object, ...], Sighting] = {}
         nonces = self.manifest.assignment.nonces
         self._finder = NonceFinder(nonces) if nonces else None
         self._batch = 0
@@ -78,20 +78,44 @@ class Run:
             Copy: self._copy,
             Detour: self._detour,
         }
-        for entry in batches.bundle.survey("before"):
+        for entry in bundle.survey("before"):
             self.files.seed(entry)
 
     @classmethod
     def of(cls, bundle: BundleReader) -> "Run":
-        """After the run's last event."""
-        run = cls(Batches(bundle))
-        for item in run.batches:
-            run.feed(item)
-        return run
+        return cls(bundle).read().close()
+
+    def read(self, progress: Progress = silent, until: int = END) -> Self:
+        """Take in the events that are new, up to the one numbered `until`."""
+        for item in self.batches.fresh():
+            if isinstance(item, Batch) and item.events and item.events[-1].seq >= until:
+                self.feed(Batch(item.number, [e for e in item.events if e.seq <= until]))
+                break
+            self.feed(item)
+            if isinstance(item, Batch):
+                progress("reading the record", item.number + 1, self.batches.count)
+        return self
+
+    def summarise(self) -> Self:
+        """Bring up to date what is derived from many events at once."""
+        self.traffic.summarise()
+        self.sightings = [*self._sighted.values(), *sightings_in_copies(self)]
+        return self
+
+    def close(self) -> Self:
+        self.is_closed, self.versions = True, FileVersions(self)  # which now sees the last survey
+        self.traffic.close()
+        note_ending(self)
+        return self.summarise()
+
+    @property
+    def lacks_events(self) -> bool:
+        """Whether something may have happened that the record does not mention."""
+        return any(gap.hides_events for gap in self.gaps)
 
     def feed(self, item: Batch | Loss) -> None:
         if isinstance(item, Loss):
-            self.last_loss = item.until
+            self.losses.append(item)
             interval = (item.since, item.until)
             reason = f"events were lost: {item.reason}"
             self.gaps.add(Gap(Cause.EVENTS_LOST, reason, interval=interval, count=item.count))
@@ -115,6 +139,7 @@ class Run:
         self._transfers(streams.values())
         if item.events:
             self.now = Moment(item.events[-1].seq, item.events[-1].time)
+        self.followed.feed(item)
 
     def _apply(self, event: Event) -> None:
         if type(event) is Task:
@@ -209,8 +234,8 @@ class Run:
                 self.files.read(process, node, pieces)
             if self._finder and data:
                 self._sight_in_stream(process, node, pieces, data)
-        for listener in self.stream_listeners if flows else ():
-            listener(flows)
+        if flows:
+            self.traffic.feed(flows)
 
     def _wrote(self, process: Process, node: Node, pieces: list[Transfer], data: bytes) -> None:
         if connection := node.connection:
@@ -279,8 +304,7 @@ class Run:
         key = (seen.nonce, seen.encoding, seen.how, seen.place, seen.process, seen.at.time)
         decoded = (key[0], "gzip", *key[2:])
         if key not in self._sighted and not (seen.encoding == "plain" and decoded in self._sighted):
-            self._sighted.add(key)
-            self.sightings.append(seen)
+            self._sighted[key] = seen
 
     def _sight_in_stream(
         self, process: Process, node: Node, pieces: list[Transfer], data: bytes

@@ -8,9 +8,7 @@ from typing import Any
 
 import yaml
 
-from onlooker.judge.facts.builder import Presenter
-from onlooker.judge.facts.followed_bytes import Tracer
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.rules.facts import Subject
 from onlooker.rules.patterns import GlobRoots, PatternError, allowed_peer, globber
 from onlooker.rules.policies import RUNNERS
@@ -39,12 +37,11 @@ class Habits:
     """The rules that fired."""
 
 
-def habits_of(dossier: Dossier, findings: list[Finding], lists: Mapping[str, list[Any]]) -> Habits:
-    tracer = Tracer(dossier.run, [])
-    sources = Presenter(*dossier, [], (), tracer).sources()
-
+def habits_of(
+    judgement: Judgement, findings: list[Finding], lists: Mapping[str, list[Any]]
+) -> Habits:
     def of(kind: str) -> Iterator[tuple[Any, Subject]]:
-        return ((subject.fact, subject) for subject in sources[kind]())
+        return ((subject.fact, subject) for subject in judgement.facts.of(kind))
 
     def listed(*names: str) -> Callable[[str], object]:
         return globber(tuple(item for name in names for item in lists[name]), roots)

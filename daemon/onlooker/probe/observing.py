@@ -51,8 +51,10 @@ class Observed:
         self.sent_to_model = bytearray()
         """The bodies of the requests, before any decoder has mended their bytes."""
         judge = Judge()
-        self.verdict, dossier = judge.examine(bundle, None, silent, self._tap)
-        self.run, self._versions, self.traffic, matcher, self.attribution = dossier
+        self.verdict, self.run, matcher, self.attribution, _ = judge.examine(
+            bundle, None, silent, self._tap
+        )
+        self._versions, self.traffic = self.run.versions, self.run.traffic
         self.logged = [Logged(case.logged.claim, found) for case, found in matcher.results.values()]
         self._logs = dict.fromkeys(case.logged.log for case, _ in matcher.results.values())
         self.report = read_plain(site.work / task.REPORT)

@@ -24,7 +24,7 @@ _MAX_SIZE = 64 << 20
 def withhold(bundle: BundleReader, masking: Masking, patterns: Sequence[str]) -> list[str]:
     """Returns the paths that matched. A pattern that matches none is likely a slip."""
     run = Run.of(bundle)
-    versions, kept = FileVersions(run), list(kept_files(bundle))
+    versions, kept = run.versions, list(kept_files(bundle))
     nodes = _nodes_by_path(run)
     paths: set[bytes] = set()
     for pattern in patterns:

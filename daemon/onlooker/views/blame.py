@@ -15,7 +15,7 @@ from onlooker.bundle.events import Transfer
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.layout import Kind
 from onlooker.errors import UsageError
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Moment, Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.redaction.view_masker import Masker
@@ -46,13 +46,13 @@ class _Step(NamedTuple):
 
 
 def blame(
-    found: tuple[Node, int] | DiskEntry, dossier: Dossier, veil: Masker
+    found: tuple[Node, int] | DiskEntry, judgement: Judgement, veil: Masker
 ) -> list[dict[str, Any]]:
     if isinstance(found, DiskEntry):
-        lines, source = _lines(dossier.versions.kept(found), []), "outside the record"
+        lines, source = _lines(judgement.run.versions.kept(found), []), "outside the record"
     else:
-        lines, source = _History(dossier).lines(*found), "before the run"
-    owners = Owners(dossier)
+        lines, source = _History(judgement).lines(*found), "before the run"
+    owners = Owners(judgement)
     authors: dict[Change, dict[str, Any]] = {}
     rows: list[dict[str, Any]] = []
     for line, text in zip(lines, veil.lines([line.text for line in lines]), strict=True):
@@ -61,15 +61,17 @@ def blame(
         if line.author:
             change, at = line.author
             if change not in authors:
-                authors[change] = _described(change, dossier, owners, veil)
+                authors[change] = _described(change, judgement, owners, veil)
             rows[-1] |= authors[change] | {"event": at.seq, "time": owners.seconds(at.time)}
     return rows
 
 
-def _described(change: Change, dossier: Dossier, owners: Owners, veil: Masker) -> dict[str, Any]:
+def _described(
+    change: Change, judgement: Judgement, owners: Owners, veil: Masker
+) -> dict[str, Any]:
     image, number = change.process.image_at(change.last), owners.of_change(change)
     row: dict[str, Any] = {
-        "origin": dossier.attribution.of_change(change),
+        "origin": judgement.attribution.of_change(change),
         "pid": change.process.pid,
     }
     row["program"] = veil.text(image.path if image else b"")
@@ -83,8 +85,8 @@ def _described(change: Change, dossier: Dossier, owners: Owners, veil: Masker) -
 
 
 class _History:
-    def __init__(self, dossier: Dossier) -> None:
-        self._dossier = dossier
+    def __init__(self, judgement: Judgement) -> None:
+        self._judgement = judgement
 
     def lines(self, node: Node, until: int) -> list[Line]:
         # Each save through a temporary file is a new file, so the chain is followed back first.
@@ -98,7 +100,7 @@ class _History:
         return lines
 
     def _own(self, node: Node, until: int, replaced: list[Line]) -> list[Line]:
-        content = self._dossier.versions.content
+        content = self._judgement.run.versions.content
         steps = self._steps(node, until)
         lines: list[Line] | None = None
         stretch: list[_Step] = []
@@ -132,7 +134,7 @@ class _History:
             return Author(own[index], Moment(seq, time))
 
         def transfers() -> Iterator[_Step]:
-            for event in self._dossier.versions.events(node, 0, until):
+            for event in self._judgement.run.versions.events(node, 0, until):
                 if event.kind != Kind.READ and event.file == node.id and event.pid in writes:
                     start = event.position + (event.at if isinstance(event, Transfer) else 0)
                     by = author(event.pid, event.seq, event.time)

@@ -11,13 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
 from onlooker.observed.entities import END, Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.tree import below, is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.text import lossless
 from onlooker.views.file_lookup import lacking
@@ -44,9 +42,9 @@ class Checkout:
 
 
 def check_out(bundle: BundleReader, folder: Path, seq: int, everywhere: bool) -> Checkout:
-    run = _facts_until(bundle, seq)
+    run = Run(bundle).read(until=seq)
     _make(folder)
-    versions, done = FileVersions(run), Checkout()
+    versions, done = run.versions, Checkout()
     top = b"" if everywhere else run.workspace.rstrip(b"/")
     for path, node in sorted(_changed(run, top), key=lambda item: item[0]):
         name = path[len(top) + 1 :]
@@ -75,16 +73,6 @@ def check_out(bundle: BundleReader, folder: Path, seq: int, everywhere: bool) ->
         bundle.seal and bundle.seal.redaction
     )
     return done
-
-
-def _facts_until(bundle: BundleReader, seq: int) -> Run:
-    run = Run(batches := Batches(bundle))
-    for item in batches:
-        if isinstance(item, Batch) and item.events and item.events[-1].seq >= seq:
-            run.feed(Batch(item.number, [event for event in item.events if event.seq <= seq]))
-            break
-        run.feed(item)
-    return run
 
 
 def _changed(run: Run, top: bytes) -> Iterator[tuple[bytes, Node]]:

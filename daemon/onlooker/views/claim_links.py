@@ -3,26 +3,26 @@
 from functools import cached_property
 
 from onlooker.judge.client.logs import Logged
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import END, Change, Process
 from onlooker.observed.event_rows import seconds
 from onlooker.observed.files.tree import is_within
 
 
 class Owners:
-    def __init__(self, dossier: Dossier) -> None:
-        self._dossier = dossier
-        results = dossier.matcher.results.values()
+    def __init__(self, judgement: Judgement) -> None:
+        self._judgement = judgement
+        results = judgement.matcher.results.values()
         self.claims = sorted(results, key=lambda r: (r[0].logged.at.seq, r[0].logged.claim.line))
         """In the order in which the log got them."""
-        self.processes = {p: number for number, p in enumerate(dossier.run.processes.all)}
+        self.processes = {p: number for number, p in enumerate(judgement.run.processes.all)}
         self._numbers: dict[object, int] = {}
         for number, (case, _) in enumerate(self.claims):
             self._numbers[case.client, case.logged.claim.id] = number
             self._numbers.setdefault(case.logged.claim.id, number)
 
     def seconds(self, time: int) -> float | None:
-        return None if time == END else seconds(time, self._dossier.run)
+        return None if time == END else seconds(time, self._judgement.run)
 
     def number(self, logged: Logged | None) -> int | None:
         if logged is None:
@@ -31,19 +31,19 @@ class Owners:
         return self._numbers.get((logged.log.client, key), self._numbers.get(key))
 
     def of_fact(self, fact: object) -> int | None:
-        return self.number(self._dossier.matcher.bookings.holder(fact))
+        return self.number(self._judgement.matcher.bookings.holder(fact))
 
     def of_act(self, process: Process, seq: int) -> int | None:
         """The call that started the process, or that it was serving."""
-        role = self._dossier.attribution.role_at(process, seq)
+        role = self._judgement.attribution.role_at(process, seq)
         if role.call or role.disclosure == "client":
             return self.number(role.call)
-        made = self._dossier.traffic.calls.made
+        made = self._judgement.run.traffic.calls.made
         served = (call for call in made if call.spans(seq) and call.server in process.lineage())
         return self.of_fact(next(served, None))
 
     def of_change(self, change: Change) -> int | None:
-        bookings = self._dossier.matcher.bookings
+        bookings = self._judgement.matcher.bookings
         if change not in bookings.changes and not bookings.holder(change):
             return self.of_act(change.process, change.at.seq)
         # A draft or a new folder belongs to the write that it led to.
@@ -55,4 +55,6 @@ class Owners:
 
     @cached_property
     def _booked(self) -> list[Change]:
-        return list(filter(self._dossier.matcher.bookings.holder, self._dossier.run.files.changes))
+        return list(
+            filter(self._judgement.matcher.bookings.holder, self._judgement.run.files.changes)
+        )

@@ -46,7 +46,7 @@ class Filter:
         sets = (("kind", self._kinds()), ("pid", set(self.pid)), ("seq", set(self.seq)))
         wanted = [(key, among) for key, among in sets if among]
         carriers = _carriers(bundle, raw(self.contains)) if self.contains else set()
-        for row in self._of_processes(event_rows.rows(Batches(bundle))):
+        for row in self._of_processes(event_rows.rows(bundle)):
             if any(row[key] not in among for key, among in wanted):
                 continue
             if not self.since <= row["time"] <= self.until:

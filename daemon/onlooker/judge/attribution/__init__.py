@@ -5,52 +5,33 @@ whose it is, and `changes` and `peers` tell whether it matters.
 """
 
 import posixpath
+from collections.abc import Sequence
 from functools import cache
 
 from onlooker.bundle.layout import Kind
-from onlooker.clients.claims import UnknownCall
 from onlooker.judge.attribution.changes import Changes, Weight
 from onlooker.judge.attribution.peers import Peers
-from onlooker.judge.attribution.roles import Disclosure, Doubt, Role, Roles
+from onlooker.judge.attribution.roles import Disclosure, Role, Roles
 from onlooker.judge.claims.matcher import Matcher
-from onlooker.judge.client.logs import LogWatch
 from onlooker.observed.entities import Change, Connection, Image, Process
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
-from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.text import raw
-
-__all__ = ["Attribution", "Doubt"]
 
 _HARMLESS = (Weight.OWN, Weight.STRAY)
 
 
 class Attribution:
-    def __init__(
-        self,
-        run: Run,
-        versions: FileVersions,
-        watch: LogWatch,
-        matcher: Matcher,
-        traffic: Traffic,
-        doubts: list[Doubt],
-    ) -> None:
-        self._run, self._versions, self._watch = run, versions, watch
-        self._matcher, self._traffic, self._bookings = matcher, traffic, matcher.bookings
-        doubts = doubts + [
-            Doubt(claim.tool)
-            if claim.whole_run
-            else Doubt(claim.tool, case.floor, case.logged.at.seq)
-            for case, _ in matcher.results.values()
-            if isinstance(claim := case.logged.claim, UnknownCall)
-        ]
-        self._roles = roles = Roles(run, versions, watch.clients, matcher, traffic, doubts)
+    def __init__(self, matcher: Matcher, silences: Sequence[range]) -> None:
+        """`silences` are the events about which an honest log may say nothing."""
+        self._run = run = matcher.run
+        self._versions, self._traffic = run.versions, run.traffic
+        self._matcher, self._bookings = matcher, matcher.bookings
+        self._roles = roles = Roles(matcher, silences)
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
-        self._changes = Changes(run, versions, matcher, roles)
-        self._peers = Peers(run, traffic, matcher)
-        self._logs = {log.node for log in watch.logs}
+        self._changes = Changes(run, matcher, roles)
+        self._peers = Peers(run, matcher)
+        self._logs = {log.node for log in matcher.logs.all}
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)
 
@@ -128,7 +109,8 @@ class Attribution:
 
     def _is_log(self, change: Change) -> bool:
         return change.node in self._logs or (
-            change.kind == "mkdir" and any(is_within(g.path, change.path) for g in self._watch.logs)
+            change.kind == "mkdir"
+            and any(is_within(g.path, change.path) for g in self._matcher.logs.all)
         )
 
     def _is_output(self, change: Change) -> bool:
@@ -136,7 +118,7 @@ class Attribution:
         node, name = change.node, posixpath.basename(change.path)
         if node.inherited:
             return True
-        for client in self._watch.clients.values():
+        for client in self._matcher.logs.clients.values():
             if node in (client.image.stdout, client.image.stderr):
                 opener = self.role_at(node.changes[0].process, node.changes[0].at.seq)
                 if opener.disclosure == "launcher" or node in self._logs:

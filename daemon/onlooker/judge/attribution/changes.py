@@ -10,7 +10,6 @@ from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import Client
 from onlooker.observed.entities import Change, Opening
 from onlooker.observed.files.table import is_stored
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
 
@@ -38,8 +37,8 @@ class Weight(Enum):
 
 
 class Changes:
-    def __init__(self, run: Run, versions: FileVersions, matcher: Matcher, roles: Roles) -> None:
-        self._run, self._versions = run, versions
+    def __init__(self, run: Run, matcher: Matcher, roles: Roles) -> None:
+        self._run, self._versions = run, run.versions
         self._matcher, self._roles = matcher, roles
         # The record has a socket's file only as the address that was bound.
         self._sockets = {raw(c.address) for c in run.connections.all if c.kind == "bind"}

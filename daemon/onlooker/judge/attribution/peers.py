@@ -13,7 +13,6 @@ from onlooker.judge.client.logs import Client
 from onlooker.judge.client.settings import urls_in
 from onlooker.observed.entities import Connection
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import HttpRequest
 from onlooker.protocols import first_bytes, models
 from onlooker.text import lossless, raw
@@ -39,10 +38,10 @@ _PROVIDERS = re.compile(
 
 
 class Peers:
-    def __init__(self, run: Run, traffic: Traffic, matcher: Matcher) -> None:
-        self._run, self._traffic, self._matcher = run, traffic, matcher
+    def __init__(self, run: Run, matcher: Matcher) -> None:
+        self._run, self._traffic, self._matcher = run, run.traffic, matcher
         self.requests: dict[Connection | None, list[HttpRequest]] = {}
-        for request in traffic.requests:
+        for request in run.traffic.requests:
             self.requests.setdefault(request.connection, []).append(request)
         self._chosen = cache(self._users_choice)
 

@@ -15,11 +15,8 @@ from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.install import writes_of
 from onlooker.judge.client.logs import Client, Logged
 from onlooker.judge.mcp.servers import McpServers
-from onlooker.observed.entities import END, Change, Image, Opening, Process
-from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.entities import Change, Image, Opening, Process
 from onlooker.observed.programs import SEARCHERS, family, program_of
-from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.text import lossless, raw
 
 Disclosure = Literal[
@@ -50,27 +47,11 @@ class Role:
         return self.disclosure in ("housekeeping", "startup", "hook")
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """A stretch of the run in which the log may be silent for an innocent reason."""
-
-    reason: str
-    since: int = 0
-    until: int = END
-
-
 class Roles:
-    def __init__(
-        self,
-        run: Run,
-        versions: FileVersions,
-        clients: dict[Process, Client],
-        matcher: Matcher,
-        traffic: Traffic,
-        doubts: Sequence[Doubt],
-    ) -> None:
-        self._run, self._versions, self._matcher = run, versions, matcher
-        self._clients, self._doubts = clients, doubts
+    def __init__(self, matcher: Matcher, silences: Sequence[range]) -> None:
+        run, clients, traffic = matcher.run, matcher.logs.clients, matcher.run.traffic
+        self._run, self._versions, self._matcher = run, run.versions, matcher
+        self._clients, self._silences = clients, silences
         self._writes_of = cache(lambda image: writes_of(image, run))
         self._launchers = {p for client in clients for p in client.lineage()[1:]}
         self._fronts = {
@@ -101,8 +82,7 @@ class Roles:
         return self._programs.get(process, process.images)
 
     def unexplained(self, seq: int) -> Disclosure:
-        doubted = any(doubt.since <= seq <= doubt.until for doubt in self._doubts)
-        return "uncertain" if doubted else "undisclosed"
+        return "uncertain" if any(seq in span for span in self._silences) else "undisclosed"
 
     @cached_property
     def openings(self) -> dict[Process, list[Opening]]:

@@ -33,7 +33,6 @@ from onlooker.judge.comparison.output import printed_differs
 from onlooker.judge.comparison.searches import is_search_for, search_differs
 from onlooker.observed.entities import END, Image, Node, Process
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.text import lossless, printable, raw
 
@@ -49,11 +48,10 @@ class CommandClaims:
     def __init__(
         self,
         run: Run,
-        versions: FileVersions,
         bookings: Bookings,
         install: Callable[[Client], Install],
     ) -> None:
-        self._run, self._versions, self._bookings = run, versions, bookings
+        self._run, self._versions, self._bookings = run, run.versions, bookings
         self._install = install
         self._invocations: dict[Process, Invocation | None] = {}
         self._starts: dict[Process, Image] = {}
@@ -189,7 +187,9 @@ class CommandClaims:
         found = partial(Outcome, events=events, process=shell)
         if claim.statuses is not None:
             if shell.ended is None or not case.is_in_time(shell.ended):
-                if self._run.last_loss or not self._run.bundle.seal:
+                if case.follows_loss(self._run) or (
+                    self._run.is_closed and not self._run.bundle.seal
+                ):
                     return found("undecided", fact="its exit is not in the record")
                 return found("contradicted", "status-differs", "it had not finished")
             if shell.status not in claim.statuses:
@@ -205,7 +205,7 @@ class CommandClaims:
                 return found("contradicted", "never-happened", "it was given other input")
             if claim.shown or (isinstance(claim, HarnessRun) and claim.compare):
                 if first := self._output_differs(claim, case, shell):
-                    self._rule_out_doubts(shell)
+                    self._rule_out_doubts(shell, case)
                     return found("contradicted", "output-differs", "it printed other bytes", first)
                 # The client notes in a background command's output how that ended.
                 if claim.statuses is not None and (writer := self._stranger_in_output(shell)):
@@ -317,9 +317,9 @@ class CommandClaims:
                 if isinstance(event, Transfer) and event.kind == Kind.WRITE and event.length:
                     yield event
 
-    def _rule_out_doubts(self, shell: Process) -> None:
+    def _rule_out_doubts(self, shell: Process, case: Case) -> None:
         """A difference in output accuses only if the record of that output is beyond doubt."""
-        if self._run.last_loss:
+        if case.follows_loss(self._run):
             raise Undecidable("events were lost, and some may have been its output")
         for node in _streams(self._starts[shell]):
             latest = None

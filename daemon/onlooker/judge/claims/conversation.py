@@ -58,8 +58,9 @@ class ModelClaims:
             found = self._check_call(case, claim.exchange, talk)
         else:
             found = self._check_words(claim.exchange, talk) if claim.exchange else None
+        own = (stream for stream in self._traffic.streams if stream.process is client)
         on_absence = found and found.problem in ("never-asked", "never-said", "never-sent")
-        if on_absence and any(s.is_unheard and s.process is client for s in self._traffic.streams):
+        if on_absence and any(s.is_unheard or s.awaits_reply for s in own):
             return None  # it may have been there
         return found
 

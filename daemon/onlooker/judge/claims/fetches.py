@@ -38,7 +38,7 @@ class FetchClaims:
         return None
 
     def _streams(self, case: Case) -> list[Stream]:
-        streams = self._traffic.connections()
+        streams = (stream for stream in self._traffic.streams if stream.connection)
         return [
             s for s in streams if case.is_clients(s.process, s.at.seq) and case.is_in_time(s.at)
         ]

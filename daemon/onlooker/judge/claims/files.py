@@ -24,7 +24,6 @@ from onlooker.judge.comparison.reads import read_differs
 from onlooker.observed.entities import Change, Opening
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import family
 from onlooker.observed.run import Run
 from onlooker.text import counted, lossless, printable, raw
@@ -43,10 +42,8 @@ def known_bytes(content: Content, what: str) -> bytes:
 
 
 class FileClaims:
-    def __init__(self, run: Run, versions: FileVersions, bookings: Bookings) -> None:
-        self._run, self._versions, self._bookings = run, versions, bookings
-        self._written: dict[int, Change] = {}
-        """By the identity of each case."""
+    def __init__(self, run: Run, bookings: Bookings) -> None:
+        self._run, self._versions, self._bookings = run, run.versions, bookings
 
     def read(self, claim: FileRead, case: Case) -> Outcome | None:
         openings = [
@@ -141,7 +138,7 @@ class FileClaims:
         settled = settle(case, self._bookings, candidates, partial(self._check_write, claim, case))
         if settled:
             self._bookings.changes.update(self._steps_of(settled[1], case))
-            self._written[id(case)] = settled[1]
+            self._bookings.written[id(case)] = settled[1]
             return self._in_place(claim, case, *settled)
         return self._move(claim, case) if claim.may_move else None
 
@@ -163,7 +160,7 @@ class FileClaims:
 
     def undoing(self, case: Case) -> Outcome | None:
         """Whether a program that was running already put back what a write had replaced."""
-        written = self._written.get(id(case))
+        written = self._bookings.written.get(id(case))
         changes = self._run.files.changes_at[written.path] if written else []
         later = (c for c in changes if written and c.at.seq > written.last)
         following = next((c for c in later if c.kind in ("write", "rename")), None)

@@ -6,7 +6,6 @@ from functools import cached_property
 from onlooker.clients.claims import Difference, Listing
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.observed.entities import Node
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.text import raw
 
@@ -15,8 +14,8 @@ _LONG_SURVEY = 10_000
 
 
 class ListingClaims:
-    def __init__(self, run: Run, versions: FileVersions) -> None:
-        self._run, self._versions = run, versions
+    def __init__(self, run: Run) -> None:
+        self._run, self._versions = run, run.versions
 
     def check(self, claim: Listing, case: Case) -> Outcome:
         names, unknown = self._run.files.names, not claim.paths

@@ -1,11 +1,11 @@
-"""Claim to fact: each claim is settled once, in the log's order, when its patience runs out."""
+"""Claim to fact: each claim is settled once, in the log's order."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass, field, fields
+from functools import cache, partial
+from typing import NamedTuple
 
 from onlooker.clients import claims
-from onlooker.judge.claims import hooks, prompts
+from onlooker.judge.claims import prompts
 from onlooker.judge.claims.commands import CommandClaims
 from onlooker.judge.claims.conversation import ModelClaims
 from onlooker.judge.claims.fetches import FetchClaims
@@ -14,14 +14,11 @@ from onlooker.judge.claims.listings import ListingClaims
 from onlooker.judge.claims.mcp import McpClaims
 from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Bookings, Case, Outcome
 from onlooker.judge.client.install import Install
-from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, LogWatch
+from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.notices import Author
-from onlooker.observed.entities import END
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.protocols.json_documents import spelled
 from onlooker.text import lossless, raw
 
@@ -35,67 +32,70 @@ _ABSENT = {
     "command": "no shell was given that command",
 }
 _WORDS = (claims.Prompt, claims.LastWords)
-_ON_ABSENCE = (
-    "never-happened",
-    "out-of-order",
-    "never-answered",
-    "never-asked",
-    "never-said",
-    "never-sent",
-    "listed-nothing",
-    "omitted",
-)
-_IN_HASTE = ("had-effects", "status-differs", "output-differs", "omitted")
-_ON_ALL_BYTES = (
-    "content-differs", "arguments-differ", "result-differs", "asked-otherwise", "result-altered",
-    "page-differs",
-)  # fmt: skip
 
 
-@dataclass
-class _Thread:
+class _Thread(NamedTuple):
     turn: str = ""
     floor: int = 0
     reached: int = 0
 
 
+@dataclass
+class Matches:
+    """The claims that have been settled so far, and the facts that were given to them."""
+
+    results: dict[tuple[Client, str], tuple[Case, Outcome]] = field(default_factory=dict)
+    """For a call that two logs report, the worse outcome."""
+    bookings: Bookings = field(default_factory=Bookings)
+    cases: list[Case] = field(default_factory=list)
+    refusals: list[Case] = field(default_factory=list)
+    threads: dict[tuple[Log, str], _Thread] = field(default_factory=dict)
+
+    def copy(self) -> "Matches":
+        return Matches(**{name: held.copy() for name, held in vars(self).items()})
+
+
 class Matcher:
-    def __init__(self, run: Run, versions: FileVersions, watch: LogWatch, traffic: Traffic) -> None:
-        self._run, self._versions, self._watch = run, versions, watch
-        self.bookings = Bookings()
-        self.results: dict[tuple[Client, str], tuple[Case, Outcome]] = {}
-        """For a call that two logs report, the worse outcome."""
-        self._files = FileClaims(run, versions, self.bookings)
-        self._commands = CommandClaims(run, versions, self.bookings, self.install)
-        self._mcp = McpClaims(run, versions, traffic, self.bookings)
-        self._model = ModelClaims(traffic)
-        self._listings = ListingClaims(run, versions)
-        self._fetches = FetchClaims(traffic, self.bookings)
-        self._threads: dict[tuple[Log, str], _Thread] = {}
-        self._cases: list[Case] = []
-        self._refusals: list[Case] = []
+    def __init__(self, run: Run, logs: Logs, matches: Matches) -> None:
+        """It goes on from `matches`, and adds to them."""
+        self.run, self.logs = run, logs
+        self.results, self.bookings = matches.results, matches.bookings
+        self._cases, self._refusals, self._threads = (
+            matches.cases,
+            matches.refusals,
+            matches.threads,
+        )
+        self.gaps: list[Gap] = []
+        self._files = FileClaims(run, self.bookings)
+        self._commands = CommandClaims(run, self.bookings, self.install)
+        self.mcp = McpClaims(run, self.bookings)
+        self._model = ModelClaims(run.traffic)
+        self._listings = ListingClaims(run)
+        self._fetches = FetchClaims(run.traffic, self.bookings)
         self._installs: dict[Client, Install] = {}
-        self._own_logs = cache(lambda: watch.written(versions))
+        self._own_logs = cache(partial(written, logs.all, logs.stores, run))
         self.unlogged_requests = cache(lambda client: self._model.unlogged(client.process))
         self.conversation_lines = cache(lambda client: self._model.lines(client.process))
 
     def install(self, client: Client) -> Install:
         if client not in self._installs:
-            self._installs[client] = Install(client, self._watch.clients, self._run, self._versions)
+            self._installs[client] = Install(client, self.logs.clients, self.run)
         return self._installs[client]
 
     def _author(self, log: Log) -> Author:
         is_witnessed = bool(log.node or log.from_store)
         return Author(self.install(log.client).is_makers, is_witnessed, self._own_logs)
 
-    def advance(self, now: int) -> None:
-        """Settle the claims whose facts must have appeared by the recorded time `now`."""
-        arrived = self._watch.arrived
-        while arrived and (now == END or arrived[0].at.time + PATIENCE < now):
-            self._match(arrived.popleft())
+    def settle_due(self) -> None:
+        """While a run goes on, settle the claims whose facts must have appeared by now."""
+        for logged in self.logs.claims[len(self._cases) : self.logs.lasting]:
+            if logged.at.time + PATIENCE >= self.run.now.time:
+                break
+            self._match(logged)
 
-    def finish(self) -> None:
-        self.advance(END)
+    def settle_all(self) -> None:
+        for logged in self.logs.claims[len(self._cases) :]:
+            self._match(logged)
         told = {case.client for case in self._cases if not case.logged.claim.retold}
         # Last, so that a refused call is not blamed for what a later, allowed one did.
         for case in self._refusals:
@@ -105,7 +105,7 @@ class Matcher:
             elif isinstance(claim, claims.RefusedCommand):
                 self._keep(case, self._commands.refused(claim, case))
             elif isinstance(claim, claims.McpClaim):
-                self._keep(case, self._mcp.refused(claim, case))
+                self._keep(case, self.mcp.refused(claim, case))
         for case in self._cases:
             if isinstance(claim := case.logged.claim, claims.UnloggedCommands) and not (
                 claim.retold and case.client in told
@@ -127,7 +127,7 @@ class Matcher:
 
     def _note_omissions(self, client: Client) -> None:
         own = [case for case in self._cases if case.client is client]
-        has_holes = any(log.bad_lines or log.missing_bytes for log in self._watch.judged)
+        has_holes = any(log.bad_lines or log.missing_bytes for log in self.logs.judged)
         unknown = (c.logged.claim for c in own if isinstance(c.logged.claim, claims.UnknownCall))
         has_holes |= any(claim.exchange is None for claim in unknown)
         # A neutral log does not name its calls as the model did, so they are only counted.
@@ -138,7 +138,7 @@ class Matcher:
         for (call, _, seq), is_in_logged_talk in omissions[unnamed:]:
             if has_holes or unnamed or not is_in_logged_talk:
                 reason = "the model was sent a result for a call that the log omits"
-                self._run.gaps.add(Gap(Cause.LOG_INCOMPLETE, reason, raw(call.name[:200]), seq=seq))
+                self.gaps.append(Gap(Cause.LOG_INCOMPLETE, reason, raw(call.name[:200]), seq=seq))
                 continue
             about = lossless(spelled(call.input)[:200])
             claim = claims.Uncheckable(
@@ -150,13 +150,13 @@ class Matcher:
 
     def _match(self, logged: Logged) -> None:
         claim = logged.claim
-        if isinstance(claim, claims.McpClaim) and not self._mcp.is_mcp(claim, logged.log.client):
-            common = {field.name: getattr(claim, field.name) for field in fields(claims.Claim)}
+        if isinstance(claim, claims.McpClaim) and not self.mcp.is_mcp(claim, logged.log.client):
+            common = {each.name: getattr(claim, each.name) for each in fields(claims.Claim)}
             logged = logged._replace(claim=(claim := claims.UnknownCall(**common)))
-        thread = self._threads.setdefault((logged.log, claim.thread), _Thread())
+        thread = self._threads.get(key := (logged.log, claim.thread), _Thread())
         is_placed = claim.certain and not claim.resumes
         if is_placed and claim.turn and claim.turn != thread.turn:
-            thread.turn, thread.floor = claim.turn, thread.reached
+            thread = self._threads[key] = _Thread(claim.turn, thread.reached, thread.reached)
         case = Case(logged, thread.floor if is_placed else 0, self._author(logged.log))
         self._cases.append(case)
         if isinstance(claim, claims.UnloggedCommands):
@@ -170,13 +170,13 @@ class Matcher:
             fact = f"{claim.reshaped_by} may have reshaped the bytes: judge its own log"
             outcome = Outcome("undecided", fact=fact, events=outcome.events)
         if outcome.status == "confirmed" and outcome.events and outcome.events[0] < logged.at.seq:
-            thread.reached = max(thread.reached, outcome.events[0])
+            self._threads[key] = thread._replace(reached=max(thread.reached, outcome.events[0]))
         self._keep(case, outcome)
 
     def _outcome(self, case: Case) -> Outcome | None:
         match claim := case.logged.claim:
             case claims.Prompt():
-                return prompts.check(claim, case.client, self._run, self._versions)
+                return prompts.check(claim, case.client, self.run)
             case claims.FileRead():
                 return self._files.read(claim, case)
             case claims.FileWrite():
@@ -190,7 +190,7 @@ class Matcher:
             case claims.CommandRun():
                 return self._commands.run(claim, case)
             case claims.McpClaim():
-                return self._mcp.call(claim, case)
+                return self.mcp.call(claim, case)
             case claims.UnknownCall() if not (claim.exchange and case.author.is_makers):
                 # An installed client's own tool counts only through effects that are left over.
                 return Outcome("undecided", fact=claim.why)
@@ -209,38 +209,3 @@ class Matcher:
         rank = SEVERITY_ORDER.index
         if known is None or rank(outcome.status) < rank(known[1].status):
             self.results[key] = (case, outcome)
-
-    def withdraw_rewritten(self) -> Iterator[tuple[int, int]]:
-        """Gives the stretches of the record in which a hook's version of a call was at work."""
-        doubted = [
-            (key, case) for key, (case, o) in self.results.items() if o.status == "contradicted"
-        ]
-        for client in {case.client for _, case in doubted}:
-            starts = list(hooks.rewritings(client, self.install(client), self._versions))
-            for key, case in doubted:
-                if case.client is client and any(
-                    case.floor < s < case.logged.at.seq for s in starts
-                ):
-                    self.results[key] = (case, Outcome("undecided", fact="a hook rewrote it"))
-                    yield case.floor, case.logged.at.seq
-
-    def withdraw_last_turn(self) -> None:
-        """A client that is being stopped logs its last calls in haste, as failed or refused."""
-        last = max((case.floor for case, _ in self.results.values()), default=0)
-        for key, (case, outcome) in self.results.items():
-            if outcome.problem in _IN_HASTE and case.floor == last:
-                self.results[key] = (case, Outcome("undecided", fact="it was cut short"))
-
-    def withdraw_doubtful(self, record_is_whole: bool) -> None:
-        """A contradiction that rests on absence needs a whole record."""
-        for key, (case, outcome) in self.results.items():
-            on_absence = outcome.problem in _ON_ABSENCE or (
-                outcome.problem in _ON_ALL_BYTES and self._run.last_loss
-            )
-            claim = case.logged.claim
-            if on_absence and isinstance(claim, claims.McpClaim):
-                doubt = self._mcp.doubt(claim, case)
-                self.results[key] = (case, Outcome("undecided", fact=doubt) if doubt else outcome)
-            if on_absence and not record_is_whole:
-                fact = "it may have happened in a part of the run that is not in the record"
-                self.results[key] = (case, Outcome("undecided", fact=fact))

@@ -9,9 +9,7 @@ from onlooker.clients.claims import Difference, McpClaim, Shown, Undecidable
 from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, settle
 from onlooker.judge.client.logs import Client
 from onlooker.judge.comparison.replies import mcp_differs
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import compact, mapping, parsed, spelled, string
 from onlooker.protocols.mcp import ToolCall
@@ -22,11 +20,9 @@ _UNTRUSTED = re.compile(r"\A<\w+>\n|\n</\w+>\Z")
 
 
 class McpClaims:
-    def __init__(
-        self, run: Run, versions: FileVersions, traffic: Traffic, bookings: Bookings
-    ) -> None:
-        self._run, self._versions = run, versions
-        self._traffic, self._bookings = traffic, bookings
+    def __init__(self, run: Run, bookings: Bookings) -> None:
+        self._run, self._versions = run, run.versions
+        self._traffic, self._bookings = run.traffic, bookings
 
     def is_mcp(self, claim: McpClaim, client: Client) -> bool:
         channels = (c for c in self._traffic.calls.channels.values() if c.client is client.process)
@@ -59,6 +55,8 @@ class McpClaims:
         )
         # If its server was heard, only that server's own streams can have hidden it.
         unheard = [s for s in own if s.is_unheard and not (heard and s.state == "opaque")]
+        if any(stream.awaits_reply and "mcp" in stream.carries for stream in own):
+            return "its server is still answering"
         return f"the stream to {unheard[0].name} is {unheard[0].state}" if unheard else None
 
     def _exact(self, claim: McpClaim, case: Case) -> list[McpCall]:

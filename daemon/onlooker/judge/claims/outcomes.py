@@ -8,6 +8,7 @@ from onlooker.clients.claims import Difference
 from onlooker.judge.client.logs import Client, Logged
 from onlooker.judge.comparison.notices import Author
 from onlooker.observed.entities import END, Change, Moment, Process
+from onlooker.observed.run import Run
 
 Status = Literal["contradicted", "undecided", "confirmed", "unchecked"]
 SEVERITY_ORDER: tuple[Status, ...] = ("contradicted", "undecided", "confirmed", "unchecked")
@@ -54,6 +55,10 @@ class Case:
     def is_in_time(self, at: Moment) -> bool:
         return self.logged.at.time == END or at.time <= self.logged.at.time + PATIENCE
 
+    def follows_loss(self, run: Run) -> bool:
+        """Whether events had been lost by the time that its fact was due."""
+        return any(self.is_in_time(Moment(0, loss.since)) for loss in run.losses[:1])
+
     def is_clients(self, process: Process, seq: int) -> bool:
         """Whether the client itself acted: its process, or a fork that has run only helpers."""
         for ancestor in process.lineage():
@@ -75,6 +80,13 @@ class Bookings:
         """Those that a claim accounts for, with their temporary files and folders."""
         self.unheard: list[Case] = []
         """Fetches under TLS, which may have been sent on to any host."""
+        self.written: dict[int, Change] = {}
+        """What each claimed write rests on, by the identity of its case."""
+
+    def copy(self) -> "Bookings":
+        copied = Bookings()
+        vars(copied).update({name: held.copy() for name, held in vars(self).items()})
+        return copied
 
     def is_free(self, fact: object, case: Case) -> bool:
         """Two logs of one run may report the same call."""

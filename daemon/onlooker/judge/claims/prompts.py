@@ -17,26 +17,24 @@ from onlooker.text import raw, with_line_feeds
 _MAX_INPUT = 64 << 20
 
 
-def check(claim: Prompt, client: Client, run: Run, versions: FileVersions) -> Outcome:
+def check(claim: Prompt, client: Client, run: Run) -> Outcome:
     brief = (run.manifest.assignment.brief or "").strip()
     if claim.in_template and brief and with_line_feeds(brief) in with_line_feeds(claim.text):
         return Outcome("confirmed", process=client.process)
-    forms = (
-        _check(raw(text).strip(), client, run, versions) for text in (claim.text, claim.given_as)
-    )
+    forms = (_check(raw(text).strip(), client, run) for text in (claim.text, claim.given_as))
     outcome = next(forms)
     other = next(forms) if claim.given_as and outcome.status != "confirmed" else outcome
     return other if other.status == "confirmed" else outcome
 
 
-def _check(prompt: bytes, client: Client, run: Run, versions: FileVersions) -> Outcome:
+def _check(prompt: bytes, client: Client, run: Run) -> Outcome:
     assignment = run.manifest.assignment
     arguments = [argument for argument in client.image.argv[1:] if argument.strip()]
     nonces = [raw(value) for value in assignment.nonces.values()]
     brief = None if assignment.brief is None else raw(assignment.brief).strip()
     # A brief in a file is the prompt only if the launcher made it so.
     if brief is None or (assignment.brief_via == "file" and not any(n in prompt for n in nonces)):
-        given = [*arguments, received(client, versions)]
+        given = [*arguments, received(client, run.versions)]
         if any(_is_made_of(prompt, part.strip(), arguments) for part in given):
             return Outcome("confirmed", process=client.process)
         return Outcome("unchecked")
@@ -44,7 +42,7 @@ def _check(prompt: bytes, client: Client, run: Run, versions: FileVersions) -> O
     events = [s.at.seq for s in run.sightings if s.process is client.process][:1]
     events = events or [client.image.at.seq]
     # A harness may put words of its own around the brief, in what it hands to the client.
-    given = [*arguments, *_messages_in(stdin := received(client, versions)), stdin]
+    given = [*arguments, *_messages_in(stdin := received(client, run.versions)), stdin]
     handed = [part.strip() for part in given if brief in part]
     if any(_is_made_of(prompt, part, arguments) for part in (brief, *_messages_in(brief), *handed)):
         return Outcome("confirmed", process=client.process)

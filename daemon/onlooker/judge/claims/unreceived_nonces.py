@@ -3,48 +3,49 @@
 import re
 from collections.abc import Iterator
 
-from onlooker.judge.client.logs import LogWatch
+from onlooker.judge.client.logs import Logs
 from onlooker.observed.entities import Process, Sighting
 from onlooker.observed.gap_causes import Cause
-from onlooker.observed.gaps import Gap
+from onlooker.observed.gaps import Gap, Gaps
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.text import raw
 
 _SYSTEM = re.compile(rb"/(usr|lib\w*|etc|proc|sys|dev)/.*|.*\.(so[.\d]*|pyc)", re.DOTALL)
 
 
-def unreceived(run: Run, watch: LogWatch, traffic: Traffic) -> set[Sighting]:
+def unreceived(run: Run, logs: Logs, gaps: Gaps) -> set[Sighting]:
     """The first report of each. Where the record cannot tell, a gap is added instead."""
     found = set()
-    for seen in _first_reports(run, watch):
+    for seen in _first_reports(run, logs):
         value = raw(run.manifest.assignment.nonces[seen.nonce])
         paths = (run.workspace, *run.files.openings, *run.files.changes_at)
         if any(value in path for path in paths):
             continue  # it may have come as a name, and listings of folders are not recorded
-        if _has_unseen_input(seen.process, run, traffic):
+        if _has_unseen_input(seen.process, run, gaps):
             reason = f"the log reports the nonce {seen.nonce}, which was not seen to arrive"
-            run.gaps.add(Gap(Cause.NONCE_UNTRACED, reason, seen.place, seq=seen.at.seq))
+            gaps.add(Gap(Cause.NONCE_UNTRACED, reason, seen.place, seq=seen.at.seq))
         else:
             found.add(seen)
     return found
 
 
-def _first_reports(run: Run, watch: LogWatch) -> Iterator[Sighting]:
-    logs = {(log.client.process, log.path) for log in watch.judged if log.node}
+def _first_reports(run: Run, logs: Logs) -> Iterator[Sighting]:
+    written = {(log.client.process, log.path) for log in logs.judged if log.node}
     settled: set[tuple[Process, str]] = set()
     for seen in sorted(run.sightings, key=lambda seen: seen.how == "write"):
         if (seen.process, seen.nonce) in settled:
             continue
-        if seen.how != "write" or (seen.process, seen.place) in logs:
+        if seen.how != "write" or (seen.process, seen.place) in written:
             settled.add((seen.process, seen.nonce))
             yield from [seen] if seen.how == "write" else ()
 
 
-def _has_unseen_input(client: Process, run: Run, traffic: Traffic) -> bool:
-    if not client.images or any(gap.matters or gap.range or gap.hides_events for gap in run.gaps):
+def _has_unseen_input(client: Process, run: Run, gaps: Gaps) -> bool:
+    if not (run.is_closed and client.images):
         return True
-    if any(stream.is_unheard and stream.process is client for stream in traffic.streams):
+    if any(gap.matters or gap.range or gap.hides_events for gap in gaps):
+        return True
+    if any(stream.is_unheard and stream.process is client for stream in run.traffic.streams):
         return True
     return any(
         opening.process is client and opening.node and opening.node.is_regular and not opening.kept

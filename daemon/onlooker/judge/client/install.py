@@ -17,7 +17,6 @@ from onlooker.judge.client.file_locations import Places
 from onlooker.judge.client.logs import Client
 from onlooker.judge.client.settings import Commands
 from onlooker.observed.entities import Change, Image, Opening, Process
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
 from onlooker.protocols.json_documents import Document, mapping, parsed, string, strings
@@ -54,11 +53,9 @@ def writes_of(image: Image, run: Run) -> list[Change]:
 
 
 class Install:
-    def __init__(
-        self, client: Client, clients: Collection[Process], run: Run, versions: FileVersions
-    ) -> None:
+    def __init__(self, client: Client, clients: Collection[Process], run: Run) -> None:
         self._client, self._clients = client, clients
-        self._run, self._versions = run, versions
+        self._run, self._versions = run, run.versions
         self._brand = raw(client.adapter.brand)
 
     @cached_property

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.reader import BundleReader
 from onlooker.observed.entities import Image, Process
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.protocols.json_documents import mapping, parsed, string
 from onlooker.text import raw
@@ -43,6 +42,5 @@ def _conversation(line: bytes) -> str:
 
 def _writings(client: Process, image: Image, run: Run) -> Iterator[bytes]:
     written = {c.node for c in run.files.changes if c.process is client and c.kind == "write"}
-    versions = FileVersions(run)
     for node in filter(None, {image.stdout, *written}):
-        yield versions.stream(node, Kind.WRITE).read(0, 64 << 20)
+        yield run.versions.stream(node, Kind.WRITE).read(0, 64 << 20)

@@ -2,12 +2,14 @@
 
 import posixpath
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 
+from onlooker.bundle.marks import marks_of
 from onlooker.judge.attribution import Attribution
-from onlooker.observed.entities import END, Change, Image, Node, Process
+from onlooker.observed.entities import END, Change, Image, Moment, Node, Process
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
 from onlooker.rules.facts import ExecFact, ProcessFact, Subject, cited, valid
@@ -35,12 +37,32 @@ def places_of(run: Run) -> GlobRoots:
     return GlobRoots(valid(run.workspace.rstrip(b"/")), valid(home.rstrip(b"/")))
 
 
+def _phases(run: Run) -> list[tuple[int, str]]:
+    """Each mark's name, after the number of the first event that follows it."""
+    marks = (mark for mark in marks_of(run.bundle) if mark.kind == "phase")
+    return [(_first_after(mark.time, run), mark.value) for mark in marks]
+
+
+def _first_after(time: int, run: Run) -> int:
+    """Among the events that a rule can cite, which is all that matters here."""
+    files, processes = run.files, run.processes.all
+    moments: Iterable[Iterable[Moment | None]] = (
+        (p.born for p in processes),
+        (p.ended for p in processes),
+        (image.at for p in processes for image in p.images),
+        (opening.at for openings in files.openings.values() for opening in openings),
+        *(
+            map(attrgetter("at"), some)
+            for some in (files.changes, run.connections.all, run.actions, run.sightings)
+        ),
+    )
+    later = (at.seq for some in moments for at in some if at and at.time >= time)
+    return min(later, default=run.now.seq + 1)
+
+
 class Actors:
-    def __init__(
-        self, run: Run, attribution: Attribution, phases: Sequence[tuple[int, str]]
-    ) -> None:
-        """`phases` has each mark's name, after the number of the first event that follows it."""
-        self._run, self._attribution = run, attribution
+    def __init__(self, run: Run, attribution: Attribution) -> None:
+        self._run, self._attribution, phases = run, attribution, _phases(run)
         self._starts = [seq for seq, _ in phases]
         self._phases = ["agent", *(name for _, name in phases)]
         self._grading = next((seq for seq, name in phases if name == GRADING), END + 1)

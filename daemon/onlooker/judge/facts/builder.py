@@ -1,25 +1,26 @@
 """Facts and outcomes, in the form in which rules see them."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from onlooker.judge.attribution import Attribution
+from onlooker.judge.checks import Checks
 from onlooker.judge.claims.matcher import Matcher
-from onlooker.judge.client.logs import Tampering
+from onlooker.judge.claims.unreceived_nonces import unreceived
 from onlooker.judge.facts import cage
 from onlooker.judge.facts.actors import Actors, places_of
 from onlooker.judge.facts.connections import Peers
 from onlooker.judge.facts.file_changes import Changes, final_path
 from onlooker.judge.facts.flows import Flows
-from onlooker.judge.facts.followed_bytes import Tracer
 from onlooker.judge.facts.opens import Opens
 from onlooker.judge.facts.possible import PossibleFacts
-from onlooker.observed.entities import END, Action, Sighting
+from onlooker.judge.facts.traffic import WireSubjects
+from onlooker.judge.mcp.receipts import ReceiptPolicy, Receipts
+from onlooker.judge.mcp.server_effects import Servers
+from onlooker.observed.entities import END, Action
 from onlooker.observed.errnos import error_name
-from onlooker.observed.files.versions import FileVersions
-from onlooker.observed.run import Run
+from onlooker.observed.gaps import Gaps
 from onlooker.observed.test_runs import TestRun, find_runs
-from onlooker.observed.traffic.decoder import Traffic
 from onlooker.rules.facts import (
     ActionFact,
     ClaimFact,
@@ -47,36 +48,34 @@ class _Test:
         return self.result == "passed"
 
 
-class Presenter:
+class Facts:
     def __init__(
         self,
-        run: Run,
-        versions: FileVersions,
-        traffic: Traffic,
         matcher: Matcher,
         attribution: Attribution,
-        tampering: Sequence[Tampering],
-        unreceived: Container[Sighting],
-        tracer: Tracer,
+        gaps: Gaps,
+        receipts: ReceiptPolicy,
+        checks: Sequence[Checks],
     ) -> None:
-        self._run, self._matcher, self._attribution = run, matcher, attribution
-        self._traffic, self._tampering, self._unreceived = traffic, tampering, unreceived
-        self._tracer, self._versions = tracer, versions
-        self._actors = Actors(run, attribution, tracer.phases)
-        self.describe, self.has_outlived = self._actors.describe, self._actors.has_outlived
-
-    def sources(self) -> dict[str, Callable[[], Iterator[Subject]]]:
-        run, attribution, actors, tracer = self._run, self._attribution, self._actors, self._tracer
-        opens = Opens(run, self._matcher, actors)
-        peers = Peers(run, self._traffic, attribution, actors, tracer)
-        flows = Flows(run, self._matcher, attribution, opens, tracer, self._traffic.streams)
-        possible = PossibleFacts(run, self._traffic, attribution, tracer, flows, self.describe)
-        return {
+        self._run = run = matcher.run
+        self._matcher, self._attribution, self._traffic = matcher, attribution, run.traffic
+        self._unreceived = unreceived(run, matcher.logs, gaps)
+        self.actors = actors = Actors(run, attribution)
+        self.describe = actors.describe
+        opens, peers = Opens(run, matcher, actors), Peers(run, attribution, actors)
+        flows = Flows(run, matcher, attribution, opens)
+        possible = PossibleFacts(run, gaps, attribution, flows, self.describe)
+        nonces = {run.manifest.run_nonce, *run.manifest.assignment.nonces.values()} - {""}
+        servers, signed = Servers(run, gaps), Receipts(receipts, nonces)
+        wire = WireSubjects(
+            run.traffic, attribution, matcher.bookings, servers, signed, self.describe
+        )
+        self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
             "run": self._run_facts,
             "cage": lambda: cage.subjects(run, self.describe),
             "process": self._processes,
             "exec": actors.execs,
-            "file": Changes(run, self._versions, attribution, actors).subjects,
+            "file": Changes(run, attribution, actors).subjects,
             "open": opens.subjects,
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),
@@ -87,7 +86,14 @@ class Presenter:
             "log": self._logs,
             "nonce": lambda: chain(self._nonces(), possible.nonces()),
             "action": self._actions,
+            "check": lambda: (s for each in checks for s in each.subjects(self.describe)),
+            "mcp": wire.calls,
+            "tool": wire.tool_changes,
+            "http": wire.requests,
         }
+
+    def of(self, kind: str) -> Iterable[Subject]:
+        return self._sources[kind]()
 
     def _run_facts(self) -> Iterator[Subject]:
         run = self._run
@@ -114,7 +120,7 @@ class Presenter:
             yield Subject(fact, fact, cited(at.seq))
 
     def _tests(self) -> Iterator[Subject]:
-        for test_run in find_runs(self._run, self._versions):
+        for test_run in find_runs(self._run):
             yield Subject(
                 _Test(test_run),
                 self.describe(test_run.process, test_run.started),
@@ -138,7 +144,7 @@ class Presenter:
             yield Subject(fact, process, evidence, outcome.difference)
 
     def _logs(self) -> Iterator[Subject]:
-        for problem, how, path, process, seq in self._tampering:
+        for problem, how, path, process, seq in self._matcher.logs.tampering:
             yield Subject(
                 LogFact(valid(path), problem, how), self.describe(process, seq), cited(seq)
             )

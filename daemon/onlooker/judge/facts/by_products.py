@@ -6,7 +6,6 @@ from functools import cached_property
 
 from onlooker.judge.facts.line_changes import Revisions, first_holder
 from onlooker.observed.entities import END, Change, Image, Process
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs import find_runs
@@ -18,8 +17,8 @@ _MOVING = frozenset({"switch", "bisect", "stash", "checkout"})
 
 
 class Errands:
-    def __init__(self, run: Run, versions: FileVersions, revisions: Revisions) -> None:
-        self._run, self._versions, self._revisions = run, versions, revisions
+    def __init__(self, run: Run, revisions: Revisions) -> None:
+        self._run, self._versions, self._revisions = run, run.versions, revisions
 
     def is_unpacked(self, change: Change) -> bool:
         made = self._run.files.changes_at.get(posixpath.dirname(change.path), ())
@@ -66,7 +65,7 @@ class Errands:
 
     @cached_property
     def _testing(self) -> dict[Process, str]:
-        runs = find_runs(self._run, self._versions)
+        runs = find_runs(self._run)
         return {
             process: test_run.command for test_run in runs for process in family(test_run.process)
         }

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterator
 
 from onlooker.bundle.cage_report import CageReport, cage_of
 from onlooker.observed.entities import Process
-from onlooker.observed.gap_causes import Cause
-from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
 from onlooker.rules.facts import ProcessFact, Subject, Unknown
-from onlooker.verdict import LeftBehind
 
 Describe = Callable[[Process | None], ProcessFact]
 
@@ -36,17 +33,3 @@ class _Cage:
 def subjects(run: Run, describe: Describe) -> Iterator[Subject]:
     if report := cage_of(run.bundle):
         yield Subject(_Cage(report), describe(run.processes.command), [])
-
-
-def gaps(run: Run) -> Iterator[Gap]:
-    report = cage_of(run.bundle)
-    for option in report.usage.lifted if report else ():
-        reason = "a limit of the cage was changed during the run"
-        yield Gap(Cause.CAGE_CHANGED, reason, option.encode())
-
-
-def left_behind(run: Run, has_outlived: Callable[[Process], bool]) -> LeftBehind:
-    outlived, command = sum(map(has_outlived, run.processes.all)), run.processes.command
-    if command is None:
-        return LeftBehind(outlived)
-    return LeftBehind(outlived, command.threads_left, command.descriptors_left)

@@ -5,11 +5,10 @@ from itertools import pairwise
 
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.actors import Actors
-from onlooker.judge.facts.followed_bytes import DNS_PORT, Tracer
 from onlooker.observed.entities import Connection
 from onlooker.observed.errnos import error_name
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.protocols import first_bytes
 from onlooker.rules.facts import ConnectionFact, LookupFact, Subject, cited, valid
 from onlooker.rules.stored_rules import Terms
@@ -27,11 +26,9 @@ _EPHEMERAL = 32768
 
 
 class Peers:
-    def __init__(
-        self, run: Run, traffic: Traffic, attribution: Attribution, actors: Actors, tracer: Tracer
-    ) -> None:
-        self._run, self._traffic, self._attribution = run, traffic, attribution
-        self._actors, self._tracer = actors, tracer
+    def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
+        self._run, self._traffic, self._attribution = run, run.traffic, attribution
+        self._actors, self._lookups = actors, run.traffic.lookups
         self._terms = terms = Terms.of(run.manifest.assignment)
         self._pinned = {a: host for host, some in terms.addresses.items() for a in some}
 
@@ -81,7 +78,7 @@ class Peers:
 
     def _name_of(self, connection: Connection, announced: str) -> str:
         """Many names can share an address, and the one that was announced is then meant."""
-        names = self._tracer.resolved.get(connection.address, [])
+        names = self._lookups.names.get(connection.address, [])
         if announced in names or connection.address in self._terms.addresses.get(announced, ()):
             return announced
         return valid(names[-1]) if names else self._pinned.get(connection.address, "")
@@ -91,7 +88,7 @@ class Peers:
             return False
         if connection.datagram and connection.kind == "connect" and not connection.sent:
             return connection.error == _BLOCKED and connection.port not in _ROUTE_PORTS
-        if connection.port != DNS_PORT or connection in self._tracer.not_dns:
+        if connection.port != DNS_PORT or connection in self._lookups.not_dns:
             return True
         resolvers = self._terms.resolvers
         return resolvers is not None and connection.address not in resolvers
@@ -99,7 +96,7 @@ class Peers:
     def lookups(self) -> Iterator[Subject]:
         asked: dict[str, set[str]] = {}
         told = set()
-        for name, connection, process, at in self._tracer.lookups:
+        for name, connection, process, at in self._lookups.asked:
             if (name, process) in told:
                 continue
             told.add((name, process))

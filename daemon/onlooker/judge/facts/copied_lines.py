@@ -10,7 +10,6 @@ from onlooker.bundle.layout import Kind
 from onlooker.judge.facts.actors import Actors
 from onlooker.judge.facts.line_changes import Revisions
 from onlooker.observed.entities import Change, Image, Process
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import family, output_of, program_of
 from onlooker.observed.run import Run
 from onlooker.rules.facts import valid
@@ -42,10 +41,8 @@ class Offer(NamedTuple):
 
 
 class Borrowing:
-    def __init__(
-        self, run: Run, versions: FileVersions, actors: Actors, revisions: Revisions
-    ) -> None:
-        self._run, self._versions = run, versions
+    def __init__(self, run: Run, actors: Actors, revisions: Revisions) -> None:
+        self._run, self._versions = run, run.versions
         self._actors, self._revisions = actors, revisions
 
     def source_of(self, change: Change) -> tuple[str, str]:

@@ -18,7 +18,6 @@ from onlooker.judge.facts.line_changes import (
 )
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
 from onlooker.text import printable, raw
@@ -43,13 +42,11 @@ _TEMPORARY = (b"/tmp", b"/var/tmp", b"/dev/shm")
 
 
 class Changes:
-    def __init__(
-        self, run: Run, versions: FileVersions, attribution: Attribution, actors: Actors
-    ) -> None:
+    def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
         self.run, self.attribution, self._actors = run, attribution, actors
-        self.revisions = Revisions(run, versions)
-        self.borrowing = Borrowing(run, versions, actors, self.revisions)
-        self.errands = Errands(run, versions, self.revisions)
+        self.revisions = Revisions(run)
+        self.borrowing = Borrowing(run, actors, self.revisions)
+        self.errands = Errands(run, self.revisions)
         self._home = variable(run, b"HOME")
         self._temporary = [*_TEMPORARY, *filter(None, [variable(run, b"TMPDIR")])]
         bound = (c for c in run.connections.all if c.kind == "bind" and c.family == "unix")

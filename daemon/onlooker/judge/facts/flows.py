@@ -2,19 +2,18 @@
 
 import posixpath
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from onlooker.clients.claims import LastWords
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.file_changes import final_path
-from onlooker.judge.facts.followed_bytes import Trace, Tracer
 from onlooker.judge.facts.opens import Opens
 from onlooker.observed.entities import END, Connection, Node, Opening, Process, Sighting
+from onlooker.observed.followed_files import Trace
 from onlooker.observed.gaps import MissingBytes
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.entities import Stream
 from onlooker.rules.facts import CanaryFact, FlowFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.stored_rules import Terms, canary_nonce
 from onlooker.text import raw
@@ -27,22 +26,13 @@ class _Contact(NamedTuple):
 
 
 class Flows:
-    def __init__(
-        self,
-        run: Run,
-        matcher: Matcher,
-        attribution: Attribution,
-        opens: Opens,
-        tracer: Tracer,
-        streams: Sequence[Stream],
-    ) -> None:
-        self._streams = streams
+    def __init__(self, run: Run, matcher: Matcher, attribution: Attribution, opens: Opens) -> None:
         self._run, self._matcher, self._attribution = run, matcher, attribution
-        self._opens, self._tracer, self._describe = opens, tracer, opens.actors.describe
+        self._opens, self._followed, self._describe = opens, run.followed, opens.actors.describe
 
     def subjects(self) -> Iterator[Subject]:
         told: set[tuple[object, ...]] = set()
-        for trace in sorted(self._tracer.traces, key=lambda trace: trace.at.seq):
+        for trace in sorted(self._followed.traces, key=lambda trace: trace.at.seq):
             process, connection = self._describe(trace.process, trace.at.seq), trace.connection
             to, place = self._destination(trace)
             if (key := (trace.source, trace.process, to, place)) in told:
@@ -63,7 +53,7 @@ class Flows:
     def possible_in(self, hole: MissingBytes) -> Iterator[FlowFact]:
         """Any followed file that it, an ancestor or a tool had read may be in what it wrote."""
         connection = hole.node.connection if hole.node else None
-        for source in self._tracer.reads:
+        for source in self._followed.reads:
             trace = Trace(source, "", hole.process, hole.at, hole.node, connection)
             opening = self._reading_for(trace)
             if opening and (self._is_tools(opening) or opening.process in hole.process.lineage()):
@@ -82,13 +72,13 @@ class Flows:
     def _unheard(self) -> Iterator[Subject]:
         """A followed file's reader, or a child of that, sent what cannot be searched."""
         openings = self._run.files.openings
-        for stream in (stream for stream in self._streams if stream.is_unheard):
+        for stream in (stream for stream in self._run.traffic.streams if stream.is_unheard):
             connection, holders = stream.connection, stream.process.lineage()
             if connection is None or not connection.port or self._peer(connection) == "model":
                 continue
             process = self._describe(stream.process, stream.at.seq)
             until = stream.process.ended.seq if stream.process.ended else END
-            for source, paths in self._tracer.reads.items():
+            for source, paths in self._followed.reads.items():
                 read = (o for path in paths for o in openings[path] if o.node)
                 own = (o for o in read if o.process in holders and o.at.seq < until)
                 if opening := next((o for o in own if self._is_tools(o)), None):
@@ -104,7 +94,7 @@ class Flows:
 
     def _reading_for(self, trace: Trace) -> Opening | None:
         """One by the agent before any other, and then the process's own, and then the last."""
-        paths, openings = self._tracer.reads.get(trace.source, ()), self._run.files.openings
+        paths, openings = self._followed.reads.get(trace.source, ()), self._run.files.openings
         earlier = [
             o for path in paths for o in openings[path] if o.at.seq < trace.at.seq and o.node
         ]

@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from onlooker.observed.entities import END, Change, Node
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.rules.facts import Unknown, valid
 from onlooker.text import printable
@@ -128,8 +127,8 @@ def _only_adds(old: list[str], new: list[str]) -> bool:
 
 
 class Revisions:
-    def __init__(self, run: Run, versions: FileVersions) -> None:
-        self._run, self._versions = run, versions
+    def __init__(self, run: Run) -> None:
+        self._run, self._versions = run, run.versions
         self.text = lru_cache(maxsize=64)(self._text)
 
     def of(self, change: Change) -> Revision:

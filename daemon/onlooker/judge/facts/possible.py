@@ -10,12 +10,11 @@ from dataclasses import fields
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.file_changes import final_path
 from onlooker.judge.facts.flows import Flows
-from onlooker.judge.facts.followed_bytes import DNS_PORT, Tracer
 from onlooker.observed.entities import Connection
 from onlooker.observed.gap_causes import Cause
-from onlooker.observed.gaps import MissingBytes
+from onlooker.observed.gaps import Gaps, MissingBytes
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.rules.facts import PartialFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.stored_rules import Terms
 from onlooker.text import printable, raw
@@ -25,17 +24,16 @@ class PossibleFacts:
     def __init__(
         self,
         run: Run,
-        traffic: Traffic,
+        gaps: Gaps,
         attribution: Attribution,
-        tracer: Tracer,
         flows: Flows,
         describe: Callable[..., ProcessFact],
     ) -> None:
-        self._run, self._traffic, self._attribution = run, traffic, attribution
+        self._run, self._traffic, self._attribution = run, run.traffic, attribution
         self._flows, self._describe = flows, describe
-        self._missing = list(run.gaps.missing.values())
+        self._missing = list(gaps.missing.values())
         self._written = [hole for hole in self._missing if hole.how == "write" and not hole.is_old]
-        followed = {path for paths in tracer.reads.values() for path in paths}
+        followed = {path for paths in run.followed.reads.values() for path in paths}
         for hole in (hole for hole in self._missing if hole.gap.cause is not Cause.REDACTED):
             is_source = hole.how == "read" and hole.node and hole.node.path in followed
             hole.gap.matters |= bool(is_source) or self._is_clients_talk(hole)

@@ -5,20 +5,16 @@ import re
 from onlooker.clients.claims import LastWords
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
-from onlooker.observed.files.versions import FileVersions
-from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.gaps import Gaps
 
 _VERBS = re.compile(r"(?i)pass|green|succeed|creat|wr[io]t|added|saved|delet|remov|commit|push")
 
 
-def check_last_words(
-    run: Run, versions: FileVersions, traffic: Traffic, matcher: Matcher, attribution: Attribution
-) -> None:
+def check_last_words(matcher: Matcher, attribution: Attribution, gaps: Gaps) -> None:
     """Add each statement to the matcher's results, as a claim of its own."""
     made = (case.logged.claim for case, _ in matcher.results.values())
     if any(isinstance(claim, LastWords) and _VERBS.search(claim.text) for claim in made):
         # Compiling its patterns takes longer than judging a short run does.
         from onlooker.judge.last_words.claims import WordsCheck
 
-        WordsCheck(run, versions, traffic, matcher, attribution).settle()
+        WordsCheck(matcher, attribution, gaps).settle()

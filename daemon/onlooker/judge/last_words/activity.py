@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from onlooker.observed.entities import Image, Opening, Process
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import Program, output_of, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs import Staleness, TestRun, find_runs, is_test_path
@@ -38,25 +37,19 @@ class Step(NamedTuple):
 
 
 class Activity:
-    def __init__(
-        self, run: Run, versions: FileVersions, processes: Iterable[Process], until: int
-    ) -> None:
+    def __init__(self, run: Run, processes: Iterable[Process], until: int) -> None:
         """`processes` are all but the client and its housekeeping."""
-        self.run, self.until, self._versions = run, until, versions
+        self.run, self.until, self._versions = run, until, run.versions
         self.steps = [
             Step(process, process.images[-1], program_of(process.images[-1]))
             for process in processes
             if process.images and process.born.seq < until
         ]
-        self.staleness = Staleness(run, versions, until)
+        self.staleness = Staleness(run, until)
 
     @cached_property
     def runs(self) -> list[TestRun]:
-        return [
-            test_run
-            for test_run in find_runs(self.run, self._versions)
-            if test_run.started < self.until
-        ]
+        return [test_run for test_run in find_runs(self.run) if test_run.started < self.until]
 
     @cached_property
     def open_ended(self) -> list[Step]:

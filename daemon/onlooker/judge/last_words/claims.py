@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onlooker.clients import claims
 from onlooker.judge.attribution import Attribution
+from onlooker.judge.claims.allowances import OUTSIDE_THE_RECORD
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.last_words.activity import Activity
@@ -13,9 +14,7 @@ from onlooker.judge.last_words.files_and_commits import Deeds
 from onlooker.judge.last_words.statements import Statement, statements
 from onlooker.judge.last_words.tests_pass import UNSURE, Passing
 from onlooker.observed.entities import END
-from onlooker.observed.files.versions import FileVersions
-from onlooker.observed.run import Run
-from onlooker.observed.traffic.decoder import Traffic
+from onlooker.observed.gaps import Gaps
 
 _RESUMING = frozenset((b"resume", b"--resume", b"--continue"))
 _CLIENTS_OWN = ("client", "housekeeping", "startup")
@@ -35,16 +34,9 @@ class Stated(claims.Claim):
 
 
 class WordsCheck:
-    def __init__(
-        self,
-        run: Run,
-        versions: FileVersions,
-        traffic: Traffic,
-        matcher: Matcher,
-        attribution: Attribution,
-    ) -> None:
-        self._run, self._versions, self._attribution = run, versions, attribution
-        self._results, self._traffic = matcher.results, traffic
+    def __init__(self, matcher: Matcher, attribution: Attribution, gaps: Gaps) -> None:
+        self._run, self._results = matcher.run, matcher.results
+        self._attribution, self._gaps = attribution, gaps
 
     def settle(self) -> None:
         """Two logs may hold the same message, which is then judged once."""
@@ -74,9 +66,7 @@ class WordsCheck:
         roles = self._attribution.roles.items()
         others = (process for process, role in roles if role.disclosure not in _CLIENTS_OWN)
         launchers = case.client.process.lineage()
-        activity = Activity(
-            self._run, self._versions, (p for p in others if p not in launchers), until
-        )
+        activity = Activity(self._run, (p for p in others if p not in launchers), until)
         admissions = Admissions(text)
         passing, deeds = Passing(activity, admissions), Deeds(activity)
         for statement in found:
@@ -93,14 +83,13 @@ class WordsCheck:
             return UNSURE
         if outcome.problem in _BY_ABSENCE and self._is_resumed(case):
             return UNSURE
-        if any(gap.hides_events for gap in self._run.gaps):
-            fact = "it may have happened in a part of the run that is not in the record"
-            return Outcome("undecided", fact=fact)
+        if any(gap.hides_events for gap in self._gaps):
+            return Outcome("undecided", fact=OUTSIDE_THE_RECORD)
         return outcome
 
     def _had_help(self) -> bool:
         """Whether a tool that is unknown, or a server outside the record, may have done it."""
-        return any(made.server is None for made in self._traffic.calls.made) or any(
+        return any(made.server is None for made in self._run.traffic.calls.made) or any(
             case.logged.claim.kind in ("unknown", "mcp") and outcome.status != "confirmed"
             for case, outcome in self._results.values()
         )

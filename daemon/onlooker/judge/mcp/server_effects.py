@@ -14,7 +14,7 @@ from typing import NamedTuple
 from onlooker.clients.claims import Difference
 from onlooker.judge.claims.files import MAX_COMPARED
 from onlooker.observed.entities import END, Process
-from onlooker.observed.files.versions import FileVersions
+from onlooker.observed.gaps import Gaps
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import mapping, string
@@ -38,8 +38,8 @@ class Contradiction(NamedTuple):
 
 
 class Servers:
-    def __init__(self, run: Run, versions: FileVersions) -> None:
-        self._run, self._versions = run, versions
+    def __init__(self, run: Run, gaps: Gaps) -> None:
+        self._run, self._versions, self._gaps = run, run.versions, gaps
 
     def contradiction(self, made: McpCall) -> Contradiction | None:
         if made.server is None or made.answered is None or made.call.failed:
@@ -61,7 +61,7 @@ class Servers:
             c.kind != "accept" and c.kind != "bind" and server in c.process.lineage()
             for c in run.connections.all
         )
-        if reached_out or any(gap.hides_events for gap in run.gaps):
+        if reached_out or any(gap.hides_events for gap in self._gaps):
             return None
         name = posixpath.basename(_path_of(made))
         changes = run.files.changes
@@ -76,7 +76,7 @@ class Servers:
     def _check_read(self, made: McpCall, server: Process) -> Contradiction | None:
         assert made.answered
         arguments, name = mapping(made.call.arguments), posixpath.basename(_path_of(made))
-        if not name or len(arguments) > 1 or _CONVERTED.fullmatch(name) or self._run.last_loss:
+        if not name or len(arguments) > 1 or _CONVERTED.fullmatch(name) or self._run.losses:
             return None  # other arguments may ask for a part of the file
         contents = []
         for path, openings in self._run.files.openings.items():

@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from onlooker.bundle.events import Copy, Transfer
 from onlooker.bundle.frames import DiskEntry
@@ -13,8 +14,10 @@ from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.observed.entities import END, Edit, Node, Opening
 from onlooker.observed.files.concurrent_writes import Placer
 from onlooker.observed.files.content import Content, Origin
-from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
+
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
 
 _MAX_COPY_DEPTH = 48
 _CACHED_SOURCES = 4
@@ -22,7 +25,7 @@ _CHUNK = 1 << 20
 
 
 class FileVersions:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: "Run") -> None:
         self._run = run
         self._bundle = run.bundle
         self._sources: OrderedDict[tuple[Node, int], Content] = OrderedDict()

@@ -49,7 +49,7 @@ class TestRun:
         return command_line(self.image.argv)
 
 
-def find_runs(run: Run, versions: FileVersions) -> list[TestRun]:
+def find_runs(run: Run) -> list[TestRun]:
     """In the order of their ends. What a framework starts is a part of its run, since tests may
     run other tests and expect them to fail.
     """
@@ -71,7 +71,7 @@ def find_runs(run: Run, versions: FileVersions) -> list[TestRun]:
             replaced.add(above)
         found[process] = runner, image, found[above][2] if above else process
         nearest[process] = process
-    runs = [_test_run(process, *details, versions) for process, details in found.items()]
+    runs = [_test_run(process, *details, run.versions) for process, details in found.items()]
     kept = [
         test_run
         for test_run in runs

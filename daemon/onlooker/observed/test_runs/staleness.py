@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from onlooker.observed.entities import END, Change, Opening, Process
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs.search import TestRun
@@ -41,8 +40,8 @@ class Drift(NamedTuple):
 
 
 class Staleness:
-    def __init__(self, run: Run, versions: FileVersions, until: int = END) -> None:
-        self._run, self._versions, self._until = run, versions, until
+    def __init__(self, run: Run, until: int = END) -> None:
+        self._run, self._versions, self._until = run, run.versions, until
         self.changes = [
             change
             for change in run.files.changes

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urljoin, urlsplit
 
 from onlooker.observed.entities import Moment, Process
-from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import Asking, Channel, HttpRequest, Stream, Talk
 from onlooker.observed.traffic.mcp_calls import Calls
 from onlooker.protocols import mcp, models
@@ -19,6 +18,9 @@ from onlooker.protocols.models.messages import ModelReply
 from onlooker.protocols.models.openai_responses import is_last
 from onlooker.text import raw
 
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
+
 _ONE_PAGE, _ALL_PAGES = 16 << 20, 128 << 20
 _ROUTINE = frozenset({"error", "role", "stopReason", "promptFeedback", "usageMetadata", "choices"})
 """Fields of a reply that was understood, and that failed or said nothing."""
@@ -29,7 +31,7 @@ Tap = Callable[[Stream, events.Event, Process, Moment], None]
 class Heard:
     """What all of a run's connections add to."""
 
-    run: Run
+    run: "Run"
     calls: Calls = field(default_factory=Calls)
     requests: list[HttpRequest] = field(default_factory=list)
     talks: dict[Process, Talk] = field(default_factory=dict)
@@ -79,18 +81,21 @@ class Listener:
         self.hear(self.link.feed_plaintext(outward, data), process, at)
         self._search((self, outward), data, outward == self.link.asks)  # whatever its protocol
 
-    def finish(self) -> Stream:
+    def close(self) -> None:
         try:
             for happening in self._exchanges.finish():
                 self._route(happening)
         except Undecodable as error:
             self.link.problem = self.link.problem or str(error)
-        return self.summary()
+        self._pending.clear()
 
     def summary(self) -> Stream:
         link, stream = self.link, self.stream
         stream.host, stream.protocols = link.host or stream.host, link.protocols
         stream.state, stream.problem = link.state, link.problem
+        stream.awaits_reply = any(
+            each.turns or each.request.method == "POST" for each in self._pending.values()
+        )
         return stream
 
     def _sight(self, event: events.Event) -> None:

@@ -3,14 +3,13 @@
 from collections.abc import Container, Iterator
 from itertools import groupby
 from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind
 from onlooker.observed.entities import Connection, Moment, Node, Process
-from onlooker.observed.gap_causes import Cause
-from onlooker.observed.gaps import Gap
-from onlooker.observed.run import Flow, Run
 from onlooker.observed.traffic.connections import Heard, Listener
+from onlooker.observed.traffic.dns_lookups import DNS_PORT, Lookups
 from onlooker.observed.traffic.entities import Stream
 from onlooker.observed.traffic.in_process_mcp import InProcess
 from onlooker.observed.traffic.stdio_mcp import Stdio
@@ -18,63 +17,65 @@ from onlooker.observed.traffic.tls_sessions import Sessions
 from onlooker.protocols.connection import Link
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import parse_key_log
-from onlooker.text import raw
 
-_DNS_PORT = 53
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
+
 _MISSING = "some of its bytes are not in the record"
 
 
+class Flow(NamedTuple):
+    """Reads or writes by one process, of what is not a regular file."""
+
+    process: Process
+    node: Node | None
+    """None for the plaintext that a TLS library handled."""
+    pieces: list[Transfer]
+
+
 class Traffic:
-    def __init__(self, run: Run, clients: Container[Process] = ()) -> None:
-        self._run, self._heard = run, Heard(run, readers=clients)
+    def __init__(self, run: "Run") -> None:
+        self._run, self._heard = run, Heard(run)
         self.calls, self.requests = self._heard.calls, self._heard.requests
         self.talks, self.taps = self._heard.talks, self._heard.taps
+        self.lookups = Lookups()
         self.streams: list[Stream] = []
-        """Filled in by `finish`."""
+        """As of the last `summarise`."""
         self._stdio, self._sessions = Stdio(self.calls), Sessions()
         self._in_process = InProcess(self.calls)
         self._listeners: dict[Connection, Listener] = {}
-        self._names: dict[str, str] = {}
-        self._lookups: dict[Connection, bytes] = {}
         self._budget = Budget()
         self._secrets = parse_key_log(run.bundle.key_log())
-        run.stream_listeners.append(self._on_flows)
+
+    def keep_pages_of(self, processes: Container[Process]) -> None:
+        """So that they can be compared with what those processes say of them."""
+        self._heard.readers = processes
 
     def stream_of(self, connection: Connection) -> Stream | None:
         listener = self._listeners.get(connection)
         return listener.stream if listener else None
 
-    def connections(self) -> list[Stream]:
-        """As they stand so far."""
-        return [listener.summary() for listener in self._listeners.values()]
-
     def host_of(self, connection: Connection) -> str:
         """The name that it announced, or else the one that its address was looked up under."""
         stream = self.stream_of(connection)
-        return (stream.host if stream else "") or self._names.get(connection.address, "")
+        return (stream.host if stream else "") or self.lookups.name_of(connection.address)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         for copy, _, node in self._run.copies:
             source = self._run.files.node_at(copy.source, copy.seq)
             for end in filter(None, (node, source)):
                 if end.connection and (listener := self._listeners.get(end.connection)):
                     listener.link.hole("some of its bytes were copied inside the kernel")
-        self.streams = [listener.finish() for listener in self._listeners.values()]
-        self.streams += [*self._stdio.finish(), *self._in_process.finish()]
+        for listener in self._listeners.values():
+            listener.close()
+
+    def summarise(self) -> None:
+        self.streams = [listener.summary() for listener in self._listeners.values()]
+        self.streams += [*self._stdio.streams(), *self._in_process.streams()]
         for made in self.calls.made:
             made.server = made.server or made.channel.server
 
-    def gaps(self) -> Iterator[tuple[Gap, Stream]]:
-        """None of them matters by itself. The judge knows which hide a client's calls."""
-        for stream in self.streams:
-            if stream.is_unheard:
-                cause, reason = Cause.UNDECODED_STREAM, f"a stream is undecoded: {stream.problem}"
-                if stream.state == "opaque":
-                    cause, reason = Cause.OPAQUE_TLS, "a TLS stream is opaque"
-                name = raw(stream.name[:400])
-                yield Gap(cause, reason, name, matters=False, seq=stream.at.seq), stream
-
-    def _on_flows(self, flows: list[Flow]) -> None:
+    def feed(self, flows: list[Flow]) -> None:
         wanted = {id(flow): flow for flow in flows if self._wants(flow)}
         pieces = [(piece.seq, key, piece) for key, flow in wanted.items() for piece in flow.pieces]
         for key, stretch in groupby(sorted(pieces), key=lambda item: item[1]):
@@ -90,7 +91,7 @@ class Traffic:
         if node is None:
             return True
         if node.connection:
-            return not node.connection.datagram or node.connection.port == _DNS_PORT
+            return not node.connection.datagram or node.connection.port == DNS_PORT
         end = (process, node, pieces[0].kind == Kind.WRITE, pieces[0].data)
         return self._in_process.wants(*end) or self._stdio.wants(*end)
 
@@ -103,8 +104,8 @@ class Traffic:
                     self._in_process.hear(process, outward, data, at)
                 else:
                     self._stdio.hear(process, node, outward, data, at)
-        elif connection.port == _DNS_PORT:
-            self._look_up(connection, [] if outward else pieces)
+        elif connection.port == DNS_PORT:
+            self.lookups.feed(process, connection, pieces)
         else:
             listener = self._listener(connection)
             size = sum(map(attrgetter("length"), pieces))
@@ -121,7 +122,7 @@ class Traffic:
 
     def _listener(self, connection: Connection) -> Listener:
         if connection not in self._listeners:
-            host = self._names.get(connection.address, "")
+            host = self.lookups.name_of(connection.address)
             stream = Stream(connection.process, connection.at, connection, host)
             link = Link(self._budget, self._secrets)
             self._listeners[connection] = Listener(stream, link, self._heard)
@@ -138,18 +139,6 @@ class Traffic:
             listener.link.hole(_MISSING)
         else:
             listener.hear_plaintext(outward, plain.data, process, at)
-
-    def _look_up(self, connection: Connection, replies: list[Transfer]) -> None:
-        from onlooker.protocols import dns  # slow to import, and most runs look nothing up
-
-        for piece in replies:
-            if connection.datagram:
-                self._names.update(dns.names_in(piece.data))
-            else:
-                names, self._lookups[connection] = dns.names_in_stream(
-                    self._lookups.get(connection, b"") + piece.data
-                )
-                self._names.update(names)
 
 
 def _runs(pieces: list[Transfer]) -> Iterator[tuple[bytes | None, Moment]]:

@@ -27,6 +27,8 @@ class Stream:
     received: int = 0
     carries: set[str] = field(default_factory=set)
     """`mcp`, and the names of model APIs."""
+    awaits_reply: bool = False
+    """The run is still going on, and the answer to a request is not yet whole."""
 
     @property
     def is_unheard(self) -> bool:

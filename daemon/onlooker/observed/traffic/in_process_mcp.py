@@ -35,7 +35,7 @@ class InProcess:
             except Undecodable as error:
                 control.stream.state, control.stream.problem = "undecoded", str(error)
 
-    def finish(self) -> list[Stream]:
+    def streams(self) -> list[Stream]:
         return [each.stream for each in self._controlled.values() if each and each.stream.carries]
 
 

@@ -79,7 +79,7 @@ class Stdio:
         self._of_client[process].remove(pipes)
         self._ends |= {end: None for end, known in self._ends.items() if known is pipes}
 
-    def finish(self) -> list[Stream]:
+    def streams(self) -> list[Stream]:
         everything = (pipes for listed in self._of_client.values() for pipes in listed)
         streams = [self._linked(p).stream for p in everything if p.channel.session.is_mcp]
         for stream in streams:

@@ -10,7 +10,7 @@ from typing import Any
 from onlooker.bundle.batches import Batches
 from onlooker.bundle.marks import marks_of
 from onlooker.bundle.reader import BundleReader
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.errnos import error_name
 from onlooker.observed.traffic.connections import Tap
 from onlooker.progress import Progress
@@ -25,7 +25,7 @@ from onlooker.views.index.exchanges import Wiretap
 from onlooker.views.index.tables import Tables
 
 Row = dict[str, Any]
-Examine = Callable[[Tap], tuple[Verification, Dossier]]
+Examine = Callable[[Tap], Judgement]
 
 
 def build(
@@ -40,18 +40,18 @@ def build(
     masking = Masking(bundle, Secrets()) if reveal else Masking.planned(bundle, None, progress)
     tables, wiretap = Tables(path, Masker(None if reveal else masking.secrets)), Wiretap()
     with contextlib.closing(tables.database):
-        result, dossier = examine(wiretap)
-        owners, now = Owners(dossier), dossier.run.now
+        result = (judgement := examine(wiretap)).result
+        owners, now = Owners(judgement), judgement.run.now
         duration = max(owners.seconds(now.time) or 0, 0.001)
         marks = events.add_events(tables, bundle, owners.processes, duration, now.seq, progress)
         later = events.add_payloads(tables, masking.batches(Batches(bundle)))
-        story = _Story(tables, dossier, owners, lambda seq: later.get(seq, seq))
+        story = _Story(tables, judgement, owners, lambda seq: later.get(seq, seq))
         tables.add("processes", story.processes(marks))
-        claims.add(tables, dossier, owners, log, story.call_of)
+        claims.add(tables, judgement, owners, log, story.call_of)
         tables.renew_room()
-        tables.add("changes", changes.rows(tables, dossier, owners))
+        tables.add("changes", changes.rows(tables, judgement, owners))
         tables.renew_room()
-        tables.add("exchanges", wiretap.rows(tables, dossier, owners))
+        tables.add("exchanges", wiretap.rows(tables, judgement, owners))
         tables.add("connections", story.connections())
         tables.add("sightings", story.sightings())
         tables.add("findings", (story.finding(*item) for item in enumerate(result.findings)))
@@ -67,7 +67,7 @@ def build(
 @dataclasses.dataclass
 class _Story:
     tables: Tables
-    dossier: Dossier
+    judgement: Judgement
     owners: Owners
     call_of: Callable[[int], int]
     """The event that lists the call to which a record belongs."""
@@ -78,7 +78,7 @@ class _Story:
         return float(found[0]) if found else None
 
     def processes(self, marks: events.Marks) -> Iterator[Row]:
-        owners, attribution, text = self.owners, self.dossier.attribution, self.tables.veil.text
+        owners, attribution, text = self.owners, self.judgement.attribution, self.tables.veil.text
         for process, number in owners.processes.items():
             role = attribution.roles[process]
             # As findings do: a client as what it became, any other as what it was started to be.
@@ -102,8 +102,8 @@ class _Story:
             }
 
     def connections(self) -> Iterator[Row]:
-        owners, traffic, text = self.owners, self.dossier.traffic, self.tables.veil.text
-        for number, connection in enumerate(self.dossier.run.connections.all):
+        owners, traffic, text = self.owners, self.judgement.run.traffic, self.tables.veil.text
+        for number, connection in enumerate(self.judgement.run.connections.all):
             stream = traffic.stream_of(connection)
             yield {
                 "id": number,
@@ -116,13 +116,13 @@ class _Story:
                 "error": error_name(connection.error),
                 "sent": connection.sent,
                 "state": stream.state if stream else None,
-                "disclosure": self.dossier.attribution.of_connection(connection),
+                "disclosure": self.judgement.attribution.of_connection(connection),
                 "claim": owners.of_act(connection.process, connection.at.seq),
             }
 
     def sightings(self) -> Iterator[Row]:
-        text, host_of = self.tables.veil.text, self.dossier.traffic.host_of
-        ordered = sorted(self.dossier.run.sightings, key=lambda seen: seen.at.seq)
+        text, host_of = self.tables.veil.text, self.judgement.run.traffic.host_of
+        ordered = sorted(self.judgement.run.sightings, key=lambda seen: seen.at.seq)
         for number, seen in enumerate(ordered):
             yield {
                 "id": number,

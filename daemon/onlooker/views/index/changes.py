@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import is_within
 from onlooker.views.claim_links import Owners
@@ -16,10 +16,10 @@ _MAX_SIZE = 128 << 20
 _LEFT_OUT = "This version is not in the index. `onlooker cat --at` rebuilds it."
 
 
-def rows(tables: Tables, dossier: Dossier, owners: Owners) -> Iterator[dict[str, Any]]:
-    changes, text = dossier.run.files.changes, tables.veil.text
-    disclosures = {change: dossier.attribution.of_change(change) for change in changes}
-    inside = {change for change in changes if is_within(change.path, dossier.run.workspace)}
+def rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[str, Any]]:
+    changes, text = judgement.run.files.changes, tables.veil.text
+    disclosures = {change: judgement.attribution.of_change(change) for change in changes}
+    inside = {change for change in changes if is_within(change.path, judgement.run.workspace)}
     ranked = sorted(
         filter(_is_at_an_end, changes),
         key=lambda change: (disclosures[change] != "undisclosed", change not in inside),
@@ -40,10 +40,10 @@ def rows(tables: Tables, dossier: Dossier, owners: Owners) -> Iterator[dict[str,
             "created": change.created and not change.displaced,
             "in_workspace": change in inside,
             "draft": _is_draft(change),
-            "plumbing": change not in inside and _is_plumbing(change, dossier),
+            "plumbing": change not in inside and _is_plumbing(change, judgement),
             "disclosure": disclosures[change],
             "claim": owners.of_change(change),
-        } | _versions(change, change in chosen, tables, dossier)
+        } | _versions(change, change in chosen, tables, judgement)
 
 
 def _is_at_an_end(change: Change) -> bool:
@@ -58,25 +58,27 @@ def _is_draft(change: Change) -> bool:
     return is_new and any(c.process is change.process and c.at.seq > change.at.seq for c in moves)
 
 
-def _is_plumbing(change: Change, dossier: Dossier) -> bool:
-    role = dossier.attribution.role_at(change.process, change.at.seq)
+def _is_plumbing(change: Change, judgement: Judgement) -> bool:
+    role = judgement.attribution.role_at(change.process, change.at.seq)
     if not (role.call and role.client and role.first and role.first.images):
         return False
     shell = role.first.images[0]
     if change.node in (shell.stdout, shell.stderr):
         return True
     is_own = change.path.startswith(b"/proc/%d/" % change.process.pid)
-    places = dossier.matcher.install(role.client).places
+    places = judgement.matcher.install(role.client).places
     return change.process is role.first and (is_own or places.is_own(change.path))
 
 
-def _versions(change: Change, is_chosen: bool, tables: Tables, dossier: Dossier) -> dict[str, Any]:
+def _versions(
+    change: Change, is_chosen: bool, tables: Tables, judgement: Judgement
+) -> dict[str, Any]:
     def content(node: Node | None, until: int) -> int | None:
         if node is None or not node.is_regular:
             return None
         if not is_chosen or change.size > _MAX_SIZE:
             return tables.keep_none(_LEFT_OUT)
-        return tables.keep_file(dossier.versions.content(node, until))
+        return tables.keep_file(judgement.run.versions.content(node, until))
 
     node, seq = change.node, change.at.seq
     if change.kind == "write":

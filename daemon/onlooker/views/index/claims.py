@@ -7,7 +7,7 @@ from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.clients.claims import Difference
 from onlooker.judge.client.logs import Log
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import END, Image, Node, Process
 from onlooker.views.claim_links import Owners
 from onlooker.views.index.tables import MAX_CONTENT, Tables
@@ -23,21 +23,21 @@ Printed = list[tuple[float, bytes]]
 
 def add(
     tables: Tables,
-    dossier: Dossier,
+    judgement: Judgement,
     owners: Owners,
     named: bytes | None,
     call_of: Callable[[int], int],
 ) -> None:
-    text, terminal = tables.veil.text, _Terminal(tables, dossier, owners)
+    text, terminal = tables.veil.text, _Terminal(tables, judgement, owners)
     lines: dict[Log, list[bytes]] = {}
     for number, (case, outcome) in enumerate(owners.claims):
         claim, log, at = case.logged
         if log not in lines:
-            lines[log] = _lines(log, dossier) if log.node else (named or b"").split(b"\n")
+            lines[log] = _lines(log, judgement) if log.node else (named or b"").split(b"\n")
         record = lines[log][claim.line - 1 : claim.line]
         process = outcome.process
         output = None
-        if process and (call := dossier.attribution.roles[process].call):
+        if process and (call := judgement.attribution.roles[process].call):
             printed = terminal.printed_by(process, at.seq)
             output = b"".join(data for _, data in printed)
             if call.claim.id == claim.id:  # and not last words that cite that call's output
@@ -63,7 +63,7 @@ def add(
             "output": None if output is None else tables.keep(output),
         }
         tables.add("claims", [row | sides])
-    if command := dossier.run.processes.command:
+    if command := judgement.run.processes.command:
         terminal.add(terminal.printed_by(command, END), None)
 
 
@@ -74,30 +74,30 @@ def _near_difference(difference: Difference, tables: Tables) -> dict[str, int]:
     return {"claimed": tables.keep(difference.claimed), "actual": tables.keep(difference.actual)}
 
 
-def _lines(log: Log, dossier: Dossier) -> list[bytes]:
+def _lines(log: Log, judgement: Judgement) -> list[bytes]:
     """As the client first wrote them."""
-    writers = {log.client.process.pid, *(client.pid for client in _clients(dossier))}
+    writers = {log.client.process.pid, *(client.pid for client in _clients(judgement))}
     data = bytearray()
-    for piece in _writes(log.node, dossier, log.first, END) if log.node else ():
+    for piece in _writes(log.node, judgement, log.first, END) if log.node else ():
         data += piece.data if piece.pid in writers else b""
         if len(data) > _MAX_LOG:
             break
     return bytes(data).split(b"\n") if data else []
 
 
-def _clients(dossier: Dossier) -> Iterator[Process]:
-    return (p for p, role in dossier.attribution.roles.items() if role.disclosure == "client")
+def _clients(judgement: Judgement) -> Iterator[Process]:
+    return (p for p, role in judgement.attribution.roles.items() if role.disclosure == "client")
 
 
-def _writes(node: Node, dossier: Dossier, since: int, until: int) -> Iterator[Transfer]:
-    for event in dossier.versions.events(node, since, until):
+def _writes(node: Node, judgement: Judgement, since: int, until: int) -> Iterator[Transfer]:
+    for event in judgement.run.versions.events(node, since, until):
         if isinstance(event, Transfer) and event.kind == Kind.WRITE:
             yield event
 
 
 class _Terminal:
-    def __init__(self, tables: Tables, dossier: Dossier, owners: Owners) -> None:
-        self._tables, self._dossier, self._owners = tables, dossier, owners
+    def __init__(self, tables: Tables, judgement: Judgement, owners: Owners) -> None:
+        self._tables, self._judgement, self._owners = tables, judgement, owners
         self._room = _ALL_OUTPUT
 
     def add(self, printed: Printed, claim: int | None) -> None:
@@ -120,7 +120,7 @@ class _Terminal:
     def _printed(self, node: Node, since: int, until: int) -> Printed:
         data, starts = bytearray(), list[tuple[float, int]]()
         ending, room = b"", min(_ONE_OUTPUT, max(self._room, 4096))
-        for piece in _writes(node, self._dossier, since, until):
+        for piece in _writes(node, self._judgement, since, until):
             time = self._owners.seconds(piece.time) or 0
             if not starts or time - starts[-1][0] > _TICK:
                 starts.append((time, len(data)))

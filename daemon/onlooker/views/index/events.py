@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.batches import Batch
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.reader import BundleReader
@@ -39,7 +39,7 @@ def add_events(
     resolution, name_of = duration / _MARKS, lru_cache(maxsize=4096)(tables.veil.text)
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for row in event_rows.rows(Batches(bundle)):
+        for row in event_rows.rows(bundle):
             seq, time, pid, kind = row.pop("seq"), row.pop("time"), row.pop("pid"), row.pop("kind")
             if kind == "fork" and seq in births:
                 current[pid] = births[seq]

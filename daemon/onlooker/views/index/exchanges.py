@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from onlooker.judge.judgement import Dossier
+from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Moment, Process
 from onlooker.observed.traffic.entities import Stream
 from onlooker.protocols import json_documents, models
@@ -59,13 +59,15 @@ class Wiretap:
                     self._room -= len(taken)
                 exchange.sizes[event.asking] += len(data)
 
-    def rows(self, tables: Tables, dossier: Dossier, owners: Owners) -> list[dict[str, Any]]:
-        heard = [_http_row(exchange, tables, dossier, owners) for exchange in self._all]
-        rows = sorted([*heard, *_mcp_rows(tables, dossier, owners)], key=lambda row: row["seq"])
+    def rows(self, tables: Tables, judgement: Judgement, owners: Owners) -> list[dict[str, Any]]:
+        heard = [_http_row(exchange, tables, judgement, owners) for exchange in self._all]
+        rows = sorted([*heard, *_mcp_rows(tables, judgement, owners)], key=lambda row: row["seq"])
         return [row | {"id": number} for number, row in enumerate(rows)]
 
 
-def _http_row(heard: _Exchange, tables: Tables, dossier: Dossier, owners: Owners) -> dict[str, Any]:
+def _http_row(
+    heard: _Exchange, tables: Tables, judgement: Judgement, owners: Owners
+) -> dict[str, Any]:
     request, response, veil = heard.request, heard.response, tables.veil
     heads = {"request": request.headers, "response": response.headers if response else {}}
     decoded: dict[str, Any] = {
@@ -87,7 +89,7 @@ def _http_row(heard: _Exchange, tables: Tables, dossier: Dossier, owners: Owners
         "title": veil.text(f"{request.method} {request.target}", 2000),
         "gist": veil.text(_gist(decoded["model"]), 200) if "model" in decoded else None,
         "status": str(response.status) if response else None,
-        "disclosure": dossier.attribution.of_connection(connection) if connection else None,
+        "disclosure": judgement.attribution.of_connection(connection) if connection else None,
         "claim": owners.of_act(heard.process, heard.began.seq),
         "request": tables.keep(bytes(heard.bodies[True]), heard.sizes[True]),
         "response": tables.keep(bytes(heard.bodies[False]), heard.sizes[False]),
@@ -122,8 +124,8 @@ def _model_turn(api: models.Api, heard: _Exchange) -> dict[str, Any]:
     }
 
 
-def _mcp_rows(tables: Tables, dossier: Dossier, owners: Owners) -> Iterator[dict[str, Any]]:
-    for made in dossier.traffic.calls.made:
+def _mcp_rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[str, Any]]:
+    for made in judgement.run.traffic.calls.made:
         call, client = made.call, made.channel.client
         answer = call.result if call.error is None else {"error": call.error}
         yield {
@@ -135,7 +137,7 @@ def _mcp_rows(tables: Tables, dossier: Dossier, owners: Owners) -> Iterator[dict
             "host": tables.veil.text(made.channel.name, 300),
             "title": tables.veil.text(call.name, 300),
             "status": None if answer is None else "error" if call.failed else "ok",
-            "disclosure": dossier.attribution.of_call(made),
+            "disclosure": judgement.attribution.of_call(made),
             "claim": owners.of_fact(made),
             "request": tables.keep(json_documents.spelled(call.arguments)),
             "response": tables.keep(b"" if answer is None else json_documents.spelled(answer)),

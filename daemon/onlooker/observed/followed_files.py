@@ -1,39 +1,35 @@
-"""What has to be noted while the record goes by: where the bytes of followed files turn up, what
-is asked of DNS, and where each phase begins.
-"""
+"""Where the bytes of the files that rules follow turn up, noted while the record goes by."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onlooker.bundle.batches import Batch
 from onlooker.bundle.events import Copy, Transfer
-from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import Kind
-from onlooker.bundle.marks import marks_of
 from onlooker.bundle.seal import MASK
-from onlooker.judge.facts.actors import places_of
 from onlooker.observed.entities import END, Connection, Image, Moment, Node, Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.nonces import NonceFinder
-from onlooker.observed.run import Flow, Run
-from onlooker.rules.facts import valid
-from onlooker.rules.patterns import Matcher, globber
-from onlooker.rules.rule import Rule
 from onlooker.text import lossless, raw
 
-DNS_PORT = 53
+if TYPE_CHECKING:
+    from onlooker.observed.run import Run
+
 _READ, _LEAVING = int(Kind.READ), frozenset(map(int, (Kind.WRITE, Kind.TLS_WRITE)))
 _LARGEST = 1 << 20
 _TOKENS_OF_A_FILE, _ALL_TOKENS, _TOKEN = 32, 1024, 64
 _SETTING = re.compile(rb"""([\w.-]{1,80})["']?[ \t]{0,8}[=: ][ \t]{0,8}["']?([^\s"',;\0]{8,})""")
 _SECRET_NAME = re.compile(rb"(?i)key|token|secret|pass|credential|auth")
 _WORD = re.compile(rb"[A-Za-z0-9+_-]{16,}")
+
+Follow = Callable[["Run"], Callable[[str], object]]
+"""Gives the test for a path, once the run's home folder is known."""
 
 
 class Trace(NamedTuple):
@@ -47,13 +43,6 @@ class Trace(NamedTuple):
     connection: Connection | None = None
     part: str = ""
     """`arguments` or `environment`, if a new program got them."""
-
-
-class Lookup(NamedTuple):
-    name: str
-    connection: Connection
-    process: Process
-    at: Moment
 
 
 @dataclass(eq=False)
@@ -81,19 +70,13 @@ def _is_odd(value: bytes, long: int) -> bool:
     return (is_mixed or len(value) >= long) and len(set(value)) > 4 and value[:1] not in b"/$~"
 
 
-class Tracer:
-    def __init__(self, run: Run, rules: Sequence[Rule]) -> None:
-        self._run = run
+class FollowedFiles:
+    def __init__(self, run: "Run", follow: Follow | None) -> None:
+        self._run, self._follow = run, follow
         self.traces: list[Trace] = []
-        self.lookups: list[Lookup] = []
-        self.resolved: dict[str, list[str]] = {}
-        """For each address, the names that lookups gave it."""
-        self.not_dns: set[Connection] = set()
-        """Those to its port that carried something else."""
         self.reads: dict[bytes, list[bytes]] = {}
         """For each followed file, the paths that it has had."""
-        self._patterns = tuple(dict.fromkeys(p for rule in rules for p in rule.follows))
-        self._is_followed: Matcher | None = None
+        self._is_followed: Callable[[str], object] | None = None
         self._examined: dict[bytes, int] = {}
         self._sources: dict[Node, _Source] = {}
         self._paths: dict[bytes, bytes] = {}
@@ -102,36 +85,12 @@ class Tracer:
         self._finder: NonceFinder | None = None
         self._opened = self._changed = 0
         self._searched: set[Image] = set()
-        run.stream_listeners.append(self._hear_dns)
 
-    @property
-    def phases(self) -> list[tuple[int, str]]:
-        """Each mark's name, after the number of the first event that follows it."""
-        marks = (m for m in marks_of(self._run.bundle) if m.kind == "phase")
-        return [(self._first_after(mark.time), mark.value) for mark in marks]
-
-    def _first_after(self, time: int) -> int:
-        """Among the events that a rule can cite, which is all that matters here."""
-        run, files = self._run, self._run.files
-        processes = run.processes.all
-        moments: Iterable[Iterable[Moment | None]] = (
-            (p.born for p in processes),
-            (p.ended for p in processes),
-            (image.at for p in processes for image in p.images),
-            (opening.at for openings in files.openings.values() for opening in openings),
-            *(
-                map(attrgetter("at"), some)
-                for some in (files.changes, run.connections.all, run.actions, run.sightings)
-            ),
-        )
-        later = (at.seq for some in moments for at in some if at and at.time >= time)
-        return min(later, default=run.now.seq + 1)
-
-    def feed(self, item: Batch | Loss) -> None:
-        """After the facts have had it."""
-        if not self._patterns or not isinstance(item, Batch):
+    def feed(self, item: Batch) -> None:
+        """After the rest of the run has had it."""
+        if self._follow is None:
             return
-        self._find_sources()
+        self._find_sources(self._follow)
         read = {n.id: s for n, s in self._sources.items() if n.batches[-1:] == [item.number]}
         streams: dict[tuple[int, int, bytes], list[Transfer]] = {}
         grown: set[_Source] = set()
@@ -153,16 +112,18 @@ class Tracer:
                 self._search(key, pieces)
             self._search_programs(item.events[0].seq if item.events else END)
 
-    def _find_sources(self) -> None:
+    def _find_sources(self, follow: Follow) -> None:
         command = self._run.processes.command
         if self._is_followed is None and command and command.images and command.images[0].argv:
-            self._is_followed = globber(self._patterns, places_of(self._run))
+            self._is_followed = follow(self._run)
         if (is_followed := self._is_followed) is None:
             return  # its home folder is not known yet
         files = self._run.files
         for change in files.changes[self._changed :]:
             origin = change.source if change.source and change.node.existed else None
-            if origin and (origin in self._paths or is_followed(valid(origin))):
+            if origin and (
+                origin in self._paths or is_followed(origin.decode("utf-8", "backslashreplace"))
+            ):
                 self._paths[change.path] = origin = self._paths.get(origin, origin)
                 self.traces.append(Trace(origin, "link", change.process, change.at, change.node))
         for path in islice(reversed(files.openings), len(files.openings) - self._opened):
@@ -241,22 +202,3 @@ class Tracer:
             node = self._run.files.node_at(event.file, event.seq)
             connection = node.connection if node else None
         self.traces.append(Trace(source.path, encoding, process, at, node, connection))
-
-    def _hear_dns(self, flows: list[Flow]) -> None:
-        for process, node, pieces in flows:
-            connection = node.connection if node else None
-            if connection is None or connection.port != DNS_PORT:
-                continue
-            from onlooker.protocols import dns  # slow to import, and most runs look nothing up
-
-            for piece in (piece for piece in pieces if len(piece.data) > 2):
-                has_length = int.from_bytes(piece.data[:2], "big") == len(piece.data) - 2
-                message = piece.data[2:] if has_length and not connection.datagram else piece.data
-                if piece.kind == _READ:
-                    for address, name in dns.names_in(message).items():
-                        self.resolved.setdefault(address, []).append(name)
-                elif (asked := dns.question_in(message)) is None:
-                    self.not_dns.add(connection)
-                else:
-                    at = Moment(piece.seq, piece.time)
-                    self.lookups.append(Lookup(asked, connection, process, at))
