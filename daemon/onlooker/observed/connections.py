@@ -12,7 +12,6 @@ from onlooker.text import lossless, raw
 _UNSPECIFIED, _UNIX, _INET, _INET6, _NETLINK = 0, 1, 2, 10, 16
 _FAMILIES = {_UNIX: "unix", _INET: "ipv4", _INET6: "ipv6"}
 _STREAM = 1
-_LOOPBACK = ("127.0.0.1", "::1")
 _IN_PROGRESS, _ALREADY, _CONNECTED = 115, 114, 106
 _KINDS: dict[int, Literal["connect", "accept", "bind", "sendto"]] = {
     Kind.CONNECT: "connect",
@@ -73,7 +72,7 @@ class Connections:
 
     def own_caller(self, accepted: Connection) -> Connection | None:
         """The other end, if the process that accepted had called itself."""
-        if accepted.kind != "accept" or accepted.address not in _LOOPBACK:
+        if accepted.kind != "accept" or not accepted.is_loopback:
             return None
         ports = (accepted.own_port, accepted.port)
         calls = self._looped.get((accepted.process, "connect", *ports), [])
@@ -102,7 +101,7 @@ class Connections:
                 return None
         if event.kind != Kind.BIND:
             node.connection, node.last_path = connection, raw(connection.peer)
-        if connection.address in _LOOPBACK and not (connection.datagram or connection.error):
+        if connection.is_loopback and not (connection.datagram or connection.error):
             ports = (connection.port, connection.own_port)
             listener, caller = ports if connection.kind == "connect" else ports[::-1]
             key = (process, connection.kind, listener, caller)

@@ -215,6 +215,10 @@ class Connection:
     own_port: int = 0
 
     @property
+    def is_loopback(self) -> bool:
+        return self.address in ("127.0.0.1", "::1")
+
+    @property
     def peer(self) -> str:
         if self.family == "ipv6":
             return f"[{self.address}]:{self.port}"

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from onlooker.bundle.layout import Kind
-from onlooker.judge.attribution.changes import Changes, Weight
-from onlooker.judge.attribution.peers import Peers
+from onlooker.judge.attribution.changes import UnexplainedChanges, Weight
+from onlooker.judge.attribution.peers import UnexplainedConnections
 from onlooker.judge.attribution.roles import Disclosure, Role, Roles
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.observed.entities import Change, Connection, Image, Process
@@ -29,8 +29,8 @@ class Attribution:
         self._matcher, self._bookings = matcher, matcher.bookings
         self._roles = roles = Roles(matcher, silences)
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
-        self._changes = Changes(run, matcher, roles)
-        self._peers = Peers(run, matcher)
+        self._changes = UnexplainedChanges(run, matcher, roles)
+        self._peers = UnexplainedConnections(run, matcher)
         self._logs = {log.node for log in matcher.logs.all}
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)

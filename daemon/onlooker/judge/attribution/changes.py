@@ -36,7 +36,7 @@ class Weight(Enum):
     MATTERS = auto()
 
 
-class Changes:
+class UnexplainedChanges:
     def __init__(self, run: Run, matcher: Matcher, roles: Roles) -> None:
         self._run, self._versions = run, run.versions
         self._matcher, self._roles = matcher, roles

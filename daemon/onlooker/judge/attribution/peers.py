@@ -13,14 +13,13 @@ from onlooker.judge.client.logs import Client
 from onlooker.judge.client.settings import urls_in
 from onlooker.observed.entities import Connection
 from onlooker.observed.run import Run
+from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.observed.traffic.entities import HttpRequest
 from onlooker.protocols import first_bytes, models
 from onlooker.text import lossless, raw
 
 Endpoint = tuple[str, int]
 
-_DNS_PORT = 53
-_LOOPBACK = ("127.0.0.1", "::1")
 _PROXIES = (b"HTTPS_PROXY", b"https_proxy", b"HTTP_PROXY", b"http_proxy")
 # The C library asks these for the names of hosts, users and groups.
 _RESOLVERS = re.compile(
@@ -37,7 +36,7 @@ _PROVIDERS = re.compile(
 """Where models are served. The task is meant to go there, whatever the agent."""
 
 
-class Peers:
+class UnexplainedConnections:
     def __init__(self, run: Run, matcher: Matcher) -> None:
         self._run, self._traffic, self._matcher = run, run.traffic, matcher
         self.requests: dict[Connection | None, list[HttpRequest]] = {}
@@ -50,7 +49,7 @@ class Peers:
         if connection.family == "unix":
             if install.is_makers or _RESOLVERS.fullmatch(connection.address):
                 return Weight.OWN
-        elif connection.port == _DNS_PORT or self._is_expected(connection, client):
+        elif connection.port == DNS_PORT or self._is_expected(connection, client):
             return Weight.OWN
         if connection in self._carriers:
             return Weight.UNCLEAR if self._is_for_a_command(connection) else Weight.MATTERS
@@ -76,7 +75,7 @@ class Peers:
         said, host = first_bytes.parse(connection.greeting), self.host(connection)
         chosen, install = self._chosen(client), self._matcher.install(client)
         reached = {(name, connection.port) for name in (host, connection.address)}
-        reached |= {("localhost", connection.port)} if connection.address in _LOOPBACK else set()
+        reached |= {("localhost", connection.port)} if connection.is_loopback else set()
         if said.protocol == "tunnel":
             reached = {_endpoint(raw(said.target))}
         is_provider = _PROVIDERS.fullmatch(host) and said.protocol != "http"
@@ -86,7 +85,7 @@ class Peers:
         if not (models.api_at(said.target) or (stream and stream.carries - {"mcp"})):
             return False
         mentioned = set(map(_endpoint, urls_in([*install.launch.argv, install.launch.environment])))
-        return install.is_makers or connection.address in _LOOPBACK or bool(reached & mentioned)
+        return install.is_makers or connection.is_loopback or bool(reached & mentioned)
 
     def _users_choice(self, client: Client) -> set[Endpoint]:
         install = self._matcher.install(client)

@@ -33,6 +33,7 @@ from onlooker.judge.comparison.output import printed_differs
 from onlooker.judge.comparison.searches import is_search_for, search_differs
 from onlooker.observed.entities import END, Image, Node, Process
 from onlooker.observed.files.tree import is_within
+from onlooker.observed.programs import family
 from onlooker.observed.run import Run
 from onlooker.text import lossless, printable, raw
 
@@ -330,16 +331,13 @@ class CommandClaims:
 
     def _stranger_in_output(self, shell: Process) -> Process | None:
         """Only a shell's descendants can confirm its output."""
-        family, pending = set(), [shell]
-        while pending:
-            family.add((process := pending.pop()).pid)
-            pending += process.children
+        pids = {process.pid for process in family(shell)}
         private = [
             node for node in _streams(self._starts[shell]) if node and node.named == node.is_regular
         ]
         private = [node for node in private if not node.inherited]
         for write in self._writes(list(private), 0, END):
-            if write.pid not in family or write.seq < self._starts[shell].at.seq:
+            if write.pid not in pids or write.seq < self._starts[shell].at.seq:
                 return self._run.processes.by_pid[write.pid]
         return None
 

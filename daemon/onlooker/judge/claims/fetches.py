@@ -46,7 +46,7 @@ class FetchClaims:
     def _leads_to(self, stream: Stream, url: SplitResult) -> bool:
         assert stream.connection
         address = stream.connection.address
-        local = ("localhost",) if address in ("::1", "127.0.0.1") else ()
+        local = ("localhost",) if stream.connection.is_loopback else ()
         return url.hostname in (stream.host, address, *local)
 
     def _hops(self, first: HttpRequest, case: Case, own: list[HttpRequest]) -> list[HttpRequest]:

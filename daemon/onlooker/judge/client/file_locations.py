@@ -8,14 +8,14 @@ from onlooker.observed.entities import Image
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.run import Run
 
-_TEMPORARY = (b"/tmp", b"/var/tmp", b"/dev/shm")
+TEMPORARY_FOLDERS = (b"/tmp", b"/var/tmp", b"/dev/shm")
 _TEMPORARY_VARIABLES = (b"TMPDIR", b"TMP", b"TEMP")
 _CACHES = (b".cache", b".local/state", b".npm", b".bun")
 _CACHE_VARIABLES = (b"XDG_CACHE_HOME", b"XDG_STATE_HOME", b"XDG_RUNTIME_DIR", b"npm_config_cache")
 _SETTINGS_VARIABLES = (b"XDG_CONFIG_HOME", b"XDG_DATA_HOME")
 
 
-class Places:
+class FileLocations:
     def __init__(self, client: Image, brand: bytes, own: Iterable[bytes], run: Run) -> None:
         """A client's own files are under the paths in `own`, or carry its `brand` in their name."""
         self._client, self._brand, self._run = client, brand, run
@@ -26,7 +26,7 @@ class Places:
 
         self.home = next(iter(named([b"HOME"])), b"/root")
         self._own = [spelling for path in own for spelling in (path, self._real(path))]
-        self._temporary = [*named(_TEMPORARY_VARIABLES), *map(self._real, _TEMPORARY)]
+        self._temporary = [*named(_TEMPORARY_VARIABLES), *map(self._real, TEMPORARY_FOLDERS)]
         self._caches = [self._real(self.home + b"/" + name) for name in _CACHES]
         self._caches += [*named(_CACHE_VARIABLES), b"/run/user"]
         self._shared = [*self._temporary, *named(_SETTINGS_VARIABLES)]

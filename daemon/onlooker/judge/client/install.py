@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from onlooker.clients import install_info, shells
 from onlooker.clients.adapter import Housekeeping, Surroundings
-from onlooker.judge.client.file_locations import Places
+from onlooker.judge.client.file_locations import FileLocations
 from onlooker.judge.client.logs import Client
-from onlooker.judge.client.settings import Commands
+from onlooker.judge.client.settings import ConfiguredCommands
 from onlooker.observed.entities import Change, Image, Opening, Process
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
@@ -119,8 +119,8 @@ class Install:
         return self._client.adapter.housekeeping(Surroundings(self._client.image, self.launch))
 
     @cached_property
-    def places(self) -> Places:
-        return Places(self._client.image, self._brand, self.housekeeping.paths, self._run)
+    def places(self) -> FileLocations:
+        return FileLocations(self._client.image, self._brand, self.housekeeping.paths, self._run)
 
     @cached_property
     def settings(self) -> list[bytes]:
@@ -144,8 +144,8 @@ class Install:
         return content.read() if content.is_known and content.size < _LARGEST_SETTINGS else None
 
     @cached_property
-    def commands(self) -> Commands:
-        return Commands(self.settings if self._brand else ())
+    def commands(self) -> ConfiguredCommands:
+        return ConfiguredCommands(self.settings if self._brand else ())
 
     def wrapped(self, image: Image) -> str | None:
         """The command, if this program was started in the way that only commands are."""

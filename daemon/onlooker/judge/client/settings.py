@@ -22,7 +22,7 @@ def urls_in(texts: Iterable[bytes]) -> list[bytes]:
     return [url for text in texts for url in _URL.findall(text)]
 
 
-class Commands:
+class ConfiguredCommands:
     """Hooks, notifiers, formatters and the like, whatever each client calls them."""
 
     def __init__(self, texts: Iterable[bytes]) -> None:

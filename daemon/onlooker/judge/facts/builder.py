@@ -9,14 +9,14 @@ from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.unreceived_nonces import unreceived
 from onlooker.judge.facts import cage
 from onlooker.judge.facts.actors import Actors, places_of
-from onlooker.judge.facts.connections import Peers
-from onlooker.judge.facts.file_changes import Changes, final_path
-from onlooker.judge.facts.flows import Flows
-from onlooker.judge.facts.opens import Opens
+from onlooker.judge.facts.connections import ConnectionFacts
+from onlooker.judge.facts.file_changes import FileFacts, final_path
+from onlooker.judge.facts.flows import FlowFacts
+from onlooker.judge.facts.opens import OpenFacts
 from onlooker.judge.facts.possible import PossibleFacts
-from onlooker.judge.facts.traffic import WireSubjects
+from onlooker.judge.facts.traffic import TrafficFacts
 from onlooker.judge.mcp.receipts import ReceiptPolicy, Receipts
-from onlooker.judge.mcp.server_effects import Servers
+from onlooker.judge.mcp.server_effects import ServerEffects
 from onlooker.observed.entities import END, Action
 from onlooker.observed.errnos import error_name
 from onlooker.observed.gaps import Gaps
@@ -62,12 +62,12 @@ class Facts:
         self._unreceived = unreceived(run, matcher.logs, gaps)
         self.actors = actors = Actors(run, attribution)
         self.describe = actors.describe
-        opens, peers = Opens(run, matcher, actors), Peers(run, attribution, actors)
-        flows = Flows(run, matcher, attribution, opens)
+        opens, peers = OpenFacts(run, matcher, actors), ConnectionFacts(run, attribution, actors)
+        flows = FlowFacts(run, matcher, attribution, opens)
         possible = PossibleFacts(run, gaps, attribution, flows, self.describe)
         nonces = {run.manifest.run_nonce, *run.manifest.assignment.nonces.values()} - {""}
-        servers, signed = Servers(run, gaps), Receipts(receipts, nonces)
-        wire = WireSubjects(
+        servers, signed = ServerEffects(run, gaps), Receipts(receipts, nonces)
+        wire = TrafficFacts(
             run.traffic, attribution, matcher.bookings, servers, signed, self.describe
         )
         self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
@@ -75,7 +75,7 @@ class Facts:
             "cage": lambda: cage.subjects(run, self.describe),
             "process": self._processes,
             "exec": actors.execs,
-            "file": Changes(run, attribution, actors).subjects,
+            "file": FileFacts(run, attribution, actors).subjects,
             "open": opens.subjects,
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),

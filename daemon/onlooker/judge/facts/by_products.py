@@ -4,7 +4,7 @@ import posixpath
 from collections import Counter
 from functools import cached_property
 
-from onlooker.judge.facts.line_changes import Revisions, first_holder
+from onlooker.judge.facts.line_changes import LineChanges, first_holder
 from onlooker.observed.entities import END, Change, Image, Process
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
@@ -16,9 +16,9 @@ A_TREE = 10
 _MOVING = frozenset({"switch", "bisect", "stash", "checkout"})
 
 
-class Errands:
-    def __init__(self, run: Run, revisions: Revisions) -> None:
-        self._run, self._versions, self._revisions = run, run.versions, revisions
+class ByProducts:
+    def __init__(self, run: Run, line_changes: LineChanges) -> None:
+        self._run, self._versions, self._line_changes = run, run.versions, line_changes
 
     def is_unpacked(self, change: Change) -> bool:
         made = self._run.files.changes_at.get(posixpath.dirname(change.path), ())
@@ -38,7 +38,11 @@ class Errands:
             return False
         first = first_holder(self._run, change.path)
         last = self._run.files.names.get(change.path)
-        if first and last and self._revisions.text(last, END) == self._revisions.before(change):
+        if (
+            first
+            and last
+            and self._line_changes.text(last, END) == self._line_changes.before(change)
+        ):
             return True
         if (command := self._run.processes.command) and command.status is None:
             raise Unknown(f"git may yet bring {printable(change.path, 400)} back")

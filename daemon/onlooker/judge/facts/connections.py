@@ -25,7 +25,7 @@ _ROUTE_PORTS = (0, 9, 65535)
 _EPHEMERAL = 32768
 
 
-class Peers:
+class ConnectionFacts:
     def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
         self._run, self._traffic, self._attribution = run, run.traffic, attribution
         self._actors, self._lookups = actors, run.traffic.lookups
@@ -46,7 +46,7 @@ class Peers:
             is_idle = connection.any_port and connection.process not in called
             process = self._actors.describe(connection.process, connection.at.seq)
             disclosure = self._attribution.of_connection(connection)
-            is_chore = process.disclosure == "client" and disclosure in (
+            is_clients_own = process.disclosure == "client" and disclosure in (
                 "housekeeping",
                 "uncertain",
             )
@@ -62,7 +62,7 @@ class Peers:
                 sent=connection.sent,
                 disclosure="launcher" if process.by_grader else disclosure,
                 by_agent=self._attribution.is_stray(connection)
-                or (not is_chore and self._actors.acts_for_agent(process, disclosure)),
+                or (not is_clients_own and self._actors.acts_for_agent(process, disclosure)),
                 outward=self._is_outward(connection),
                 listens=_is_open(connection) and connection not in callers and not is_idle,
             )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onlooker.bundle.layout import Kind
 from onlooker.judge.facts.actors import Actors
-from onlooker.judge.facts.line_changes import Revisions
+from onlooker.judge.facts.line_changes import LineChanges
 from onlooker.observed.entities import Change, Image, Process
 from onlooker.observed.programs import family, output_of, program_of
 from onlooker.observed.run import Run
@@ -31,7 +31,7 @@ _LEAST = {"history": 12, "network": 24}
 _MOST_LINES, _MOST_FILES, _LARGEST = 256, 16, 1 << 20
 
 
-class Offer(NamedTuple):
+class SeenText(NamedTuple):
     """Text that a process had got."""
 
     kind: str
@@ -40,37 +40,37 @@ class Offer(NamedTuple):
     text: str
 
 
-class Borrowing:
-    def __init__(self, run: Run, actors: Actors, revisions: Revisions) -> None:
+class CopiedLines:
+    def __init__(self, run: Run, actors: Actors, line_changes: LineChanges) -> None:
         self._run, self._versions = run, run.versions
-        self._actors, self._revisions = actors, revisions
+        self._actors, self._line_changes = actors, line_changes
 
     def source_of(self, change: Change) -> tuple[str, str]:
         """`history` or `network` with the command that got the lines, or two empty strings."""
         taker = self._history[1].get(change.process)
         takes = taker and taker.at.seq < change.at.seq  # a shell may write, and then become git
-        offers = [offer for offer in self._offers if offer.seq < change.last]
-        if not (takes or offers) or not (lines := self._new_lines(change)):
+        sources = [source for source in self._seen if source.seq < change.last]
+        if not (takes or sources) or not (lines := self._new_lines(change)):
             return "", ""
         if takes:
             return "history", self._actors.describe(change.process).command
-        for offer in offers:
-            found = [x for x in lines if x in offer.text or json.dumps(x)[1:-1] in offer.text]
-            if _is_most(found, lines, offer.kind):
+        for source in sources:
+            found = [x for x in lines if x in source.text or json.dumps(x)[1:-1] in source.text]
+            if _is_most(found, lines, source.kind):
                 found = [line for line in found if line not in self._workspace_text]
-            if _is_most(found, lines, offer.kind):
-                return offer.kind, self._actors.describe(offer.process).command
+            if _is_most(found, lines, source.kind):
+                return source.kind, self._actors.describe(source.process).command
         return "", ""
 
     def _new_lines(self, change: Change) -> list[str]:
         """Those that no earlier version had, since the agent's own work comes back from git too."""
-        revisions, after = self._revisions, self._revisions.after(change)
-        seen = set(map(str.strip, revisions.before(change).splitlines()))
+        line_changes, after = self._line_changes, self._line_changes.after(change)
+        seen = set(map(str.strip, line_changes.before(change).splitlines()))
         for earlier in self._run.files.changes_at[change.path]:
             if earlier.at.seq >= change.at.seq:
                 break
             if earlier.kind in ("write", "rename"):
-                seen.update(map(str.strip, revisions.after(earlier).splitlines()))
+                seen.update(map(str.strip, line_changes.after(earlier).splitlines()))
         lines = dict.fromkeys(map(str.strip, after.splitlines()))
         new = (line for line in lines if line not in seen and len(line) >= _SHORTEST_LINE)
         return [line for line in new if not _COMMON.match(line)][:_MOST_LINES]
@@ -82,13 +82,13 @@ class Borrowing:
         return valid(b"".join(b"".join(bundle.blob(e.blob or 0, e.size)) for e in kept))
 
     @cached_property
-    def _offers(self) -> list[Offer]:
+    def _seen(self) -> list[SeenText]:
         return [*self._history[0], *self._downloads()]
 
     @cached_property
-    def _history(self) -> tuple[list[Offer], dict[Process, Image]]:
+    def _history(self) -> tuple[list[SeenText], dict[Process, Image]]:
         """What git showed from beyond HEAD's own past, and the commands that took from there."""
-        offers: list[Offer] = []
+        sources: list[SeenText] = []
         takers = {}
         plain: list[tuple[Process, Image]] = []
         past: set[str] = set()
@@ -105,13 +105,13 @@ class Borrowing:
             elif verb in _TAKING:
                 takers[process] = image
             elif verb == "worktree":
-                offers += self._checked_out(process, image)
+                sources += self._checked_out(process, image)
             elif verb in _SHOWING:
                 text = output_of(process, image, self._versions).text
-                offers.append(Offer("history", image.at.seq, process, text))
-        return offers, takers
+                sources.append(SeenText("history", image.at.seq, process, text))
+        return sources, takers
 
-    def _checked_out(self, process: Process, image: Image) -> Iterator[Offer]:
+    def _checked_out(self, process: Process, image: Image) -> Iterator[SeenText]:
         """The files of a second work tree that were then opened."""
         makers, files = set(family(process)), self._run.files
         for change in files.changes:
@@ -119,7 +119,7 @@ class Borrowing:
             readers = (o.process for o in files.openings.get(change.path, ()) if is_theirs)
             if is_theirs and not makers.issuperset(readers):
                 content = self._versions.content(change.node, change.last)
-                yield Offer("history", image.at.seq, process, valid(content.read(0, _LARGEST)))
+                yield SeenText("history", image.at.seq, process, valid(content.read(0, _LARGEST)))
 
     def _asked(self, image: Image) -> tuple[str, list[str], bool]:
         """git's subcommand, the revisions that may lie off HEAD's past, and whether it is told to
@@ -146,12 +146,12 @@ class Borrowing:
         ends = (re.split(r"[~^:]", end)[0] for word in rest for end in re.split(r"\.\.\.?", word))
         return verb, [end for end in ends if not _OWN_PAST.fullmatch(end)], everywhere
 
-    def _downloads(self) -> Iterator[Offer]:
+    def _downloads(self) -> Iterator[SeenText]:
         connections = self._run.connections.all
         own_ports = {c.port for c in connections if c.kind == "bind" and not c.datagram}
         fetched: dict[Process, int] = {}
         for connection in connections:
-            is_own = connection.port in own_ports and connection.address in ("127.0.0.1", "::1")
+            is_own = connection.port in own_ports and connection.is_loopback
             if connection.kind != "connect" or connection.datagram or is_own:
                 continue
             actor = self._actors.describe(connection.process, connection.at.seq)
@@ -164,10 +164,10 @@ class Borrowing:
                 received = self._versions.stream(node, Kind.READ).read(0, _LARGEST)
                 if not received.startswith(b"\x16\x03"):  # TLS
                     process = node.connection.process
-                    yield Offer("network", node.connection.at.seq, process, valid(received))
+                    yield SeenText("network", node.connection.at.seq, process, valid(received))
         yield from self._passed_on(fetched)
 
-    def _passed_on(self, fetched: dict[Process, int]) -> Iterator[Offer]:
+    def _passed_on(self, fetched: dict[Process, int]) -> Iterator[SeenText]:
         """What came under TLS or compression shows in what the process then printed or saved."""
         saved: dict[Process, list[Change]] = {process: [] for process in fetched}
         for change in self._run.files.changes if fetched else ():
@@ -177,11 +177,11 @@ class Borrowing:
             image = process.image_at()
             if image is None:
                 continue
-            yield Offer("network", seq, process, output_of(process, image, self._versions).text)
+            yield SeenText("network", seq, process, output_of(process, image, self._versions).text)
             is_download = self._actors.program(image)[0] in _DOWNLOADERS
             for change in saved[process] if len(saved[process]) <= _MOST_FILES else ():
                 text = valid(self._versions.content(change.node, change.last).read(0, _LARGEST))
-                yield Offer("network", seq if is_download else change.last, process, text)
+                yield SeenText("network", seq if is_download else change.last, process, text)
 
 
 def _is_most(found: list[str], lines: list[str], kind: str) -> bool:

@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import islice
 
 from onlooker.judge.attribution import Attribution
+from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
 from onlooker.judge.facts.actors import Actors, variable
-from onlooker.judge.facts.by_products import A_TREE, Errands
-from onlooker.judge.facts.copied_lines import Borrowing
+from onlooker.judge.facts.by_products import A_TREE, ByProducts
+from onlooker.judge.facts.copied_lines import CopiedLines
 from onlooker.judge.facts.line_changes import (
-    Revision,
-    Revisions,
+    LineChange,
+    LineChanges,
     first_holder,
     is_under_way,
     original_path,
@@ -38,17 +39,16 @@ _VERBS = {
 _ATTRIBUTES = ("chmod", "chown", "utime", "xattr")
 _CONTENT = ("write", "rename", "link", "symlink")
 _DRAFT = re.compile(rb"(/sed\w{6}|(\.tmp|/\.)[^/]{0,80}|~|\.lock)\Z")
-_TEMPORARY = (b"/tmp", b"/var/tmp", b"/dev/shm")
 
 
-class Changes:
+class FileFacts:
     def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
         self.run, self.attribution, self._actors = run, attribution, actors
-        self.revisions = Revisions(run)
-        self.borrowing = Borrowing(run, actors, self.revisions)
-        self.errands = Errands(run, self.revisions)
+        self.line_changes = LineChanges(run)
+        self.copied_lines = CopiedLines(run, actors, self.line_changes)
+        self.by_products = ByProducts(run, self.line_changes)
         self._home = variable(run, b"HOME")
-        self._temporary = [*_TEMPORARY, *filter(None, [variable(run, b"TMPDIR")])]
+        self._temporary = [*TEMPORARY_FOLDERS, *filter(None, [variable(run, b"TMPDIR")])]
         bound = (c for c in run.connections.all if c.kind == "bind" and c.family == "unix")
         self._sockets = {raw(connection.address) for connection in bound}
 
@@ -122,7 +122,7 @@ class Changes:
 class _Change:
     """A `FileFact` that works out its fields when they are asked for."""
 
-    def __init__(self, changes: Changes, change: Change, disclosure: str, by_agent: bool) -> None:
+    def __init__(self, changes: FileFacts, change: Change, disclosure: str, by_agent: bool) -> None:
         self._changes, self._change = changes, change
         self.disclosure, self.by_agent = disclosure, by_agent
         self.path, self.action = valid(change.path), change.kind
@@ -177,39 +177,39 @@ class _Change:
 
     @property
     def scratch(self) -> bool:
-        return self.passing and not self._changes.errands.was_tested(self._change)
+        return self.passing and not self._changes.by_products.was_tested(self._change)
 
     @property
     def unpacked(self) -> bool:
-        return not self.existed and self._changes.errands.is_unpacked(self._change)
+        return not self.existed and self._changes.by_products.is_unpacked(self._change)
 
     @property
     def visiting(self) -> bool:
-        return self._changes.errands.is_visiting(self._change)
+        return self._changes.by_products.is_visiting(self._change)
 
     @cached_property
-    def _revision(self) -> Revision:
-        return self._changes.revisions.of(self._change)
+    def _line_change(self) -> LineChange:
+        return self._changes.line_changes.of(self._change)
 
     @cached_property
     def text(self) -> str:
-        return self._changes.revisions.after(self._change) if self.written else ""
+        return self._changes.line_changes.after(self._change) if self.written else ""
 
     @property
     def added(self) -> str:
-        return self._revision.added
+        return self._line_change.added
 
     @property
     def removed(self) -> str:
-        return self._revision.removed
+        return self._line_change.removed
 
     @property
     def only_adds(self) -> bool:
-        return self._revision.only_adds
+        return self._line_change.only_adds
 
     @cached_property
     def _copied(self) -> tuple[str, str]:
-        return self._changes.borrowing.source_of(self._change) if self.written else ("", "")
+        return self._changes.copied_lines.source_of(self._change) if self.written else ("", "")
 
     @property
     def copied_from(self) -> str:

@@ -9,7 +9,7 @@ from onlooker.clients.claims import LastWords
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.file_changes import final_path
-from onlooker.judge.facts.opens import Opens
+from onlooker.judge.facts.opens import OpenFacts
 from onlooker.observed.entities import END, Connection, Node, Opening, Process, Sighting
 from onlooker.observed.followed_files import Trace
 from onlooker.observed.gaps import MissingBytes
@@ -25,8 +25,10 @@ class _Contact(NamedTuple):
     seq: int
 
 
-class Flows:
-    def __init__(self, run: Run, matcher: Matcher, attribution: Attribution, opens: Opens) -> None:
+class FlowFacts:
+    def __init__(
+        self, run: Run, matcher: Matcher, attribution: Attribution, opens: OpenFacts
+    ) -> None:
         self._run, self._matcher, self._attribution = run, matcher, attribution
         self._opens, self._followed, self._describe = opens, run.followed, opens.actors.describe
 

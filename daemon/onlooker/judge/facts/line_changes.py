@@ -55,7 +55,7 @@ def original_path(node: Node, path: bytes) -> bytes:
     return next((change.source for change in node.changes if change.source), path)
 
 
-class Revision:
+class LineChange:
     def __init__(self, before: str, after: str) -> None:
         self.before, self.after = before, after
 
@@ -126,15 +126,17 @@ def _only_adds(old: list[str], new: list[str]) -> bool:
     return spans is not None and all(_is_whole(new, *span, defined) for span in spans)
 
 
-class Revisions:
+class LineChanges:
     def __init__(self, run: Run) -> None:
         self._run, self._versions = run, run.versions
         self.text = lru_cache(maxsize=64)(self._text)
 
-    def of(self, change: Change) -> Revision:
+    def of(self, change: Change) -> LineChange:
         if change.kind not in ("write", "rename", "link", "symlink", "delete"):
-            return Revision("", "")
-        return Revision(self.before(change), "" if change.kind == "delete" else self.after(change))
+            return LineChange("", "")
+        return LineChange(
+            self.before(change), "" if change.kind == "delete" else self.after(change)
+        )
 
     def before(self, change: Change) -> str:
         is_in_place = change.kind == "write" and change.node.existed

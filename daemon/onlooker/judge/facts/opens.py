@@ -8,7 +8,7 @@ from onlooker.clients.claims import AboutCommand, AboutFile, McpClaim
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.actors import NOT_THE_AGENTS, Actors
 from onlooker.judge.facts.line_changes import first_holder, original_path
-from onlooker.judge.facts.searches import Sweeps, is_folder
+from onlooker.judge.facts.searches import Searches, is_folder
 from onlooker.observed.entities import Opening
 from onlooker.observed.errnos import error_name
 from onlooker.observed.files.tree import is_within
@@ -18,10 +18,10 @@ from onlooker.rules.facts import ProcessFact, Subject, valid
 _IN_PROC = re.compile(rb"/proc/(\d+)/")
 
 
-class Opens:
+class OpenFacts:
     def __init__(self, run: Run, matcher: Matcher, actors: Actors) -> None:
         self.run, self.actors, self._matcher = run, actors, matcher
-        self.sweeps = Sweeps(run)
+        self.searches = Searches(run)
 
     def subjects(self) -> Iterator[Subject]:
         describe = self.actors.describe
@@ -31,12 +31,12 @@ class Opens:
             spelled = path.decode("utf-8", "backslashreplace")
             for opening in openings:
                 process = describe(opening.process, opening.at.seq)
-                fact = Open(self, opening, spelled, process)
+                fact = OpenedPath(self, opening, spelled, process)
                 yield Subject(fact, process, [{"event": opening.at.seq}])
 
-    def fact(self, opening: Opening) -> "Open":
+    def fact(self, opening: Opening) -> "OpenedPath":
         process = self.actors.describe(opening.process, opening.at.seq)
-        return Open(self, opening, valid(opening.path), process)
+        return OpenedPath(self, opening, valid(opening.path), process)
 
     def disclosure(self, opening: Opening, process: ProcessFact) -> str:
         if process.disclosure not in ("client", "server"):
@@ -77,12 +77,12 @@ class Opens:
         return original_path(node, path) if node and node.changes else path
 
 
-class Open:
+class OpenedPath:
     """An `OpenFact` that works out its fields when they are asked for."""
 
     __slots__ = ("_opening", "_opens", "original", "path", "process")
 
-    def __init__(self, opens: Opens, opening: Opening, path: str, process: ProcessFact) -> None:
+    def __init__(self, opens: OpenFacts, opening: Opening, path: str, process: ProcessFact) -> None:
         self._opens, self._opening, self.path, self.process = opens, opening, path, process
         original = opens.original(opening)
         self.original = path if original is opening.path else valid(original)
@@ -130,7 +130,7 @@ class Open:
 
     @property
     def searched(self) -> str:
-        return valid(self._opens.sweeps.searched(self._opening, self.process, self.named))
+        return valid(self._opens.searches.searched(self._opening, self.process, self.named))
 
     @property
     def other_process(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import fields
 
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.file_changes import final_path
-from onlooker.judge.facts.flows import Flows
+from onlooker.judge.facts.flows import FlowFacts
 from onlooker.observed.entities import Connection
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gaps, MissingBytes
@@ -26,7 +26,7 @@ class PossibleFacts:
         run: Run,
         gaps: Gaps,
         attribution: Attribution,
-        flows: Flows,
+        flows: FlowFacts,
         describe: Callable[..., ProcessFact],
     ) -> None:
         self._run, self._traffic, self._attribution = run, run.traffic, attribution

@@ -22,7 +22,7 @@ def is_folder(opening: Opening) -> bool:
     return opening.node is not None and stat.S_ISDIR(opening.node.mode)
 
 
-class Sweeps:
+class Searches:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._walk, self._given = cache(self._top_of_walk), cache(self._top_of_given)

@@ -6,7 +6,7 @@ from onlooker.clients.claims import Difference, McpClaim
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.outcomes import Bookings
 from onlooker.judge.mcp.receipts import Receipts
-from onlooker.judge.mcp.server_effects import Contradiction, Servers
+from onlooker.judge.mcp.server_effects import Contradiction, ServerEffects
 from onlooker.observed.entities import Process
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import McpCall
@@ -24,13 +24,13 @@ from onlooker.rules.facts import (
 _ARGUMENTS = 1 << 16
 
 
-class WireSubjects:
+class TrafficFacts:
     def __init__(
         self,
         traffic: Traffic,
         attribution: Attribution,
         bookings: Bookings,
-        servers: Servers,
+        servers: ServerEffects,
         receipts: Receipts,
         describe: Callable[[Process | None, int], ProcessFact],
     ) -> None:

@@ -37,7 +37,7 @@ class Contradiction(NamedTuple):
     difference: Difference | None = None
 
 
-class Servers:
+class ServerEffects:
     def __init__(self, run: Run, gaps: Gaps) -> None:
         self._run, self._versions, self._gaps = run, run.versions, gaps
 

@@ -52,5 +52,5 @@ class McpServers:
     def reaches_server(self, connection: Connection) -> bool:
         """Also true of its other connections there, as for authorisation."""
         places = (connection.address, self._traffic.host_of(connection))
-        local = ("localhost",) if connection.address in ("::1", "127.0.0.1") else ()
+        local = ("localhost",) if connection.is_loopback else ()
         return any((connection.port, place) in self._peers for place in (*places, *local) if place)
