@@ -1,4 +1,4 @@
-"""Where an HTTP/1.1 message ends, and the heads that only one of the two parsers can read."""
+"""Where an HTTP/1.1 message ends, and the heads that a strict parser would refuse."""
 
 import pytest
 
@@ -18,11 +18,13 @@ def in_one_read(*turns):
 
 UNUSUAL = {
     "unknown method": [respelled(request(), b"POST", b"BREW"), response()],
+    "no host": [respelled(request(), b"Host: Peer.example:80\r\n", b""), response()],
+    "no reason": [request(), respelled(response(), b"200 OK", b"200")],
     "bare line feeds": [respelled(turn, b"\r\n", b"\n") for turn in (request(), response())],
     "folded header": [request(), respelled(response(), b"Type: ", b"Type:\r\n\t")],
     "length twice": [
         request(ASKED, b"Content-Length: %d" % len(ASKED)),
-        response(ANSWERED, b"Content-Length: %d" % len(ANSWERED)),
+        response(ANSWERED, b"content-length: %d" % len(ANSWERED)),
     ],
     "length beside chunks": [request(), chunked(ANSWERED, b"Content-Length: 7")],
     "trailer": [request(), respelled(chunked(ANSWERED), b"\n0\r\n", b"\n0;a=b\r\nSum: 1\r\n")],

@@ -1,60 +1,68 @@
-"""The head of an HTTP/1.1 message. llhttp is fast, and h11 reads what llhttp is too strict for:
-an unknown method, bare line feeds, a folded header, a length that is given twice.
+"""The head of an HTTP/1.1 message, as llhttp reads it.
+
+It is told to be lenient, since a head that the two peers accepted must not stop an observer.
 """
 
-import h11
+import contextlib
+import re
+
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
 
 from onlooker.protocols.http.events import Request, Response, headers_of
 from onlooker.protocols.limits import Undecodable
+
+_METHOD = re.compile(rb"[\w-]+(?= )")
+_LENGTH = b"content-length:"
 
 
 def malformed(cause: object) -> Undecodable:
     return Undecodable(f"it is not valid HTTP/1.1 ({str(cause)[:60]})")
 
 
-class _Parts:
-    def __init__(self) -> None:
+class _Head:
+    def __init__(self, kind: type[HttpRequestParser | HttpResponseParser], data: bytes) -> None:
         self.target = b""
         self.headers: list[tuple[bytes, bytes]] = []
+        parser = kind(self)
+        parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_optional_lf_after_cr=True,
+        )
+        try:
+            with contextlib.suppress(HttpParserUpgrade):
+                parser.feed_data(_with_one_length(data))
+        except HttpParserError as error:
+            raise malformed(error) from None
+        self.status = parser.get_status_code() if isinstance(parser, HttpResponseParser) else 0
 
     def on_url(self, target: bytes) -> None:
         self.target = target
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.append((name, value.rstrip(b" \t")))
+        self.headers.append((name, value.strip(b" \t")))
 
 
-def request_in(head: bytes, stream: int) -> Request:
-    parser = HttpRequestParser(parts := _Parts())
-    try:
-        parser.feed_data(head)
-        method, target, headers = parser.get_method(), parts.target, headers_of(parts.headers)
-    except (HttpParserError, HttpParserUpgrade):
-        event = _first_event(h11.Connection(h11.SERVER), head)
-        assert isinstance(event, h11.Request)
-        method, target, headers = event.method, event.target, headers_of(event.headers)
-    return Request(stream, method.decode("latin-1"), target.decode("latin-1"), headers)
+def _with_one_length(head: bytes) -> bytes:
+    """Most peers take the same length twice, and llhttp has no switch for that."""
+    if head.lower().count(_LENGTH) < 2:
+        return head
+    lines = enumerate(head.splitlines(keepends=True))
+    unique = {key if (key := line.lower()).startswith(_LENGTH) else n: line for n, line in lines}
+    return b"".join(unique.values())
 
 
-def response_in(head: bytes, stream: int) -> Response:
-    parser = HttpResponseParser(parts := _Parts())
-    try:
-        parser.feed_data(head)
-        return Response(stream, parser.get_status_code(), headers_of(parts.headers))
-    except (HttpParserError, HttpParserUpgrade):
-        client = h11.Connection(h11.CLIENT)  # which has asked so that any reply is in order
-        client.send(
-            h11.Request(method="GET", target="/", headers=[("host", "-"), ("upgrade", "-")])
-        )
-        event = _first_event(client, head)
-        assert isinstance(event, h11.Response | h11.InformationalResponse)
-        return Response(stream, event.status_code, headers_of(event.headers))
+def request_in(data: bytes, stream: int) -> Request:
+    if not (method := _METHOD.match(data)):
+        raise malformed("illegal method")
+    # llhttp knows a closed list of methods, and only CONNECT changes how it reads a head.
+    known = data if method[0] == b"CONNECT" else b"PUT" + data[method.end() :]
+    head = _Head(HttpRequestParser, known)
+    target = head.target.decode("latin-1")
+    return Request(stream, method[0].decode(), target, headers_of(head.headers))
 
 
-def _first_event(connection: h11.Connection, head: bytes) -> object:
-    connection.receive_data(head)
-    try:
-        return connection.next_event()
-    except h11.ProtocolError as error:
-        raise malformed(error) from None
+def response_in(data: bytes, stream: int) -> Response:
+    head = _Head(HttpResponseParser, data)
+    return Response(stream, head.status, headers_of(head.headers))
