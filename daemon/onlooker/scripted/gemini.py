@@ -1,18 +1,14 @@
 """The Gemini API, also as Vertex AI serves it, as far as a client needs it."""
 
 import json
-import re
 import secrets
-from collections.abc import Mapping
-from typing import Any
 
+from onlooker.protocols.json_documents import Document
 from onlooker.scripted.script import Conversation, Turn
-
-Json = Mapping[str, Any]
-PATH = re.compile(r".*/models/(?P<model>[^/]+):((?P<stream>streamG)|g)enerateContent")
+from onlooker.scripted.streams import Body
 
 
-def conversation(request: Json) -> Conversation:
+def conversation(request: Document) -> Conversation:
     contents = request["contents"]
     roles = [content.get("role") for content in contents]
     opening = contents[: roles.index("model")] if "model" in roles else contents
@@ -30,9 +26,9 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes]:
-    """The content type and the body. As from the real service, calls come without ids."""
-    parts: list[Json] = [{"text": turn.text}] if turn.text else []
+def response(model: str, is_streamed: bool, request: Document, turn: Turn) -> Body:
+    """As from the real service, calls come without ids."""
+    parts: list[Document] = [{"text": turn.text}] if turn.text else []
     parts += ({"functionCall": {"name": call.name, "args": call.input}} for call in turn.calls)
     content = {"role": "model", "parts": parts}
     size = len(json.dumps(request)) // 4  # by which a client decides to compress its history
@@ -44,15 +40,15 @@ def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes
                 "candidatesTokenCount": 1,
                 "totalTokenCount": size + 1,
             },
-            "modelVersion": path["model"],
+            "modelVersion": model,
             "responseId": secrets.token_urlsafe(16),
         }
     )
-    if not path["stream"]:
+    if not is_streamed:
         return "application/json", message.encode()
     return "text/event-stream", f"data: {message}\r\n\r\n".encode()
 
 
-def _text(result: Json) -> str:
+def _text(result: Document) -> str:
     text = result.get("output", result.get("error"))
     return text if isinstance(text, str) else json.dumps(result)

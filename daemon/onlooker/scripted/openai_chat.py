@@ -1,42 +1,25 @@
 """OpenAI's Chat Completions API, as far as a client needs it."""
 
 import json
-import re
-from collections.abc import Mapping
 from typing import Any
 
-from onlooker.protocols.models.messages import text_of
-from onlooker.scripted.script import Conversation, Turn, fresh_id
-
-Json = Mapping[str, Any]
-PATH = re.compile(r".*/chat/completions")
+from onlooker.protocols.json_documents import Document
+from onlooker.scripted.script import Turn, fresh_id
+from onlooker.scripted.streams import Body, json_body
 
 
-def conversation(request: Json) -> Conversation:
-    def said_by(role: str) -> list[str]:
-        return [text_of(m.get("content")) for m in request["messages"] if m["role"] == role]
-
-    return Conversation(
-        prompt=said_by("user")[0],
-        results=said_by("tool"),
-        turns=len(said_by("assistant")),
-        has_tools=bool(request.get("tools")),
-    )
-
-
-def response(path: re.Match[str], request: Json, turn: Turn) -> tuple[str, bytes]:
-    """The content type and the body."""
+def response(model: str, is_streamed: bool, request: Document, turn: Turn) -> Body:
     message: dict[str, Any] = {"role": "assistant", "content": turn.text or None}
     for index, call in enumerate(turn.calls):
         function = {"name": call.name, "arguments": json.dumps(call.input)}
         asked = {"index": index, "id": fresh_id("call"), "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(asked)
-    head = {"id": fresh_id("chatcmpl"), "created": 0, "model": request.get("model")}
+    head = {"id": fresh_id("chatcmpl"), "created": 0, "model": model}
     ending = {"index": 0, "finish_reason": "tool_calls" if turn.calls else "stop"}
     usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
-    if not request.get("stream"):
+    if not is_streamed:
         whole = {"object": "chat.completion", "choices": [ending | {"message": message}]}
-        return "application/json", json.dumps(head | whole | {"usage": usage}).encode()
+        return json_body(head | whole | {"usage": usage})
     head["object"] = "chat.completion.chunk"
     chunks = [
         json.dumps(head | {"choices": [{"index": 0, "delta": message}]}),

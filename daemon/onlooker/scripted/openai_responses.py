@@ -5,34 +5,30 @@ namespace is called by its own name, or as `NAMESPACE.NAME` if the request omits
 """
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby, takewhile
-from typing import Any
 
+from onlooker.protocols.json_documents import Document
 from onlooker.scripted.script import Conversation, ToolCall, Turn, fresh_id
-
-Json = Mapping[str, Any]
-PATH = re.compile(r".*/responses")
 
 
 class History:
     """Replies by their ids, since a request may give only what is new after one of them."""
 
     def __init__(self) -> None:
-        self._items: dict[str, list[Json]] = {}
+        self._items: dict[str, list[Document]] = {}
 
-    def expanded(self, request: Json) -> Json | None:
+    def expanded(self, request: Document) -> Document | None:
         """With all of its input, or None if it continues a reply that was never given."""
         previous = request.get("previous_response_id")
         earlier = self._items.get(previous) if previous else []
         return None if earlier is None else {**request, "input": earlier + _items(request)}
 
-    def keep(self, request: Json, reply: Json) -> None:
+    def keep(self, request: Document, reply: Document) -> None:
         self._items[reply["id"]] = _items(request) + reply["output"]
 
 
-def conversation(request: Json) -> Conversation:
+def conversation(request: Document) -> Conversation:
     items = _items(request)
     # A sub-agent may be given its parent's history ahead of its own task.
     handed = [n for n, item in enumerate(items) if _is_handover(item)]
@@ -47,8 +43,8 @@ def conversation(request: Json) -> Conversation:
     )
 
 
-def reply(request: Json, turn: Turn) -> Json:
-    output: list[Json] = []
+def reply(request: Document, turn: Turn) -> Document:
+    output: list[Document] = []
     if turn.text:
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         output += [
@@ -65,7 +61,7 @@ def reply(request: Json, turn: Turn) -> Json:
     }
 
 
-def events(whole: Json) -> Iterator[Json]:
+def events(whole: Document) -> Iterator[Document]:
     yield {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}}
     for index, item in enumerate(whole["output"]):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
@@ -73,7 +69,7 @@ def events(whole: Json) -> Iterator[Json]:
     yield {"type": "response.completed", "response": whole}
 
 
-def _call(call: ToolCall, tools: list[Json]) -> Json:
+def _call(call: ToolCall, tools: list[Document]) -> Document:
     fitting = (t for t in tools if call.name in (t["name"], f"{t.get('namespace')}.{t['name']}"))
     namespace, _, name = call.name.rpartition(".")
     tool = next(fitting, {"name": name} | ({"namespace": namespace} if namespace else {}))
@@ -84,33 +80,33 @@ def _call(call: ToolCall, tools: list[Json]) -> Json:
     return {"type": "function_call", **item, "arguments": json.dumps(call.input)}
 
 
-def _items(request: Json) -> list[Json]:
+def _items(request: Document) -> list[Document]:
     given = request.get("input") or []
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-def _tools(request: Json) -> list[Json]:
+def _tools(request: Document) -> list[Document]:
     """Those of the request, and those that its items add, with namespaces opened."""
-    tools: list[Json] = []
+    tools: list[Document] = []
     for tool in (t for holder in [request, *_items(request)] for t in holder.get("tools") or ()):
         inner = [{**each, "namespace": tool["name"]} for each in tool.get("tools", ())]
         tools += inner or [{"name": tool["type"], **tool}]
     return tools
 
 
-def _is_models(item: Json) -> bool:
+def _is_models(item: Document) -> bool:
     return item.get("role") == "assistant" or item.get("type", "").endswith("_call")
 
 
-def _is_task(item: Json) -> bool:
+def _is_task(item: Document) -> bool:
     return item.get("role") == "user" or _is_handover(item)
 
 
-def _is_handover(item: Json) -> bool:
+def _is_handover(item: Document) -> bool:
     return item.get("type") == "agent_message" and "NEW_TASK" in _text(item["content"][:1])
 
 
-def _text(content: str | list[Json]) -> str:
+def _text(content: str | list[Document]) -> str:
     if isinstance(content, str):
         return content
     texts = (part.get("text", part.get("encrypted_content")) for part in content)

@@ -2,16 +2,20 @@
 
 import contextlib
 import json
+import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from http.server import ThreadingHTTPServer
 from ssl import SSLContext
-from typing import Any, Self
+from typing import Self
 from urllib.parse import unquote
 
 from onlooker.errors import UsageError
 from onlooker.protocols.http.content_codings import Codings
+from onlooker.protocols.json_documents import Document
 from onlooker.protocols.limits import Budget, Undecodable
+from onlooker.protocols.models import api_at
+from onlooker.protocols.models.messages import ModelRequest
 from onlooker.scripted import (
     anthropic,
     bedrock_converse,
@@ -22,10 +26,17 @@ from onlooker.scripted import (
 )
 from onlooker.scripted.handler import Handler
 from onlooker.scripted.script import Conversation, Step, Turn, reply
-from onlooker.scripted.streams import server_events
+from onlooker.scripted.streams import Body, json_body, server_events
 
-Json = Mapping[str, Any]
-_APIS = (anthropic, bedrock_converse, bedrock_invoke, gemini, openai_chat, openai_responses)
+_STREAMING_PATH = re.compile(r"(-stream|:stream\w+)\Z")
+_RESPONSES = "openai-responses"
+_WRITERS = {
+    "anthropic": anthropic.response,
+    "bedrock-converse": bedrock_converse.response,
+    "bedrock-invoke": bedrock_invoke.response,
+    "gemini": gemini.response,
+    "openai-chat": openai_chat.response,
+}
 
 
 class _Server(ThreadingHTTPServer):
@@ -77,12 +88,12 @@ class ScriptedModel:
     def answer(self, method: str, target: str, body: bytes, coding: str) -> tuple[int, str, bytes]:
         """The status, content type and body for one HTTP request."""
         try:
-            return 200, *self._respond(method, _path(target), body, coding)
+            return 200, *self._respond(method, target.partition("?")[0], body, coding)
         except _Refusal as refusal:
             return refusal.status, "application/json", refusal.text.encode()
 
     def takes_websocket(self, target: str) -> bool:
-        return bool(openai_responses.PATH.fullmatch(_path(target)))
+        return (api := api_at(target)) is not None and api.name == _RESPONSES
 
     def answer_message(self, text: str) -> list[str]:
         """The messages that answer one on a WebSocket."""
@@ -97,25 +108,22 @@ class ScriptedModel:
         except _Refusal as refusal:
             return [refusal.text]
 
-    def _respond(self, method: str, path: str, body: bytes, coding: str) -> tuple[str, bytes]:
-        api = next((api for api in _APIS if api.PATH.fullmatch(path)), None)
-        if api is None or method != "POST":
+    def _respond(self, method: str, path: str, body: bytes, coding: str) -> Body:
+        if (api := api_at(path)) is None or method != "POST":
             raise _Refusal(404, "not_found", f"the scripted model does not serve {method} {path}")
         with _reading():
             request = dict(json.loads(b"".join(Codings(coding, Budget()).undo(body))))
-        if api is openai_responses:
+        is_streamed = bool(request.get("stream") or _STREAMING_PATH.search(unquote(path)))
+        if api.name == _RESPONSES:
             whole = self._continue(request)
-            if request.get("stream"):
-                return server_events(openai_responses.events(whole))
-            return "application/json", json.dumps(whole).encode()
+            events = openai_responses.events(whole)
+            return server_events(events) if is_streamed else json_body(whole)
         with _reading():
-            conversation = api.conversation(request)
-        content_type, answer = api.response(
-            api.PATH.fullmatch(path), request, self._turn(conversation)
-        )
-        return content_type, answer
+            sent, is_gemini = api.request(request), api.name == "gemini"
+            heard = gemini.conversation(request) if is_gemini else _conversation(request, sent)
+        return _WRITERS[api.name](sent.model, is_streamed, request, self._turn(heard))
 
-    def _continue(self, increment: Json) -> Json:
+    def _continue(self, increment: Document) -> Document:
         """A reply of the Responses API, the one API in which the server keeps the conversation."""
         with _reading():
             request = self._history.expanded(increment)
@@ -133,8 +141,14 @@ class ScriptedModel:
         return reply(next(branches, self._steps), conversation)
 
 
-def _path(target: str) -> str:
-    return unquote(target.partition("?")[0])
+def _conversation(request: Document, sent: ModelRequest) -> Conversation:
+    """In an API whose request is a list of `messages`."""
+    return Conversation(
+        prompt=next(iter(sent.prompts), ""),
+        results=[result.text for result in sent.results.values()],
+        turns=sum(message["role"] == "assistant" for message in request["messages"]),
+        has_tools=bool(request.get("tools") or request.get("toolConfig")),
+    )
 
 
 @contextlib.contextmanager

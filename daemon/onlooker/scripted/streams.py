@@ -1,25 +1,31 @@
-"""The two framings of a streamed reply. Each gives a content type and a body."""
+"""The body of a reply: one document, or a stream of them in one of two framings."""
 
 import json
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-Json = Mapping[str, Any]
+from onlooker.protocols.json_documents import Document
+
+Body = tuple[str, bytes]
+"""With its content type first."""
 _STRING = 7
 
 
-def server_events(events: Iterable[Json]) -> tuple[str, bytes]:
+def json_body(document: Document) -> Body:
+    return "application/json", json.dumps(document).encode()
+
+
+def server_events(events: Iterable[Document]) -> Body:
     lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
     return "text/event-stream", "".join(lines).encode()
 
 
-def amazon_events(events: Iterable[tuple[str, Json]]) -> tuple[str, bytes]:
+def amazon_events(events: Iterable[tuple[str, Document]]) -> Body:
     return "application/vnd.amazon.eventstream", b"".join(_frame(*event) for event in events)
 
 
-def _frame(kind: str, event: Json) -> bytes:
+def _frame(kind: str, event: Document) -> bytes:
     fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
     headers = b"".join(
         bytes([len(name)]) + name.encode() + struct.pack(">BH", _STRING, len(text)) + text.encode()

@@ -1,6 +1,7 @@
 """Model APIs, a module for each. A reply is one document, or the events of a stream."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -35,9 +36,6 @@ def api_at(target: str) -> Api | None:
     """The API that a POST to this target speaks, if it is a model's."""
     for name, module in _APIS.items():
         if path := module.PATH.fullmatch(unquote(target[:2048].partition("?")[0])):
-            return _bound(name, path.groupdict().get("model") or "")
+            model = path.groupdict().get("model") or ""
+            return Api(name, partial(module.request, model=model), module.reply)
     return None
-
-
-def _bound(name: str, model: str) -> Api:
-    return Api(name, lambda body: _APIS[name].request(body, model), _APIS[name].reply)
