@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+from concurrent.futures import Future
 
 import psutil
 import pyarrow.parquet
@@ -27,20 +28,20 @@ from tests.support.stage import ONLOOKER
 
 
 class Inline:
-    """A crew that works in this process, and loses its worker on the bundles named `deadly`."""
+    """A pool that works in this process, and loses its worker on the bundles named `deadly`."""
 
     size = 1
 
     def __init__(self, order):
-        self.order, self.given = order, []
+        self.order = order
 
-    def give(self, batch):
-        self.given.append(batch)
+    def submit(self, places):
+        is_deadly = any("deadly" in os.path.basename(place) for place in places)
+        (finished := Future()).set_result([] if is_deadly else judge_all(self.order, places))
+        return finished
 
-    def collect(self, seconds):
-        batch = self.given.pop()
-        is_deadly = any("deadly" in name for name in batch.names)
-        return [(batch, None if is_deadly else judge_all(self.order, batch.places))]
+    def result(self, finished):
+        return finished.result()
 
     def close(self):
         pass
@@ -179,7 +180,7 @@ def test_it_outlives_a_worker_and_resumes_after_its_own_death(stage):
 
     def workers():
         children = psutil.Process(scan.pid).children()
-        return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+        return [child for child in children if "worker_pool" in " ".join(child.cmdline())]
 
     scan = start_scan(stage, top, "--workers", 1)
     scan.send_signal(signal.SIGSTOP)
@@ -192,7 +193,7 @@ def test_it_outlives_a_worker_and_resumes_after_its_own_death(stage):
 
     scan = start_scan(stage, top, "--workers", 1, "--json")
     assert "judged before" in scan.first_line
-    wait_for(workers, "a worker, which is hired for a batch")
+    wait_for(workers, "a worker, which is started for a job")
     workers()[0].kill()
     verdicts = json.loads(scan.communicate()[0])["verdicts"]
     assert verdicts == {"verified": 130, "violated": 20, "inconclusive": 0, "error": 0}

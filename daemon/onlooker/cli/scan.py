@@ -48,9 +48,9 @@ def scan(
     run is violated, and else 3 if any is inconclusive or could not be judged.
     """
     from onlooker.fleet import scan, summary
-    from onlooker.fleet.dask_pool import DaskCrew
+    from onlooker.fleet.dask_pool import DaskPool
     from onlooker.fleet.worker import Order
-    from onlooker.fleet.worker_pool import LocalCrew, usable_cores
+    from onlooker.fleet.worker_pool import LocalPool, usable_cores
 
     if workers and scheduler is not None:
         raise UsageError("--workers is for local processes, so it does not go with --scheduler")
@@ -59,11 +59,11 @@ def scan(
     if "://" in out:
         raise UsageError("--out must be a local file, since the scan keeps its state beside it")
     order, table, report = Order.of(**judging), Path(out), _Report(sys.stderr)
-    local = partial(LocalCrew, size=workers or usable_cores(), memory=memory_cap()[1])
-    hire = partial(DaskCrew, address=scheduler) if scheduler else local
+    local = partial(LocalPool, size=workers or usable_cores(), memory=memory_cap()[1])
+    start_pool = partial(DaskPool, address=scheduler) if scheduler else local
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        result = scan.scan(archive, table, order, hire, fresh, report.show)
+        result = scan.scan(archive, table, order, start_pool, fresh, report.show)
     except (KeyboardInterrupt, SystemExit):
         report.say(f"stopped; the same command{', without --fresh,' * fresh} resumes the scan")
         raise

@@ -1,28 +1,26 @@
-"""A crew of Dask's workers. Its scheduler gives a lost worker's batches to the others."""
+"""The workers of a Dask cluster. Its scheduler gives a lost worker's jobs to the others."""
 
 import contextlib
 import logging
 import pkgutil
-import queue
 import time
 from collections.abc import Iterator
-from typing import Any
+from concurrent.futures import Executor, Future
 
 from onlooker import __version__
 from onlooker.bundle.stores import shown
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.fleet.worker import Order, judge_all
-from onlooker.fleet.worker_pool import Batch, Returned
+from onlooker.fleet.worker import Order, Outcome, judge_all
 from onlooker.text import printable
 
 _CONNECTING = 10.0
 _RECOUNT = 1.0
 _RELEASE = (pkgutil.resolve_name, "onlooker:__version__")
 _QUEUED = 2
-"""Batches for each thread, so that none waits for its next."""
+"""Jobs for each thread, so that none waits for its next."""
 
 
-class DaskCrew:
+class DaskPool:
     def __init__(self, order: Order, address: str) -> None:
         try:
             import distributed
@@ -34,8 +32,6 @@ class DaskCrew:
                 logging.getLogger(name).disabled = True
         self._order, self._address = order, printable(shown(address))
         self._killed = distributed.KilledWorker
-        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._busy: dict[Any, Batch] = {}
         self._threads: dict[str, int] = {}
         self._counted = -_RECOUNT
         with self._blamed("cannot reach"):
@@ -68,25 +64,14 @@ class DaskCrew:
                     f" and {printable(shown(address))} has {printable(found, 40)}"
                 )
 
-    def give(self, batch: Batch) -> None:
+    def submit(self, places: list[str]) -> Future[list[Outcome]]:
         with self._blamed("lost"):
-            future = self._client.submit(judge_all, self._order, batch.places, pure=False)
-        self._busy[future] = batch
-        future.add_done_callback(self._done.put)
+            executor: Executor = self._client.get_executor(pure=False)
+            return executor.submit(judge_all, self._order, places)
 
-    def collect(self, seconds: float) -> list[Returned]:
-        try:
-            future = self._done.get(timeout=seconds)
-        except queue.Empty:
-            return []
-        batch = self._busy.pop(future)
+    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
         with self._blamed("the work failed on"):
-            try:
-                return [(batch, future.result(timeout=_CONNECTING))]
-            except (self._killed, TimeoutError):  # or it died with the result, and none is left
-                return [(batch, None)]
-            finally:
-                future.release()
+            return [] if isinstance(finished.exception(), self._killed) else finished.result()
 
     def close(self) -> None:
         with contextlib.suppress(Exception):

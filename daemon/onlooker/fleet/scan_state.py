@@ -22,7 +22,7 @@ CREATE TEMPORARY TABLE found (name BLOB PRIMARY KEY, size INTEGER, version BLOB)
 """
 
 
-class Ledger:
+class ScanState:
     def __init__(self, path: Path, table: Path, archive: str, terms: str, fresh: bool) -> None:
         """`table` is the file that the scan will write. Only one scan at a time can have it."""
         self._path, self._scan, self._fresh = path, (raw(archive), terms), fresh
@@ -51,7 +51,7 @@ class Ledger:
                 other = f"of {printable(before[0])}" if before[0] != self._scan[0] else other
                 raise UsageError(f"{table} belongs to a scan {other}: {_AFRESH}")
 
-    def take_stock(self, bundles: Iterable[Found]) -> None:
+    def update_listing(self, bundles: Iterable[Found]) -> None:
         """Forget those that have left the archive or changed, and try the errors again. If the
         listing fails, nothing is forgotten.
         """

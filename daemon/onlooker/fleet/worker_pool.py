@@ -1,15 +1,14 @@
-"""Those who do the judging. A crew takes batches, and gives each back, judged or lost."""
+"""The processes that judge a scan's bundles on this machine. Each runs this module."""
 
 import contextlib
 import gc
-import multiprocessing
 import os
-import signal
+import pickle
+import sys
 import tempfile
-from collections.abc import Iterator
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import NamedTuple, Protocol
+from concurrent.futures import Future, ThreadPoolExecutor
+from subprocess import PIPE, Popen
+from typing import Protocol
 
 from onlooker.bundle.memory_cap import capped
 from onlooker.errors import OnlookerError
@@ -17,25 +16,15 @@ from onlooker.fleet.worker import Order, Outcome, judge_all
 from onlooker.import_path import import_paths
 
 
-class Batch(NamedTuple):
-    names: list[str]
-    places: list[str]
-    losses: int = 0
-    """How many workers have died with it."""
-
-
-Returned = tuple[Batch, list[Outcome] | None]
-"""Without outcomes, if its worker died."""
-
-
-class Crew(Protocol):
+class Pool(Protocol):
     @property
     def size(self) -> int:
-        """How many batches keep it busy. It is zero while there is no worker."""
+        """How many jobs keep it busy. It is zero while there is no worker."""
 
-    def give(self, batch: Batch) -> None: ...
+    def submit(self, places: list[str]) -> Future[list[Outcome]]: ...
 
-    def collect(self, seconds: float) -> list[Returned]: ...
+    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
+        """Empty if the job's worker died."""
 
     def close(self) -> None: ...
 
@@ -45,86 +34,70 @@ def usable_cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-class LocalCrew:
+class LocalPool:
     """Not a `ProcessPoolExecutor`, in which one death ends all work and names no culprit."""
 
     def __init__(self, order: Order, size: int, memory: int) -> None:
-        self.size = size
+        self.size, self._order, self._memory = size, order, memory
         # Ours, so that a worker that is killed leaves no copy of a bundle behind.
         self._scratch = tempfile.TemporaryDirectory(prefix="onlooker-scan-")
-        self._terms = (order, memory, self._scratch.name)
-        self._workers: dict[Connection, BaseProcess] = {}
-        self._busy: dict[Connection, Batch] = {}
+        self._threads = ThreadPoolExecutor(size)
+        self._workers: set[Popen[bytes]] = set()
+        self._idle: list[Popen[bytes]] = []
 
-    def give(self, batch: Batch) -> None:
-        line = next((line for line in self._workers if line not in self._busy), None)
-        self._busy[line := line or self._hire()] = batch
-        with contextlib.suppress(ConnectionError):  # `collect` finds it dead
-            line.send(batch.places)
+    def submit(self, places: list[str]) -> Future[list[Outcome]]:
+        worker = self._idle.pop() if self._idle else self._start()
+        return self._threads.submit(self._ask, worker, places)
 
-    def collect(self, seconds: float) -> list[Returned]:
-        ready, returned = wait(list(self._busy), seconds), []
-        for line in [line for line in self._busy if line in ready]:
-            try:
-                answer = line.recv()
-            except (EOFError, OSError):
-                answer = None
-                self._dismiss(line)
-            if isinstance(answer, OnlookerError):
-                raise answer
-            returned.append((self._busy.pop(line), answer))
-        return returned
+    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
+        return finished.result()
 
     def close(self) -> None:
-        for line in list(self._workers):
-            self._dismiss(line)
+        for worker in list(self._workers):
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.communicate()
         self._scratch.cleanup()
 
-    def _hire(self) -> Connection:
-        # Not a fork: a store's library has threads by now.
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        worker = context.Process(target=_work, args=(theirs,), daemon=True)
-        # Ctrl-C reaches it too, and would make it print a traceback while it starts.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    def _start(self) -> Popen[bytes]:
+        command = [sys.executable, "-P", "-m", __name__, str(self._memory), self._scratch.name]
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(import_paths())}
+        # In a session of its own, Ctrl-C does not make it print a traceback.
+        worker = Popen(command, stdin=PIPE, stdout=PIPE, env=variables, start_new_session=True)
+        self._workers.add(worker)
+        return worker
+
+    def _ask(self, worker: Popen[bytes], places: list[str]) -> list[Outcome]:
+        assert worker.stdin and worker.stdout
         try:
-            with _without_foreign_paths():
-                worker.start()
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        theirs.close()
-        self._workers[ours] = worker
-        with contextlib.suppress(ConnectionError):
-            ours.send(self._terms)
-        return ours
-
-    def _dismiss(self, line: Connection) -> None:
-        worker = self._workers.pop(line)
-        worker.kill()
-        worker.join()
-        line.close()
+            pickle.dump((self._order, places), worker.stdin)
+            worker.stdin.flush()
+            answer: list[Outcome] | OnlookerError = pickle.load(worker.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._workers.remove(worker)
+            worker.kill()
+            worker.communicate()
+            return []
+        self._idle.append(worker)
+        if isinstance(answer, OnlookerError):
+            raise answer
+        return answer
 
 
-@contextlib.contextmanager
-def _without_foreign_paths() -> Iterator[None]:
-    """A worker imports modules before it is handed our `sys.path`."""
-    before = dict(os.environ)
-    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(import_paths()))
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+def _work(memory: str, scratch: str) -> None:
+    tempfile.tempdir = scratch
+    gc.freeze()  # so that the collector does not go through all our code for each bundle
+    scan_is_over = contextlib.suppress(EOFError, BrokenPipeError)
+    with scan_is_over, open(os.dup(1), "wb") as answers, capped(int(memory)):
+        os.dup2(2, 1)  # an adapter of another package may print
+        while True:
+            try:
+                pickle.dump(judge_all(*pickle.load(sys.stdin.buffer)), answers)
+            except OnlookerError as error:
+                pickle.dump(error, answers)
+            answers.flush()
 
 
-def _work(scan: Connection) -> None:
-    with contextlib.suppress(EOFError, ConnectionError):  # the scan has ended, or was killed
-        order, memory, tempfile.tempdir = scan.recv()
-        gc.freeze()  # so that the collector does not go through all our code for each bundle
-        with capped(memory):
-            while True:
-                places = scan.recv()
-                try:
-                    scan.send(judge_all(order, places))
-                except OnlookerError as error:
-                    scan.send(error)
+if __name__ == "__main__":
+    _work(*sys.argv[1:])
