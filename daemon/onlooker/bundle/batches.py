@@ -1,9 +1,9 @@
 """A bundle's events, a frame at a time, and again on demand so that payloads can stay on disk."""
 
 from bisect import bisect_right
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from onlooker.bundle.decode import Decoder
@@ -41,7 +41,7 @@ class Batches:
         self.count = sum(frame.kind == FrameKind.EVENTS for frame in bundle.frames)
         self._places: list[_Place] = []
         self._cursor = _Cursor()
-        self._cache: OrderedDict[int, dict[FileId, list[Transfer | Copy]]] = OrderedDict()
+        self._by_file = lru_cache(_CACHED_BATCHES)(self._group_by_file)
 
     def __iter__(self) -> Iterator[Batch | Loss]:
         return self._read(_Cursor())
@@ -76,14 +76,9 @@ class Batches:
 
     def touching(self, number: int, file: FileId) -> list[Transfer | Copy]:
         """The reads, writes and copies of one file, in a batch that has been read once."""
-        if number not in self._cache:
-            self._cache[number] = self._by_file(number)
-            if len(self._cache) > _CACHED_BATCHES:
-                self._cache.popitem(last=False)
-        self._cache.move_to_end(number)
-        return self._cache[number].get(file, [])
+        return self._by_file(number).get(file, [])
 
-    def _by_file(self, number: int) -> dict[FileId, list[Transfer | Copy]]:
+    def _group_by_file(self, number: int) -> dict[FileId, list[Transfer | Copy]]:
         place = self._places[number]
         data = self.bundle.body(place.frame)
         if place.carried:

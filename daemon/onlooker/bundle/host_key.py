@@ -62,11 +62,11 @@ def _announce(key: Ed25519PrivateKey, folder: Path) -> None:
             publish(path, public, 0o644, replace=True)
 
 
-def read_public(path: Path) -> bytes:
-    if path.suffix == ".key":
+def read_public(path: Path, what: str = "key") -> bytes:
+    if path.suffix.lower() == ".key":
         raise UsageError(f"{path} is a private key: give {path.with_suffix('.pub')} instead")
     try:
-        data = bytes.fromhex(read_text(path, "key"))
+        data = bytes.fromhex(read_text(path, what))
         return Ed25519PublicKey.from_public_bytes(data).public_bytes_raw()
     except ValueError:
         raise UsageError(f"{path} is not a public key: it must hold 64 hex digits") from None

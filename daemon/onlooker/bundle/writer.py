@@ -5,8 +5,8 @@ import dataclasses
 import errno
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import zstandard
@@ -113,15 +113,23 @@ class BundleWriter:
             os.close(self._segment)
             self._segment = following
             self._sizes.append(0)
-        head, size = self._head, self._sizes[-1]
+        head, size, writing = self._head, self._sizes[-1], None
         try:
-            with _Scribe(self._segment) as scribe:
+            # A large frame is written while the next is being compressed and hashed.
+            with ThreadPoolExecutor(1) as thread:
                 for packed in bodies:
                     head = link(head, kind, packed)
                     frame = self._pack((kind.value, packed, head))
                     self._check_quota(size + len(frame))
-                    scribe.write(frame, size)
+                    if writing:
+                        writing.result()
+                    if len(frame) < FRAME_SIZE // 2:
+                        _write_all(self._segment, frame, size)
+                    else:
+                        writing = thread.submit(_write_all, self._segment, frame, size)
                     size += len(frame)
+            if writing:
+                writing.result()
         except OSError:
             os.ftruncate(self._segment, self._sizes[-1])
             raise
@@ -140,41 +148,6 @@ class BundleWriter:
             _write_all(file, data, 0)
         finally:
             os.close(file)
-
-
-class _Scribe:
-    """Writes each frame in a thread while the next is being compressed and hashed."""
-
-    def __init__(self, file: int) -> None:
-        self._file = file
-        self._thread: threading.Thread | None = None
-        self._error: OSError | None = None
-
-    def __enter__(self) -> "_Scribe":
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._wait()
-
-    def write(self, frame: bytes, position: int) -> None:
-        self._wait()
-        if len(frame) < FRAME_SIZE // 2:  # not worth a thread
-            _write_all(self._file, frame, position)
-            return
-        self._thread = threading.Thread(target=self._write, args=(frame, position))
-        self._thread.start()
-
-    def _write(self, frame: bytes, position: int) -> None:
-        try:
-            _write_all(self._file, frame, position)
-        except OSError as error:
-            self._error = error
-
-    def _wait(self) -> None:
-        if self._thread:
-            self._thread.join()
-        if self._error:
-            raise self._error
 
 
 def _write_all(file: int, data: bytes, position: int) -> None:

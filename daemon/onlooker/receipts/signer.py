@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from onlooker.bundle import host_key
 from onlooker.errors import UsageError
@@ -31,13 +31,7 @@ def run_nonce() -> str:
 
 def read_public_key(path: Path) -> str:
     """A trusted key, as the `.pub` file beside a signer's key holds it."""
-    text = read_text(path, "receipt key").strip().lower()
-    if path.suffix.lower() == ".key":
-        raise UsageError(f"{path} is a private key: give {path.with_suffix('.pub')} instead")
-    try:
-        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(text)).public_bytes_raw().hex()
-    except ValueError:
-        raise UsageError(f"{path} is not a public key: it must hold 64 hex digits") from None
+    return host_key.read_public(path, "receipt key").hex()
 
 
 class Signer:
