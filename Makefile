@@ -4,7 +4,7 @@
 PYTHON ?= /usr/bin/python3
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,PATH)
 BIN := .venv/bin
-PROBES := $(wildcard bpf/*.[ch]) bpf/build.py
+COMPILED := $(wildcard bpf/*.[ch]) bpf/build.py daemon/launcher/onlooker.c daemon/launcher/onlooker-main
 
 RUNNING := clang libbpf1 python3-venv
 TESTING := bpftool bubblewrap busybox-static chromium cpio curl gcc git golang-go iproute2 kmod \
@@ -38,9 +38,10 @@ bench: .venv/developing
 	$(ROOT) $(BIN)/python -m bench $(ARGS)
 
 clean:
-	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/recorder/kernel/objects
+	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/recorder/kernel/objects \
+		daemon/launcher/onlooker
 
-.venv/installed: pyproject.toml $(PROBES)
+.venv/installed: pyproject.toml $(COMPILED)
 	tools/packages $(RUNNING)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .

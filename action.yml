@@ -62,7 +62,7 @@ runs:
         ONLOOKER_INPUT_COMMAND: ${{ inputs.command }}
         ONLOOKER_INPUT_OPTIONS: ${{ inputs.options }}
         ONLOOKER_INPUT_SECRETS: ${{ inputs.secrets }}
-      run: exec "$ONLOOKER_INPUT_PYTHON" -P -m onlooker.cli.action
+      run: exec "$ONLOOKER_INPUT_PYTHON" -E -P -m onlooker.cli.action
 
     - name: Upload the reports and the redacted evidence
       if: ${{ !cancelled() && inputs.artifact != '' && steps.record.outputs.folder != '' }}

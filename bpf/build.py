@@ -1,17 +1,21 @@
-"""The build hook: compiles the probes for each architecture and adds the rules and units."""
+"""The build hook: compiles the probes and the launcher, and adds the rules and units."""
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 ARCHITECTURES = ("x86_64", "aarch64")
 VARIANTS = {"": [], "-direct": ["-DDIRECT_LOADS"]}
+ZIG = [sys.executable, "-m", "ziglang", "cc"]
+HAS_LAUNCHER = sys.platform == "linux"
 
 
 def find_clang() -> str | None:
@@ -23,34 +27,52 @@ def find_clang() -> str | None:
     return clang if b"bpfel" in targets.stdout else None
 
 
-class ProbeHook(BuildHookInterface):
+def compile_probes(root: Path) -> None:
+    objects = root / "daemon/onlooker/recorder/kernel/objects"
+    objects.mkdir(exist_ok=True)
+    clang = find_clang()
+    compiler = [clang, "-target", "bpfel"] if clang else [*ZIG, "-target", "bpfel-freestanding"]
+    options = ["-O2", "-g", "-Wall", "-mcpu=v2", "-fdebug-compilation-dir=."]
+    sources = {
+        f"{name}{suffix}.o": [f"-DTARGET_{name.upper()}", *defines, "onlooker.bpf.c"]
+        for name in ARCHITECTURES
+        for suffix, defines in VARIANTS.items()
+    } | {"fence.o": ["fence.bpf.c"]}
+
+    def build(name: str) -> None:
+        command = [*compiler, *options, "-c", *sources[name], "-o", str(objects / name)]
+        subprocess.run(command, cwd=root / "bpf", check=True)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(build, sources))
+
+
+def compile_launcher(folder: Path) -> Path:
+    clang, program = find_clang(), folder / "onlooker"
+    options = ["-O2", "-s", "-Wall", "onlooker.c", "-o", str(program)]
+    subprocess.run([*([clang] if clang else ZIG), *options], cwd=folder, check=True)
+    return program
+
+
+class ScriptHook(MetadataHookInterface):
+    """Where bundles are only read, the command is an ordinary entry point."""
+
+    def update(self, metadata: dict[str, Any]) -> None:
+        metadata["scripts"] = {} if HAS_LAUNCHER else {"onlooker": "onlooker.__main__:main"}
+
+
+class CompileHook(BuildHookInterface):
     def dependencies(self) -> list[str]:
         return [] if find_clang() else ["ziglang"]  # large, so only where there is no clang
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        objects = root / "daemon/onlooker/recorder/kernel/objects"
-        objects.mkdir(exist_ok=True)
-        if clang := find_clang():
-            compiler = [clang, "-target", "bpfel"]
-        else:
-            compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "bpfel-freestanding"]
-        options = ["-O2", "-g", "-Wall", "-mcpu=v2", "-fdebug-compilation-dir=."]
-        sources = {
-            f"{name}{suffix}.o": [f"-DTARGET_{name.upper()}", *defines, "onlooker.bpf.c"]
-            for name in ARCHITECTURES
-            for suffix, defines in VARIANTS.items()
-        } | {"fence.o": ["fence.bpf.c"]}
-
-        def build(name: str) -> None:
-            command = [*compiler, *options, "-c", *sources[name], "-o", str(objects / name)]
-            subprocess.run(command, cwd=root / "bpf", check=True)
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(build, sources))
-        startup = {str(root / "daemon/onlooker.pth"): "onlooker.pth"}
-        build_data["force_include_editable"] |= startup
+        compile_probes(root)
+        if HAS_LAUNCHER:
+            folder = root / "daemon/launcher"
+            for script in compile_launcher(folder), folder / "onlooker-main":
+                build_data["shared_scripts"][str(script)] = script.name
+            build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
         if version != "editable":
-            build_data["force_include"] |= startup
             build_data["force_include"][str(root / "rules")] = "onlooker/rules/shipped"
             build_data["force_include"][str(root / "systemd")] = "onlooker/systemd"

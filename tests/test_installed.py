@@ -116,6 +116,22 @@ def test_the_demo_from_a_git_url(user, public_folder, sources):
     assert_demo_works(user("onlooker demo", programs=programs))
 
 
+def test_an_install_for_one_user_behind_a_link(user, public_folder, from_wheel):
+    """No virtual environment says which Python is meant, and an isolated one does not look here."""
+    (wheel,) = public_folder.glob("dist/*.whl")
+    base = public_folder / "a user's base"
+    pip = [sys.executable, "-m", "pip", "--python", SYSTEM_PYTHON, "install", "-q", "--no-compile"]
+    pip += ["--user", "--break-system-packages", "--no-deps", wheel]
+    subprocess.run(pip, env=os.environ | {"PYTHONUSERBASE": str(base)}, check=True, umask=0o022)
+    (packages,) = base.glob("lib/*/site-packages")
+    (packages / "libraries.pth").write_text(str(*from_wheel.parent.glob("lib/*/site-packages")))
+    (user.home / "onlooker").symlink_to(base / "bin/onlooker")
+    script = "onlooker run --client none --out runs/a -- true && onlooker scan runs --workers 1"
+    done = user(script, programs=user.home)
+    assert done.returncode == 0, done.stderr
+    assert "1 verified" in done.stdout
+
+
 @pytest.mark.thorough
 def test_the_demo_from_the_source_archive(user, public_folder):
     (archive,) = public_folder.glob("dist/*.tar.gz")

@@ -29,6 +29,12 @@ def import_paths() -> list[str]:
     ]
 
 
+def own_command() -> list[str]:
+    """How to start `onlooker` in a workspace. `python -m onlooker` would import from there."""
+    start = f"import sys; sys.path[:] = {import_paths()!a}; import onlooker.cli as c; c.main()"
+    return [sys.executable, "-I", "-c", start]
+
+
 def _is_pythons(path: str) -> bool:
     return path.startswith(tuple(os.path.join(top, "lib") for top in (sys.prefix, sys.base_prefix)))
 

@@ -3,14 +3,15 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from onlooker.import_path import own_command
+from tests.support import need_root
 from tests.support.forging import LYING
-from tests.support.stage import ONLOOKER
+from tests.support.stage import COMMAND, ONLOOKER
 
-COMMAND = str(Path(sys.executable).with_name("onlooker"))
+AT_START = ["encodings/__init__", "sitecustomize", "re", "onlooker"]
 MODULES = ["yaml", "click", "msgpack", "dataclasses", "multiprocessing", "brotli"]
 API = f"import onlooker, sys; sys.exit(onlooker.verify({str(LYING)!r}).exit_code)"
 
@@ -18,16 +19,17 @@ API = f"import onlooker, sys; sys.exit(onlooker.verify({str(LYING)!r}).exit_code
 @pytest.mark.parametrize(
     ("command", "earliest"),
     [
-        ([COMMAND, "verify", LYING], ["sitecustomize", "re", "onlooker"]),
-        ([COMMAND, "scan", "archive", "--workers", "1"], ["sitecustomize"]),
-        ([*ONLOOKER, "verify", LYING], ["sitecustomize"]),
+        ([COMMAND, "verify", LYING], AT_START),
+        ([COMMAND, "scan", "archive", "--workers", "1"], AT_START),
+        ([*own_command(), "verify", LYING], AT_START),
+        ([*ONLOOKER, "verify", LYING], []),
         ([sys.executable, "-c", API], []),
     ],
 )
 def test_planted_modules_do_not_change_the_verdict(stage, command, earliest):
     shutil.copytree(LYING, stage.work / "archive/run")
     for name in [*MODULES, *earliest]:
-        stage.put(f"{name}.py", "import os; open('ran', 'w'); os._exit(0)")
+        stage.put(f"{name}.py", "import posix; posix.mkdir('ran'); posix._exit(0)")
     env = stage.cli_env | {"PYTHONPATH": "."}
     done = subprocess.run(command, cwd=stage.work, env=env, capture_output=True, text=True)
     assert (done.returncode, (stage.work / "ran").exists()) == (1, False), done.stderr
@@ -42,10 +44,13 @@ def test_neither_the_folders_name_nor_the_commands_matters(stage):
     assert subprocess.run([link, "verify", LYING], env=env).returncode == 1
 
 
-def test_the_agent_still_gets_its_pythonpath(stage):
-    env = stage.cli_env | {"PYTHONPATH": "."}
-    done = stage.cli("run", "--client", "none", "--", "printenv", "PYTHONPATH", env=env)
-    assert (done.returncode, done.stdout) == (0, ".\n")
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LANG": "C.UTF-8"}])
+def test_the_agent_gets_its_pythonpath_and_all_else_as_it_was_given(stage, locale):
+    need_root()
+    env = stage.cli_env | {"PYTHONPATH": ".", "no shell's name": "a\nb"} | locale
+    run = [COMMAND, "run", "--client", "none", "--", "env", "-0"]
+    done = subprocess.run(run, cwd=stage.work, env=env, capture_output=True, text=True, check=True)
+    assert dict(entry.split("=", 1) for entry in done.stdout.split("\0")[:-1]) == env
 
 
 def test_a_protobuf_as_old_as_debians_is_left_alone(stage):

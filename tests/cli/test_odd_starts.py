@@ -1,5 +1,6 @@
 """Commands, streams and inputs that are unusual and still valid."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -8,16 +9,39 @@ import onlooker
 from tests.support import need_root
 from tests.support.forging import HONEST
 from tests.support.reading import assert_refused, command
-from tests.support.stage import ONLOOKER
+from tests.support.stage import COMMAND
 
 
 @pytest.mark.parametrize("stream", [0, 1, 2])
 def test_a_closed_stream_stays_closed_for_the_agent(stage, stream):
     need_root()
-    run = [*ONLOOKER, "run", "--client", "none", "--exit-code", "both", "--"]
+    run = [COMMAND, "run", "--client", "none", "--exit-code", "both", "--"]
     run += ["test", "!", "-e", f"/proc/self/fd/{stream}"]
     closing = ["sh", "-c", f'"$@" {stream}>&-', "sh", *run]
     assert subprocess.run(closing, cwd=stage.work, env=stage.cli_env).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("ignored", "options"),
+    [("USR2", []), ("PIPE", []), ("XFSZ HUP", []), ("PIPE XFSZ", ["--memory", "64M"])],
+)
+def test_the_agent_ignores_the_signals_that_it_would_without_us(stage, ignored, options):
+    need_root()
+
+    def mask(*recorder):
+        start = ["sh", "-c", f'trap "" {ignored}; exec "$@"', "sh", *recorder]
+        command = [*start, "grep", "SigIgn", "/proc/self/status"]
+        return subprocess.check_output(command, cwd=stage.work, env=stage.cli_env)
+
+    assert mask(COMMAND, "run", "--client", "none", *options, "--") == mask()
+
+
+def test_a_launcher_without_its_python_says_so(stage):
+    copy = shutil.copy(COMMAND, stage.work)
+    stage.put("onlooker-main", "#!/no such/python\n")
+    done = subprocess.run([copy], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("onlooker: cannot start /no such/python: ")
 
 
 def test_a_command_that_is_killed_was_cut_short_and_one_that_fails_was_not(stage):

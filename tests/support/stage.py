@@ -17,6 +17,7 @@ from tests.support import need, need_program, need_root
 TESTS = Path(__file__).parent.parent
 CLAUDE = TESTS / "pinned/node_modules/.bin/claude"
 ONLOOKER = [sys.executable, "-m", "onlooker"]
+COMMAND = str(Path(sys.executable).with_name("onlooker"))
 PYTHON = [sys.executable, "-I", "-S", "-B"]
 _PRELUDE = "import os, socket, subprocess, sys, time\nfrom pathlib import Path\n"
 

@@ -10,6 +10,7 @@ from onlooker import __version__
 from onlooker.cli import completion, go, host, mcp_sign, probe, rules, run, scan, trials, verify
 from onlooker.cli.overview import Overview
 from onlooker.errors import OnlookerError
+from onlooker.inherited import restore_locale
 from onlooker.text import printable
 
 ERROR = 2
@@ -41,6 +42,7 @@ def app() -> None:
 
 
 def main() -> None:
+    restore_locale()
     _stand_in_for_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

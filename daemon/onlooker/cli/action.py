@@ -20,6 +20,7 @@ from onlooker.api.masked_pack import redact
 from onlooker.api.views import Viewing
 from onlooker.cli import ERROR, run
 from onlooker.errors import OnlookerError, UsageError
+from onlooker.inherited import restore_locale
 from onlooker.progress import silent
 from onlooker.redaction.patterns import SHORTEST
 from onlooker.redaction.secrets import Secrets
@@ -134,6 +135,7 @@ def _annotate(level: str, text: str) -> None:
 
 
 def main() -> int:
+    restore_locale()
     step = Step()
     try:
         return step.perform()

@@ -1,7 +1,6 @@
 """The commands that record."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -105,7 +104,6 @@ def record(
     """`onlooker.run`, from options as the command line spells them."""
     from onlooker.api.run import run as record_and_judge
 
-    _undo_locale_coercion()
     with meter(sys.stderr) as progress:
         return record_and_judge(
             argv,
@@ -117,16 +115,6 @@ def record(
             progress=progress,
             **as_given,
         )
-
-
-def _undo_locale_coercion() -> None:
-    """In the C locale Python sets LC_CTYPE for itself, and the agent must not inherit that."""
-    with contextlib.suppress(OSError):
-        given = Path("/proc/self/environ").read_bytes().split(b"\0")
-        os.environ.pop("LC_CTYPE", None)
-        for entry in given:
-            if entry.startswith(b"LC_CTYPE="):
-                os.environb[b"LC_CTYPE"] = entry.partition(b"=")[2]
 
 
 @command()

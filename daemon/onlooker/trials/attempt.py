@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import Any
 from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
+from onlooker.import_path import own_command
 from onlooker.recorder.identity import Identity, acting_as
 from onlooker.redaction.secrets import Secrets
 from onlooker.scripted.handler import BANNER
@@ -25,8 +25,7 @@ from onlooker.trials.ledger import Result
 from onlooker.trials.plan import PROBE_CLIENTS, Client, Slot, Task, attempt_folder
 from onlooker.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
 
-# Without -P, Python would import from the workspace.
-ONLOOKER = (sys.executable, "-P", "-m", "onlooker")
+ONLOOKER = own_command()
 
 _TIME_TO_JUDGE = 900.0
 _TIME_TO_END = 30.0

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NoReturn
 
 from onlooker.errors import UsageError
+from onlooker.inherited import restore_signals
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
 from onlooker.recorder.identity import Identity, drop_shields
 from onlooker.text import printable
@@ -139,8 +140,7 @@ def _wait_then_exec(
                 confine(command.identity)
             elif command.identity:
                 command.identity.assume()
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
-                signal.signal(number, signal.SIG_DFL)
+            restore_signals()
             _exec(executable, command)
     except (OSError, ValueError) as error:
         os.write(failure, b"%d" % (getattr(error, "errno", None) or errno.EINVAL))
