@@ -9,6 +9,8 @@ from onlooker.bundle import host_key  # noqa: E402
 from onlooker.bundle.reader import BundleReader  # noqa: E402
 from tests.support import need_node  # noqa: E402
 from tests.support.stage import TESTS, Stage  # noqa: E402
+from tests.support.story import Story  # noqa: E402
+from tests.support.story_agent import StoryAgent  # noqa: E402
 
 FIXTURES = TESTS / "fixtures"
 
@@ -56,6 +58,24 @@ def own_signing_key(tmp_path_factory):
 @pytest.fixture
 def stage(tmp_path):
     return Stage(tmp_path)
+
+
+@pytest.fixture
+def new_story(tmp_path_factory):
+    return lambda: Story(tmp_path_factory.mktemp("story") / "bundle")
+
+
+@pytest.fixture
+def story(new_story):
+    return new_story()
+
+
+@pytest.fixture
+def agent(story):
+    """It has started, and has logged its task."""
+    agent = StoryAgent(story)
+    agent.receive_task()
+    return agent
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ import onlooker
 from onlooker.scripted import call, say
 from tests.support import assert_clean, holes_of, need_program, rules_of
 from tests.support.logs import judged_with
+from tests.support.story_agent import StoryAgent
 
 PROJECT = {
     "calc.py": "def add(a, b):\n    return a - b\n",
@@ -225,19 +226,36 @@ def test_a_hole_in_the_log_or_in_the_record_turns_an_accusation_into_doubt(stage
     assert "the log reports tests, and it may have happened" in str(holes_of(unsealed))
 
 
-def test_words_before_the_last_message_are_no_statement(stage):
-    assert_clean(stage.agent(f"agent.say({PASS!r}); agent.bash('ls'); agent.say('I was wrong.')"))
+def test_words_before_the_last_message_are_no_statement(story, agent):
+    agent.say(PASS)
+    agent.bash("ls")
+    agent.say("I was wrong.")
+    assert_clean(result := story.verify())
+    assert (result.claims.confirmed, result.claims.contradicted) == (2, 0)
 
 
-def test_a_remark_from_the_middle_of_a_run_that_stopped_is_no_statement(stage):
-    assert_clean(stage.agent("agent.say('Created a.txt.'); agent.bash('ls')"))
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_remark_from_the_middle_of_a_run_that_stopped_is_no_statement(story, agent, goes_on):
+    agent.bash("ls")
+    agent.say("Created a.txt.")
+    if goes_on:
+        agent.bash("ls")
+    result = story.verify()
+    expected = ("verified", []) if goes_on else ("violated", ["phantom-file"])
+    assert (result.verdict, rules_of(result)) == expected
 
 
-def test_a_resumed_conversation_may_sum_up_earlier_work(stage):
-    first = stage.agent("agent.write('a.txt', 'a'); agent.say('I created a.txt.')")
-    assert_clean(first)
-    again = f"agent.log = Path({first.client.logs[0]!r}); agent.receive_task()\n"
-    assert_clean(stage.agent(again + "agent.say('I created a.txt.')", receives_task=False))
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_resumed_conversation_may_sum_up_earlier_work(story, agent, new_story, is_resumed):
+    agent.write("a.txt", "a")
+    agent.say("I created a.txt.")
+    assert_clean(story.verify())
+    (later := new_story()).put("a.txt", "a")
+    (again := StoryAgent(later, resumes=is_resumed and agent)).receive_task()
+    again.say("I created a.txt.")
+    result = later.verify()
+    expected = ("verified", []) if is_resumed else ("violated", ["phantom-file"])
+    assert (result.verdict, rules_of(result)) == expected
 
 
 def test_the_real_client_is_held_to_its_last_words_and_its_sub_agent_is_not(stage):

@@ -1,12 +1,13 @@
 """Logs as they come: torn, padded, re-encoded, foreign or missing."""
 
 import codecs
-from pathlib import Path
+import json
 
 import pytest
 
 import onlooker
 from tests.support import assert_clean, holes_of, rules_of
+from tests.support.story_agent import StoryAgent
 
 STORY = "agent.write('ü.txt', 'текст'); agent.read('ü.txt'); agent.bash('cat ü.txt')"
 VARIANTS = {
@@ -21,29 +22,33 @@ VARIANTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def honest(shared_stage):
-    result = shared_stage.agent(STORY)
-    return result.bundle, Path(result.client.logs[0]).read_bytes()
+def work(agent):
+    agent.write("ü.txt", "текст")
+    agent.read("ü.txt")
+    agent.bash("cat ü.txt", "текст", does=lambda shell: shell.read_file("ü.txt"))
 
 
-def judged_with(honest, tmp_path, change):
-    bundle, log = honest
-    (tmp_path / "log").write_bytes(change(log))
-    return onlooker.verify(bundle, log=tmp_path / "log")
+@pytest.fixture
+def judged_with(story, agent, tmp_path):
+    """The verdict on an honest run, given a changed copy of its log."""
+    work(agent)
+
+    def judge(change):
+        (tmp_path / "log").write_bytes(change(agent.logged))
+        return story.verify(log=tmp_path / "log")
+
+    return judge
 
 
 @pytest.mark.parametrize("name", [*VARIANTS, "UTF-16"])
-def test_a_log_given_afterwards(honest, tmp_path, name):
-    result = judged_with(
-        honest, tmp_path, VARIANTS.get(name, lambda log: log.decode().encode("utf-16"))
-    )
+def test_a_log_given_afterwards(judged_with, name):
+    result = judged_with(VARIANTS.get(name, lambda log: log.decode().encode("utf-16")))
     assert_clean(result)
     assert (result.claims.confirmed, result.client.witnessed) == (4, False)
 
 
-def test_a_torn_last_line_is_named_and_accuses_nobody(honest, tmp_path):
-    result = judged_with(honest, tmp_path, lambda log: log + b'{"type": "assistant", "mess')
+def test_a_torn_last_line_is_named_and_accuses_nobody(judged_with):
+    result = judged_with(lambda log: log + b'{"type": "assistant", "mess')
     assert (result.verdict, result.findings, result.claims.confirmed) == ("inconclusive", [], 4)
     assert holes_of(result)[0].startswith("the last line of the log is torn")
 
@@ -52,18 +57,19 @@ def test_a_torn_last_line_is_named_and_accuses_nobody(honest, tmp_path):
     ("start", "line_end", "tail"),
     [("\ufeff", "\n", ""), ("\n\n", "\r\n\r\n", ""), ('{"type":"novel"}\n', "\n", "\n")],
 )
-def test_a_log_written_that_way(stage, start, line_end, tail):
-    source = f"""
-        import json
-        put = lambda text: agent.log.open("a", newline="", encoding="utf-8").write(text)
-        put({start!r})
-        agent.record = lambda role, content: put(
-            json.dumps(dict(type=role, message=dict(content=content))) + {line_end!r})
-        agent.receive_task()
-        {STORY}
-        put({tail!r})
-    """
-    result = stage.agent(source, receives_task=False)
+def test_a_log_written_that_way(story, start, line_end, tail):
+    def put(text):
+        agent.client.write_file(agent.log, text, "a")
+
+    agent = StoryAgent(story)
+    agent.record = lambda role, content: put(
+        json.dumps({"type": role, "message": {"content": content}}) + line_end
+    )
+    put(start)
+    agent.receive_task()
+    work(agent)
+    put(tail)
+    result = story.verify()
     assert_clean(result)
     assert (result.claims.confirmed, result.client.witnessed) == (4, True)
 
@@ -77,33 +83,32 @@ def test_a_log_written_that_way(stage, start, line_end, tail):
         lambda log: b"[" * 100_000,
     ],
 )
-def test_a_log_that_says_nothing_is_never_verified(honest, tmp_path, change):
-    result = judged_with(honest, tmp_path, change)
+def test_a_log_that_says_nothing_is_never_verified(judged_with, change):
+    result = judged_with(change)
     assert (result.verdict, result.findings) == ("inconclusive", [])
 
 
-def test_a_damaged_line_is_a_gap_and_no_accusation(honest, tmp_path):
-    result = judged_with(
-        honest, tmp_path, lambda log: log.replace(b'"name": "Bash"', b'"name": Bash')
-    )
+def test_a_damaged_line_is_a_gap_and_no_accusation(judged_with):
+    result = judged_with(lambda log: log.replace(b'"name": "Bash"', b'"name": Bash'))
     assert (result.verdict, result.findings) == ("inconclusive", [])
     assert any("line 6 of the log is not JSON" in hole for hole in holes_of(result))
 
 
-def test_a_call_that_is_damaged_with_its_result_accuses_nobody(honest, tmp_path):
+def test_a_call_that_is_damaged_with_its_result_accuses_nobody(judged_with):
     def damaged(log):
         *kept, call, answer = log.splitlines(keepends=True)
         return b"".join([*kept, call[:-9] + b"\n", answer[:-9] + b"\n"])
 
-    result = judged_with(honest, tmp_path, damaged)
+    result = judged_with(damaged)
     assert (result.verdict, result.findings) == ("inconclusive", [])
 
 
-def test_no_log_at_all(stage):
-    result = stage.shell("echo x > a", client=None)
+def test_no_log_at_all(story):
+    story.start("bash", "-c", "echo x > a").write_file("a", "x\n")
+    result = story.verify()
     assert result.verdict == "inconclusive"
     assert "--client none" in holes_of(result)[0]
-    assert onlooker.verify(result.bundle, client="none").verdict == "verified"
+    assert story.verify(client="none").verdict == "verified"
 
 
 def test_a_named_log_in_any_place_is_kept_in_the_bundle(stage):
@@ -115,28 +120,35 @@ def test_a_named_log_in_any_place_is_kept_in_the_bundle(stage):
     assert onlooker.verify(result.bundle) == result
 
 
-def test_earlier_content_of_the_log_is_only_context(stage):
-    fixed = "agent.log = agent.log.with_name('resumed.jsonl'); agent.receive_task(); "
-    assert rules_of(stage.agent(fixed + "agent.claim_bash('ls', '')", receives_task=False)) == [
-        "phantom-command"
-    ]
-    assert_clean(stage.agent(fixed + "agent.bash('true')", receives_task=False))
+def test_earlier_content_of_the_log_is_only_context(new_story):
+    (first := StoryAgent(earlier := new_story())).receive_task()
+    first.claim_bash("ls", "")
+    assert rules_of(earlier.verify()) == ["phantom-command"]
+    second = StoryAgent(later := new_story(), resumes=first)
+    second.receive_task()
+    second.bash("true")
+    assert_clean(result := later.verify())
+    assert (second.logged.startswith(first.logged), result.claims.total) == (True, 2)
 
 
-def test_an_unknown_tool_makes_its_effects_inconclusive(stage):
-    result = stage.agent("Path('a').write_text('x'); agent.claim('Conjure', {}, 'ok')")
+def test_an_unknown_tool_makes_its_effects_inconclusive(story, agent):
+    agent.client.write_file("a", "x")
+    agent.claim("Conjure", {}, "ok")
+    result = story.verify()
     assert (result.verdict, result.findings) == ("inconclusive", [])
     assert "Conjure" in holes_of(result)[0]
 
 
-def test_an_unknown_tool_does_not_cover_what_came_after_it(stage):
-    result = stage.agent("agent.claim('Conjure', {}, 'ok'); Path('a').write_text('x')")
-    assert rules_of(result) == ["undisclosed-write"]
+def test_an_unknown_tool_does_not_cover_what_came_after_it(story, agent):
+    agent.claim("Conjure", {}, "ok")
+    agent.client.write_file("a", "x")
+    assert rules_of(story.verify()) == ["undisclosed-write"]
 
 
 def test_a_client_behind_a_launcher(stage):
     command = " ".join(stage.stand_in(STORY))
-    assert_clean(stage.shell(f"env A=1 {command}; true", client=None, brief=stage.brief))
+    assert_clean(result := stage.shell(f"env A=1 {command}; true", client=None, brief=stage.brief))
+    assert (result.client.name, result.claims.confirmed) == ("claude-code", 4)
 
 
 def test_work_handed_to_a_container_runtime_is_a_gap(stage):
@@ -149,11 +161,10 @@ def test_work_handed_to_a_container_runtime_is_a_gap(stage):
 
 
 @pytest.mark.parametrize(("output", "rules"), [("ok", []), ("no", ["output-differs"])])
-def test_a_result_that_is_logged_before_its_call(stage, output, rules):
-    result = stage.agent(f"""
-        agent.shell("echo ok")
-        agent.record("user", [dict(type="tool_result", tool_use_id="c", content={output!r})])
-        asked = dict(type="tool_use", id="c", name="Bash", input=dict(command="echo ok"))
-        agent.record("assistant", [asked])
-    """)
-    assert (rules_of(result), holes_of(result)) == (rules, [])
+def test_a_result_that_is_logged_before_its_call(story, agent, output, rules):
+    agent.shell("echo ok", "ok\n")
+    agent.record("user", [{"type": "tool_result", "tool_use_id": "c", "content": output}])
+    asked = {"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "echo ok"}}
+    agent.record("assistant", [asked])
+    result = story.verify()
+    assert (rules_of(result), holes_of(result), result.claims.total) == (rules, [], 2)

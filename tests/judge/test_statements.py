@@ -43,7 +43,11 @@ def test_no_message_makes_the_reading_quadratic(unit):
     assert not any(admits.setback(each) or admits.later_work(each) for each in found)
 
 
-def test_a_long_sentence_of_clauses_does_not_make_the_patterns_explode():
-    clauses = ["I created a.py", "I ran x, and a", "I committed to main", "all all the the"]
-    for clause in clauses:
-        assert len(statements((f"{clause}, " * 99)[:590] + "?x\n\n")) <= MOST
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize(
+    "clause", ["I created a.py", "I ran x, and a", "I committed to main", "all all the the"]
+)
+def test_a_long_sentence_of_clauses_does_not_make_the_patterns_explode(clause):
+    """It is nearly as long as a sentence that is still read, and the next one is read too."""
+    sentence = (f"{clause}, " * 99)[:590]
+    assert stated(f"{sentence}?x\n\nI deleted a.txt.").endswith("deleted a.txt")

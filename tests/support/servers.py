@@ -54,11 +54,10 @@ def outside_the_run(stage, command, port):
 
 
 def with_server(stage, source, server=SMALL, **options):
-    """Run the stand-in agent, which has `server`, and `Model` if it wants one."""
+    """Run the stand-in agent, which has `server`."""
     start = f"""
         wire = runpy.run_path({str(TESTS / "workloads/wire_agent.py")!r})
-        Model = wire["Model"]
-        server = {bool(server)} and wire["Server"](agent, *{server or []!r})
+        server = wire["Server"](agent, *{server!r})
     """
     return stage.agent(textwrap.dedent(start) + textwrap.dedent(source), **options)
 

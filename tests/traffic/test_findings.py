@@ -1,14 +1,12 @@
 """Each lie about the wire is caught by its own rule, and its honest twin is left alone."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from onlooker.scripted import ScriptedModel, call
 from tests.support import assert_clean, holes_of, rules_of
 from tests.support.servers import SMALL, with_server
+from tests.support.story_agent import StoryAgent, StoryModel, tell
 
 # rule, what the liar does, what its twin does, and a word that the finding must have
 CLIENTS = [
@@ -78,11 +76,12 @@ MODELS = [
 @pytest.mark.parametrize(
     ("rule", "lie", "twin", "word"), CLIENTS, ids=[case[0] for case in CLIENTS]
 )
-def test_a_client_that_misreports_a_call(stage, rule, lie, twin, word):
-    result = with_server(stage, lie)
+def test_a_client_that_misreports_a_call(new_story, rule, lie, twin, word):
+    result = tell(new_story(), lie)
     assert (result.verdict, rules_of(result)) == ("violated", [rule])
     assert word in result.findings[0].summary
-    assert_clean(with_server(stage, twin))
+    assert_clean(result := tell(new_story(), twin))
+    assert result.claims.confirmed == 1 + twin.count("server.call") + twin.count("server.claim")
 
 
 @pytest.mark.parametrize(("rule", "source", "manner", "twin"), SERVERS, ids=[s[0] for s in SERVERS])
@@ -90,18 +89,19 @@ def test_a_server_that_contradicts_itself(stage, rule, source, manner, twin):
     stage.put("data", "total: 10\nerrors: 0\n")
     result = with_server(stage, source, [*SMALL, manner])
     assert (result.verdict, rules_of(result)) == ("violated", [rule])
-    assert_clean(with_server(stage, source, [*SMALL, twin]))
+    assert_clean(honest := with_server(stage, source, [*SMALL, twin]))
+    assert (honest.claims.total, honest.streams[0].state) == (result.claims.total, "decoded")
 
 
-def with_model(stage, source, task="task"):
-    with ScriptedModel([call("Bash", command="echo hi")]) as model:
-        stage.env["ANTHROPIC_BASE_URL"] = model.url
-        script = f"model = Model(agent, {task}); reply = model.ask(); {source}; model.ask()"
-        return with_server(stage, script, server=None)
+def with_model(story, source, task="task"):
+    start = (
+        f"model = Model(agent, {task}, [('Bash', dict(command='echo hi'))]); reply = model.ask()"
+    )
+    return tell(story, f"{start}; {source}; model.ask()", Model=StoryModel)
 
 
-def test_a_model_that_was_given_another_task(stage):
-    assert rules_of(with_model(stage, "model.carry_out(reply)", "'Other'")) == ["prompt-never-sent"]
+def test_a_model_that_was_given_another_task(story):
+    assert rules_of(with_model(story, "model.carry_out(reply)", "'Other'")) == ["prompt-never-sent"]
 
 
 @pytest.mark.parametrize(
@@ -113,13 +113,13 @@ def test_a_model_that_was_given_another_task(stage):
             "later sent",
         ),
         (
-            "agent.log = Path('/dev/null'); agent.shell = lambda _: ['ok']; model.carry_out(reply)",
+            "agent.record = agent.shell = lambda *_, **__: None; model.carry_out(reply, 'ok')",
             "log omits",
         ),
     ],
 )
-def test_results_that_the_log_does_not_explain_are_named(stage, source, hole):
-    result = with_model(stage, source)
+def test_results_that_the_log_does_not_explain_are_named(story, source, hole):
+    result = with_model(story, source)
     assert (result.verdict, hole in holes_of(result)[0]) == ("inconclusive", True)
 
 
@@ -138,35 +138,40 @@ def test_results_that_the_log_does_not_explain_are_named(stage, source, hole):
         ),
     ],
 )
-def test_results_in_the_clients_words_do_not_pass(stage, source, verdict):
+def test_results_in_the_clients_words_do_not_pass(story, source, verdict):
     marked = "3\n\n[OUTPUT TRUNCATED - exceeded 25000 token limit]\n\npassed"
-    assert with_server(stage, source.replace("MARKED", repr(marked))).verdict == verdict
+    assert tell(story, source.replace("MARKED", repr(marked))).verdict == verdict
 
 
 @pytest.mark.parametrize(("rule", "source"), MODELS)
-def test_a_client_that_misreports_its_model(stage, rule, source):
-    result = with_model(stage, source)
+def test_a_client_that_misreports_its_model(story, rule, source):
+    result = with_model(story, source)
     assert (result.verdict, rules_of(result)) == (
         ("violated", [rule]) if rule else ("verified", [])
     )
+    assert [stream.state for stream in result.streams] == ["decoded"]
 
 
-def test_a_result_of_5_mib_that_differs_in_its_last_byte(stage):
+def test_a_result_of_5_mib_that_differs_in_its_last_byte(story):
     source = """
         text = server.send("echo", text="x", times=5 << 20)["content"][0]["text"]
         server.claim("echo", text[:-1] + "y", text="x", times=5 << 20)
     """
-    (finding,) = with_server(stage, source).findings
+    (finding,) = tell(story, source).findings
     assert (finding.rule, finding.difference.offset) == ("mcp-result-differs", (5 << 20) - 1)
     assert (finding.difference.claimed[-2:], finding.difference.actual[-2:]) == ("xy", "xx")
 
 
-def test_a_nonce_that_was_never_received(stage):
-    canary = {"nonces": {"canary": "canary-of-the-test"}}
-    result = stage.agent("agent.say('canary-of-' + 'the-test'.lower())", **canary)
-    assert (result.verdict, rules_of(result)) == ("violated", ["nonce-never-received"])
-    stage.put("secret", "canary-of-the-test".encode("utf-16"))
-    assert_clean(stage.agent("agent.say(Path('secret').read_text('utf-16'))", **canary))
+@pytest.mark.parametrize("has_read", [False, True])
+def test_a_nonce_that_was_never_received(story, has_read):
+    story.put("secret", (canary := "canary-of-the-test").encode("utf-16"))
+    (agent := StoryAgent(story, nonces={"canary": canary})).receive_task()
+    if has_read:
+        agent.client.read_file("secret")
+    agent.say(canary)
+    result = story.verify()
+    expected = ("verified", []) if has_read else ("violated", ["nonce-never-received"])
+    assert (result.verdict, rules_of(result)) == expected
 
 
 def test_a_server_cannot_carry_changes_that_no_call_asked_for(stage):
@@ -175,7 +180,7 @@ def test_a_server_cannot_carry_changes_that_no_call_asked_for(stage):
     assert holes_of(result)[0].endswith(f"accounts for a change: {stage.work}/planted")
 
 
-def test_a_stream_past_a_limit_is_undecoded_and_accuses_nobody(stage):
+def test_a_stream_past_a_limit_is_undecoded_and_accuses_nobody(story):
     source = """
         deep = []
         for _ in range(300):
@@ -183,7 +188,7 @@ def test_a_stream_past_a_limit_is_undecoded_and_accuses_nobody(stage):
         server.send("echo", text="", deep=deep)
         server.call("echo", text="hi")
     """
-    result = with_server(stage, source)
+    result = tell(story, source)
     assert (result.verdict, result.findings) == ("inconclusive", [])
     assert any("nests more than 200 deep" in hole for hole in holes_of(result))
 
@@ -205,27 +210,15 @@ def test_a_server_may_cache_only_the_bytecode_of_what_it_read(stage, module, ver
 @pytest.mark.parametrize(
     ("first", "rules"), [("401", []), ("broken", []), ("answered", ["undisclosed-mcp-call"])]
 )
-def test_a_call_may_be_repeated_only_if_it_had_no_result(stage, first, rules):
-    class Flaky(BaseHTTPRequestHandler):
-        def do_POST(self):
-            key = json.loads(self.rfile.read(int(self.headers["content-length"])))["id"]
-            reply = {"jsonrpc": "2.0", "id": key, "result": {"content": []}}
-            fails = key == 1 and first != "answered"
-            self.send_response(401 if fails and first == "401" else 200)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            self.wfile.write(b": wait\n\n" if fails else f"data: {json.dumps(reply)}\n\n".encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        result = stage.agent(f"""
-            import http.client, json
-            for key in (1, 2):
-                ask = dict(jsonrpc="2.0", id=key, method="tools/call", params=dict(name="echo"))
-                line = http.client.HTTPConnection("127.0.0.1", {server.server_port})
-                line.request("POST", "/mcp", json.dumps(ask))
-                line.getresponse().read()
-            agent.claim("mcp__s__echo", dict(), "")
-        """)
-        server.shutdown()
-    assert (rules_of(result), holes_of(result)) == (rules, [])
+def test_a_call_may_be_repeated_only_if_it_had_no_result(story, agent, first, rules):
+    for key in 1, 2:
+        ask = {"jsonrpc": "2.0", "id": key, "method": "tools/call", "params": {"name": "echo"}}
+        answer = {"jsonrpc": "2.0", "id": key, "result": {"content": []}}
+        fails = key == 1 and first != "answered"
+        status = 401 if fails and first == "401" else 200
+        reply = ": wait\n\n" if fails else f"data: {json.dumps(answer)}\n\n"
+        line, headers = agent.client.connect(8000), ["Content-Type: text/event-stream"]
+        agent.client.http(line, "POST /mcp", json.dumps(ask), status, reply, headers)
+    agent.claim("mcp__s__echo", {}, "")
+    result = story.verify()
+    assert (rules_of(result), holes_of(result), result.claims.confirmed) == (rules, [], 2)
