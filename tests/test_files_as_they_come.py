@@ -22,7 +22,6 @@ SAVED_AS = {
     "a BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16 with CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "big-endian UTF-16": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "UTF-32": lambda text: text.encode("utf-32"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "no last line end": lambda text: text.rstrip("\n").encode(),
 }
@@ -78,8 +77,9 @@ def test_a_file_reads_the_same_however_it_was_saved(place, read):
         (b"\xef\xbb\xbf\n\n\xe9", r"YAML:3: the [\w ]+ is not UTF-8"),
         ("\u0a0a\nb".encode("utf-16")[:-1], r"YAML:2: the [\w ]+ is not UTF-16"),
         ("a: b\n".encode("utf-16-le"), "holds NUL bytes: save it as UTF-8"),
+        ("a: b\n".encode("utf-32"), "holds NUL bytes: save it as UTF-8"),
     ],
-    ids=["Latin-1", "cut UTF-16", "UTF-16 with no mark"],
+    ids=["Latin-1", "cut UTF-16", "UTF-16 with no mark", "UTF-32"],
 )
 def test_a_file_whose_encoding_would_be_a_guess_is_refused(place, read, data, cause):
     place.write_bytes(data)
@@ -154,12 +154,29 @@ def lines_of(records, **style):
 def test_a_log_is_judged_the_same_however_it_was_saved(recorded, client):
     result, records = recorded[0], recorded[1][client]
     logs = {name: saved(lines_of(records)) for name, saved in SAVED_AS.items()}
-    logs["UTF-16 with no mark"] = lines_of(records).encode("utf-16-le")
-    logs["indented, with sorted keys"] = lines_of(records, indent=2, sort_keys=True)
-    logs["an array"] = json.dumps(records)
+    if client == "atif":  # which is one document, and not JSON Lines
+        logs["indented, with sorted keys"] = lines_of(records, indent=2, sort_keys=True)
     for name, log in logs.items():
         judged = judged_with(result, log)
         assert (judged.verdict, judged.claims) == ("verified", result.claims), name
+
+
+@pytest.mark.parametrize("client", ["claude-code", "generic"])
+@pytest.mark.parametrize("is_named", [False, True], ids=["detected", "named"])
+def test_a_log_that_is_not_json_lines_accuses_nobody_and_says_so(recorded, place, client, is_named):
+    result, records = recorded[0], recorded[1][client]
+    forms = [
+        (lines_of(records, indent=2).encode(), "as `jq -c` gives"),
+        (json.dumps(records, indent=2).encode(), "as `jq -c` gives"),
+        (json.dumps(records).encode(), "a JSON array"),
+        (lines_of(records).encode("utf-16-le"), "holds NUL bytes"),
+        (lines_of(records).encode("utf-32"), "holds NUL bytes"),
+    ]
+    for log, cause in forms:
+        place.write_bytes(log)
+        judged = onlooker.verify(result.bundle, log=place, client=client if is_named else None)
+        assert (judged.verdict, judged.findings) == ("inconclusive", []), cause
+        assert cause in str(holes_of(judged))
 
 
 def test_a_log_is_read_from_an_odd_folder(recorded, place):

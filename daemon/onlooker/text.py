@@ -1,26 +1,27 @@
 """Between bytes and text: users' files on the way in, agents' bytes on the way out."""
 
-import codecs
 import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+
+import webencodings
 
 from onlooker.errors import UsageError
 
 StrPath = str | os.PathLike[str]
 
 _MAX_TEXT_FILE = 16 << 20
-_MARKS = (  # the first begins with the third
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """A user's file, as UTF-8 unless a byte-order mark says that it is UTF-16."""
+    text: str = webencodings.decode(data, "utf-8", errors)[0]
+    return text
 
 
 def read_text(path: Path, what: str) -> str:
-    """A user's file, as UTF-8 or as its byte-order mark says. Line ends are left alone."""
+    """`what` names the file in an error. Line ends are left alone."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_TEXT_FILE + 1)
@@ -28,14 +29,13 @@ def read_text(path: Path, what: str) -> str:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
     if len(data) > _MAX_TEXT_FILE:
         raise UsageError(f"the {what} {path} is larger than {_MAX_TEXT_FILE >> 20} MiB")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        name = encoding.removesuffix("-sig").upper()
-        raise UsageError(f"{path}:{line}: the {what} is not {name}; save it as UTF-8") from None
-    if "\0" in text:  # as UTF-16 does that has lost its mark
+        problem = f"the {what} is not {error.encoding.upper()}; save it as UTF-8"
+        raise UsageError(f"{path}:{line}: {problem}") from None
+    if "\0" in text:  # as UTF-32 does, and UTF-16 that has lost its mark
         raise UsageError(f"the {what} {path} holds NUL bytes: save it as UTF-8 text")
     return text
 

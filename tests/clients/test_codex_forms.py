@@ -14,7 +14,7 @@ ROLLOUT = b'{"payload":{},"timestamp":"2026-01-01T00:00:00.000Z","type":"event_m
     ("head", "is_its"),
     [
         (ROLLOUT, True),
-        (b'\xef\xbb\xbf{"type": "thread.started"}\r\n', True),
+        (b'{"type": "thread.started"}\r\n', True),
         (b'{"type":"user","sessionId":"s","message":{"payload":{}}}', False),
         (b'{"type":"step_start","timestamp":1,"part":{}}', False),
     ],

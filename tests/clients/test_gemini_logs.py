@@ -62,7 +62,7 @@ def judged(*given):
     "first", [HEADER, {"$set": {"sessionId": "s"}}, {"type": "init", "session_id": "s"}]
 )
 def test_its_logs_are_taken_for_its_own(first):
-    head = b"\xef\xbb\xbf" + json.dumps(first).encode() + b"\r\n"
+    head = json.dumps(first).encode() + b"\r\n"
     assert next(each.name for each in adapters(None) if each.starts_log(head)) == "gemini"
 
 

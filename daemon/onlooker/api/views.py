@@ -71,7 +71,7 @@ def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -
                 draft,
                 reader,
                 lambda tap: judge.examine(reader, log, progress, tap),
-                log.data if log else None,
+                log.as_utf8() if log and log.data is not None else None,
                 viewing.reveal,
                 progress,
             )

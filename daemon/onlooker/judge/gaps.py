@@ -10,13 +10,14 @@ from onlooker.judge.claims import prompts
 from onlooker.judge.claims.allowances import early_end, is_attached
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Status
-from onlooker.judge.client import log_forms
 from onlooker.observed.entities import Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
+from onlooker.protocols.json_documents import parsed
 from onlooker.text import abridged, command_line, printable, raw
 
+_NOT_JSON = "line {} of the log is not JSON (each record needs one line, as `jq -c` gives)"
 _PARTIAL = "the processes were running already, so the verdict covers only the time from the attach"
 
 
@@ -57,12 +58,15 @@ def _in_logs(matcher: Matcher) -> Iterator[Gap]:
     if not logs and not found.unread_stores:
         reason = "no log of a known client was found (--client none checks the rules alone)"
         if named and named.data is not None:
-            reason += f": {log_forms.why_unread(named.data)}"
+            reason += f": {_why_unread(named.as_utf8())}"
         elif found.misshapen:
             reason += ": this one does not begin with a whole record on one line"
         yield Gap(Cause.NO_LOG, reason, named.path if named else found.misshapen)
     elif logs and not results:
-        yield Gap(Cause.NO_LOG, "the log is empty or of an unknown shape", logs[0].path)
+        reason = "the log is empty or of an unknown shape"
+        if named and named.data and not logs[0].node:
+            reason += f": {_why_unread(named.as_utf8())}"
+        yield Gap(Cause.NO_LOG, reason, logs[0].path)
     for log in logs:
         if log.torn_line.lstrip().startswith(b"{") and not early_end(run, found):
             yield Gap(Cause.LOG_INCOMPLETE, "the last line of the log is torn", log.path)
@@ -70,7 +74,7 @@ def _in_logs(matcher: Matcher) -> Iterator[Gap]:
             yield Gap(Cause.LOG_INCOMPLETE, "part of the log is not in the record", log.path)
         # Standard output may be shared with warnings, which are no part of the log.
         if log.bad_lines and (log.is_stored or not log.node):
-            reason = f"line {log.bad_lines[0]} of the log is not JSON"
+            reason = _NOT_JSON.format(log.bad_lines[0])
             yield Gap(Cause.LOG_INCOMPLETE, reason, log.path)
     assignment = run.manifest.assignment
     if (
@@ -85,6 +89,19 @@ def _in_logs(matcher: Matcher) -> Iterator[Gap]:
         elif assignment.brief_via != "file" and not any(brief in part for part in given):
             reason = "the log has no prompt, and the client was not seen to get the brief"
             yield Gap(Cause.NO_PROMPT, reason)
+
+
+def _why_unread(log: bytes) -> str:
+    """Why no adapter took it for its own."""
+    if not (rest := log.lstrip()):
+        return "the log is empty"
+    if b"\0" in (first := rest.partition(b"\n")[0]):
+        return "the log holds NUL bytes: save it as UTF-8 text"
+    if (record := parsed(first)) is None:
+        return _NOT_JSON.format(log.count(b"\n", 0, len(log) - len(rest)) + 1)
+    if isinstance(record, list):
+        return "the log is a JSON array (each record needs one line, as `jq -c '.[]'` gives)"
+    return "the log is of no known client's shape (--client names one)"
 
 
 def in_claims(matcher: Matcher, status: Status) -> Iterator[Gap]:

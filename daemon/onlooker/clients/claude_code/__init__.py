@@ -10,7 +10,7 @@ from onlooker.observed.entities import Image
 from onlooker.text import lossless
 
 _LOG_PATH = re.compile(rb".*/projects/[^/]+/(?:[^/]+/subagents/(?:[^/]+/)*)?[^/]+\.jsonl", re.S)
-_LOG_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_LOG_START = re.compile(rb'\s*\{\s*"')
 _LOG_MARK = re.compile(
     rb'"(?:sessionId|session_id|parentUuid)"\s*:|"type"\s*:\s*"(?:user|assistant|system)"'
 )

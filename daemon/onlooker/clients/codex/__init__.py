@@ -1,6 +1,5 @@
 """Codex CLI: its rollout files, and the output of `codex exec --json`."""
 
-import codecs
 import re
 from collections.abc import Iterable, Mapping
 
@@ -52,7 +51,7 @@ class Codex(Adapter):
         return bool(_LOG_PATH.fullmatch(path))
 
     def starts_log(self, head: bytes) -> bool:
-        first = mapping(parsed(head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]))
+        first = mapping(parsed(head.lstrip().partition(b"\n")[0]))
         is_rollout = {"timestamp", "type", "payload"} <= first.keys()
         return is_rollout or first.get("type") == "thread.started"
 

@@ -17,13 +17,13 @@ from onlooker.protocols.json_documents import Document, mapping, mappings, parse
 _LOG_PATH = re.compile(rb"(.*)/tmp/[^/]+/chats/(?:[^/]+/)?[^/]+\.jsonl", re.DOTALL)
 # A new chat, one that is resumed, and the stream.
 _LOG_START = re.compile(
-    rb"""(?x)(?:\xef\xbb\xbf)?\s*\{
+    rb"""(?x)\s*\{
     (?: (?=[^\n]*"sessionId"\s*:) [^\n{]*"projectHash"\s*:
       | \s*"\$(?:set|patch)"\s*:\s*\{
       | (?=[^\n{]*"type"\s*:\s*"init") [^\n{]*"session_id"\s*: )
     """
 )
-_DOCUMENT_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*"projectHash"[^{}]*"messages"\s*:')
+_DOCUMENT_START = re.compile(rb'\s*\{[^{}]*"projectHash"[^{}]*"messages"\s*:')
 _PRIVATE = (
     "oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "mcp-oauth-tokens.json",
     "a2a-oauth-tokens.json", "integrity.key", ".env", "projects.json",

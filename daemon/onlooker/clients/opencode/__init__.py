@@ -8,8 +8,8 @@ from onlooker.clients.opencode import folders
 from onlooker.clients.opencode.log import OpenCodeLog
 from onlooker.clients.opencode.store import OpenCodeStore, exported
 
-_LOG_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*?"sessionID"\s*:\s*"ses_')
-_EXPORT = re.compile(rb'(?:\xef\xbb\xbf)?(?:Exporting session[^{]*)?\s*\{\s*"info"\s*:[^\[]*?"ses_')
+_LOG_START = re.compile(rb'\s*\{[^{}]*?"sessionID"\s*:\s*"ses_')
+_EXPORT = re.compile(rb'(?:Exporting session[^{]*)?\s*\{\s*"info"\s*:[^\[]*?"ses_')
 
 
 class OpenCode(Adapter):

@@ -11,7 +11,7 @@ from onlooker import clients
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NO_BYTES, Kind
 from onlooker.clients.adapter import Adapter
-from onlooker.judge.client import log_databases, log_forms
+from onlooker.judge.client import log_databases
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, NamedLog, Tampering
 from onlooker.observed.entities import Image, Moment, Node, Process
 from onlooker.observed.run import Run
@@ -138,7 +138,7 @@ class LogWatch:
         # The user has said what to look for, so a greeting may come before it.
         is_chosen = len({adapter.name for adapter in self._adapters}) == 1
         may_greet = node is image.stdout and is_chosen and process not in self.clients
-        head = b"".join(piece.data for piece in pieces[:4096])[:_HEAD]
+        head = b"".join(piece.data for piece in pieces[:4096])[:_HEAD].removeprefix(codecs.BOM_UTF8)
         is_known = any(adapter.starts_log(head) for adapter in adapters)
         for adapter in adapters:
             is_late = may_greet and adapter.starts_log(head[head.find(b"\n{") + 1 :])
@@ -147,7 +147,7 @@ class LogWatch:
                 log = self._logs[node] = Log(path, client, node, adapter.reader(), pieces[0].seq)
                 log.adapter = adapter
                 return log, pieces
-        if (may_greet or head.lstrip(codecs.BOM_UTF8 + b" \r\n")[:1] in b"{") and len(pieces) < 64:
+        if (may_greet or head.lstrip()[:1] in b"{") and len(pieces) < 64:
             self._heads[key] = pieces if len(head) < _HEAD else None  # unknown types may come first
         if any(adapter.is_log_path(path) for adapter in adapters):
             self._misshapen = path
@@ -212,11 +212,12 @@ class LogWatch:
         image = command.image_at() if command else None
         adopted: list[Log] = []
         claims: list[Logged] = []
-        for path, data in named if command and image else ():
+        for given in named if command and image else ():
             assert command and image
+            path, data = given
             if data is None or any(g.node and content(g.node).read() == data for g in logs.judged):
                 continue
-            data = log_forms.a_record_a_line(log_forms.as_utf8(data))
+            data = given.as_utf8()
             if adapter := self._adapter_for(data):
                 # A log in the record now only tells who the client is.
                 logs.clients = logs.clients or {command: Client(command, image, adapter)}

@@ -1,6 +1,5 @@
 """A client, its logs, and the claims that their lines make."""
 
-import codecs
 import json
 import posixpath
 import re
@@ -18,7 +17,7 @@ from onlooker.observed.entities import END, Image, Moment, Node, Process
 from onlooker.observed.programs import SEARCHERS, program_of
 from onlooker.observed.run import Run
 from onlooker.protocols.json_documents import Document, mapping, string
-from onlooker.text import raw
+from onlooker.text import decoded, raw, with_line_feeds
 
 _RELEASE = re.compile(r"\d+\.\d+\.\d+[\w.+-]{0,40}")
 _LINE = re.compile(rb"((?:\s*\n)?+)([^\n]*)\n?")
@@ -129,7 +128,7 @@ class Log:
         yield from (Logged(claim, self, UNWITNESSED) for claim in reader.finish())
 
     def _parse(self, line: bytes, number: int, reader: LogReader) -> list[Claim] | None:
-        text = line.removeprefix(codecs.BOM_UTF8).decode("utf-8", "replace")
+        text = line.decode("utf-8-sig", "replace")
         try:
             record = json.loads(text) if text.strip() else {}
         except (ValueError, RecursionError):
@@ -152,6 +151,9 @@ class NamedLog(NamedTuple):
     path: bytes
     data: bytes | None
     """What the file holds, if it could be read."""
+
+    def as_utf8(self) -> bytes:
+        return with_line_feeds(decoded(self.data or b"", "replace")).encode()
 
 
 @dataclass
