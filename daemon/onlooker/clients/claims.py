@@ -5,12 +5,11 @@ record bears it out.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from onlooker.clients.patch_language import Section
-from onlooker.observed.entities import Image
 from onlooker.protocols.json_documents import Document, spelled
 from onlooker.text import lossless
 
@@ -112,8 +111,10 @@ class Claim:
     """The id of a retold claim that has this call from before a hook or the user changed it."""
     reshaped_by: str = ""
     """An agent that changes bytes in ways that this log does not tell."""
-    by_harness: Callable[[Image], bool] | None = None
-    """Which of its programs act for the harness, as a setup step does, and not for the agent."""
+    by_harness: bool = False
+    """Its programs act for the harness, as a setup step does, and not for the agent."""
+    harness_server: str = ""
+    """If given, only this program does, and what it starts is the agent's."""
 
     @property
     def subject(self) -> str:
@@ -232,18 +233,42 @@ class CommandRun(AboutCommand):
     """The client may wrap the script in a way that is not known, or type it into an open shell."""
 
 
+class ToolEvent(NamedTuple):
+    """A tool call in Inspect's transcript, whose result comes from one program's output."""
+
+    form: Literal["shell", "request", "any"]
+    """How the tool makes its result: as `bash` does, as `text_editor` does, or in its own way."""
+    function: str
+    arguments: Document
+    result: str | None
+    """None if it holds more than text."""
+    error: str
+    """The type of its error, or an empty string."""
+    message: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class HarnessRun(CommandRun):
-    """A program that Inspect started in a sandbox. Its transcript tells of one in several records,
-    so these claims alone bring their own comparisons.
-    """
+    """A program that Inspect started in a sandbox, as the records of its transcript tell of it."""
 
     has_shell: bool = False
-    fits: Callable[[Image], bool]
-    compare: Callable[[bytes, bytes], Difference | None] | None = None
-    """Given standard output and error."""
-    was_fed: Callable[[bytes, bool], bool] | None = None
-    """Whether the log shows this input, given whether the command read it to its end."""
+    action: str
+    """`exec`, `read_file` or `write_file`, or `prepare` for a step before a write."""
+    in_docker: bool = False
+    archived: str | None = None
+    """The file that it reads through `tar`, in which case `argv` is not known."""
+    logged_input: str | None = None
+    logged_output: str | None = None
+    """Both are cut short, and None if Inspect logged no event for it."""
+    input: str | None = None
+    """In full, where the tool call gives it."""
+    status: int | None = None
+    has_failed: bool = False
+    limit: int | None = None
+    """The most bytes of output that the sandbox keeps."""
+    call: ToolEvent | None = None
+    gap: str = ""
+    """Why it cannot be confirmed even if its output agrees."""
 
 
 class Mention(NamedTuple):

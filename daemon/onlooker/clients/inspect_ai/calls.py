@@ -1,21 +1,22 @@
 """From a sample's tool calls to claims, in the order in which they are to be settled."""
 
 import math
-import posixpath
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from onlooker.clients import claims
-from onlooker.clients.claims import Claim, Undecidable
-from onlooker.clients.inspect_ai import results, texts
-from onlooker.clients.inspect_ai.operations import Account, claims_for
-from onlooker.clients.inspect_ai.transcript import Call, Entry, Operation, Transcript
-from onlooker.observed.entities import Image
-from onlooker.protocols.json_documents import mapping, parsed, spelled, string
-from onlooker.text import raw
+from onlooker.clients.claims import Claim, ToolEvent
+from onlooker.clients.inspect_ai import truncation
+from onlooker.clients.inspect_ai.operations import Purpose, claims_for
+from onlooker.clients.inspect_ai.transcript import (
+    Operation,
+    SandboxCall,
+    Transcript,
+    TranscriptRecord,
+)
+from onlooker.protocols.json_documents import mapping, mappings, spelled, string
 
 FORMAT = 1
 _KNOWN = ("span_begin", "tool", "sandbox", "model", "error", "sample_limit")
@@ -25,7 +26,6 @@ _DESCRIPTIONS = {
     "python": "Use the python function to execute Python code.",
 }
 _SHELL = ["bash", "--login", "-c"]
-_SANDBOX_TOOLS = "inspect-sandbox-tools"
 _RELAYED = ("text_editor", "bash_session")
 _WITHOUT_EFFECT = ("submit", "think", "update_plan", "todo_write", "ask_user", "notify_user")
 _ELSEWHERE = ("memory", "web_search")
@@ -60,7 +60,7 @@ def claims_of(transcript: Transcript) -> Iterator[Claim]:
 
 
 def _doubts(transcript: Transcript) -> Iterator[Claim]:
-    def doubt(entry: Entry, tool: str, why: str) -> Claim:
+    def doubt(entry: TranscriptRecord, tool: str, why: str) -> Claim:
         return claims.UnknownCall(id=f"line {entry.line}", tool=tool, line=entry.line, why=why)
 
     for entry in transcript.others(*_KNOWN, *_OURS):
@@ -90,19 +90,19 @@ class _Reading:
         names = {event.text("function") for event in transcript.all("tool")}
         self.has_worked_elsewhere = not names.isdisjoint(("memory", *self._unchecked))
 
-    def claims(self, call: Call) -> Iterator[tuple[Entry, Claim]]:
+    def claims(self, call: SandboxCall) -> Iterator[tuple[TranscriptRecord, Claim]]:
         """Each with the record that has its times."""
         if call.event and not call.operations:
             yield from ((call.event, claim) for claim in self._without_operations(call.event))
-        main, account = self._main(call)
+        main, purpose = self._main(call)
         for operation in call.operations:
-            own = account if operation is main else self._aside(call, operation)
+            own = purpose if operation is main else self._aside(call, operation)
             if call.is_dropped or self._is_left_out(operation):
                 own = replace(own, doubt=_LEFT_OUT)
             elif _is_request(operation) and (own.tool != "text_editor" or operation is not main):
                 own = replace(own, doubt=_IN_A_SESSION)
             if _is_request(operation):
-                own = replace(own, by_harness=_programs_of(operation))
+                own = replace(own, by_harness=True)
             made = list(claims_for(operation, own, self._in_docker))
             if operation is main and call.event and not any(claim.certain for claim in made):
                 yield from ((call.event, claim) for claim in self._unfounded(call.event))
@@ -120,7 +120,7 @@ class _Reading:
             tool="the container's health check",
             line=self._sample.line,
             mentions=(claims.Mention([shlex.join(check)] * bool(check)),),
-            by_harness=lambda image: True,
+            by_harness=True,
         )
         yield claims.UnloggedCommands(
             id="retry",
@@ -131,30 +131,32 @@ class _Reading:
             ),
         )
 
-    def _without_operations(self, event: Entry) -> Iterator[Claim]:
-        name, kind = event.text("function"), results.error_of(event)[0]
+    def _without_operations(self, event: TranscriptRecord) -> Iterator[Claim]:
+        name, kind = event.text("function"), event.error
         argv, subject, given = self._as_shell(event)
         is_agent = event.text("agent") or event.text("agent_span_id")
         if argv and not kind:
-            entry = Entry(event.line, {"action": "exec", "cmd": shlex.join(argv)})
-            account = Account(name, subject, input=given, doubt=_LEFT_OUT)
-            yield from claims_for(Operation(entry, Entry(0, {})), account, self._in_docker)
+            entry = TranscriptRecord(event.line, {"action": "exec", "cmd": shlex.join(argv)})
+            purpose = Purpose(name, subject, input=given, doubt=_LEFT_OUT)
+            yield from claims_for(
+                Operation(entry, TranscriptRecord(0, {})), purpose, self._in_docker
+            )
         elif argv or is_agent or kind in _NEVER_RAN or self._is_unchecked(name):
             about = spelled(event.record.get("arguments"))[:200].decode(errors="replace")
             yield claims.Uncheckable(about=about, **_head(event))
         else:
             yield claims.UnknownCall(why="it did nothing in the sandbox", **_head(event))
 
-    def _unfounded(self, event: Entry) -> Iterator[Claim]:
+    def _unfounded(self, event: TranscriptRecord) -> Iterator[Claim]:
         """A call whose command may never have started confirms nothing but its own failure."""
-        if not results.error_of(event)[0] and not self._is_unchecked(event.text("function")):
+        if not event.error and not self._is_unchecked(event.text("function")):
             why = "it has a result, though the transcript has no command that gave one"
             yield claims.UnknownCall(why=why, **_head(event))
 
     def _is_unchecked(self, name: str) -> bool:
         return name in (*_WITHOUT_EFFECT, *_ELSEWHERE, *self._unchecked)
 
-    def _as_shell(self, event: Entry) -> tuple[list[str], str, str | None]:
+    def _as_shell(self, event: TranscriptRecord) -> tuple[list[str], str, str | None]:
         """The command, its name and its input, if the tool is Inspect's `bash` or `python`."""
         name, arguments = event.text("function"), mapping(event.record.get("arguments"))
         described = mapping(self._sample.record.get("tools")).get(name)
@@ -166,37 +168,35 @@ class _Reading:
             return [*_SHELL, "python3 -"], code, code
         return [], "", None
 
-    def _main(self, call: Call) -> tuple[Operation | None, Account]:
+    def _main(self, call: SandboxCall) -> tuple[Operation | None, Purpose]:
         """The operation that a call's result comes from."""
         if not (call.event and call.operations):
-            return None, Account("")
+            return None, Purpose("")
         event, name = call.event, call.event.text("function")
         argv, subject, given = self._as_shell(event)
         if main := next((each for each in call.operations[::-1] if each.argv == argv != []), None):
-            return main, Account(name, subject, partial(results.of_shell, event, main), given)
+            return main, Purpose(name, subject, _tool_event("shell", event), given)
         requests = [each for each in call.operations if _is_request(each)]
         if name in _RELAYED and requests:
             main, arguments = requests[-1], mapping(event.record.get("arguments"))
             words = (arguments.get(key) for key in ("command", "path", "action", "input"))
-            check = partial(results.of_request, event, main)
-            account = Account(name, " ".join(filter(None, map(string, words))), check)
-            is_edit = name == "text_editor"
-            return main, replace(account, vet=partial(_check_edit, event) if is_edit else None)
+            subject = " ".join(filter(None, map(string, words)))
+            return main, Purpose(name, subject, _tool_event("request", event))
         main = call.operations[-1]
         if self._is_unchecked(name):
-            return main, Account(name)
+            return main, Purpose(name)
         strays = name in _DESCRIPTIONS and (bool(argv) or not _passes_on(event, main))
         doubt = "it did not run just what it was asked to" * strays
-        return main, Account(name, check=partial(results.of_any, event, main), doubt=doubt)
+        return main, Purpose(name, call=_tool_event("any", event), doubt=doubt)
 
-    def _aside(self, call: Call, operation: Operation) -> Account:
+    def _aside(self, call: SandboxCall, operation: Operation) -> Purpose:
         name = call.event.text("function") if call.event else "the sandbox"
         is_inspects = bool(operation.note.record.get("framework")) and not _is_request(operation)
         if call.event:
             is_harness = is_inspects and name in _RELAYED
         else:  # before the model is first asked, nothing can be its doing
             is_harness = is_inspects or operation.entry.time("completed") < self._first_asked
-        return Account(name, by_harness=_programs_of(operation) if is_harness else None)
+        return Purpose(name, by_harness=is_harness)
 
     @staticmethod
     def _is_left_out(operation: Operation) -> bool:
@@ -206,7 +206,7 @@ class _Reading:
         return not (operation.event or note.text("raised") or is_inspects)
 
 
-def _head(event: Entry) -> dict[str, Any]:
+def _head(event: TranscriptRecord) -> dict[str, Any]:
     return {"id": f"line {event.line}", "tool": event.text("function"), "line": event.line}
 
 
@@ -214,36 +214,27 @@ def _words(value: object) -> list[str]:
     return list(map(string, value)) if isinstance(value, list) else []
 
 
-def _is_sandbox_tools(operation: Operation) -> bool:
-    return any(posixpath.basename(name) == _SANDBOX_TOOLS for name in operation.argv[:1])
-
-
 def _is_request(operation: Operation) -> bool:
-    return _is_sandbox_tools(operation) and operation.argv[1:] == ["exec"]
+    return operation.runs_sandbox_tools and operation.argv[1:] == ["exec"]
 
 
-def _programs_of(operation: Operation) -> Callable[[Image], bool]:
-    """Any request may start Inspect's server, which goes on to start the agent's shells."""
-    if not _is_sandbox_tools(operation):
-        return lambda image: True
-    program = raw(operation.argv[0])
-    return lambda image: program in (image.path, image.asked) and image.argv[1:] != (b"exec",)
-
-
-def _passes_on(event: Entry, operation: Operation) -> bool:
+def _passes_on(event: TranscriptRecord, operation: Operation) -> bool:
     """Whether a task's own `bash` or `python` gave the sandbox one of its arguments."""
     arguments = filter(None, map(string, mapping(event.record.get("arguments")).values()))
     given = operation.entry.text("input")
     return any(
-        texts.shows(given, each) or any(each in word for word in operation.argv)
+        truncation.shows(given, each) or any(each in word for word in operation.argv)
         for each in arguments
     )
 
 
-def _check_edit(event: Entry, request: bytes) -> None:
-    given = mapping(mapping(parsed(request)).get("params"))
-    arguments = dict(mapping(event.record.get("arguments")))
-    path = string(arguments.pop("path", None)).lstrip("/")
-    is_same = all(given.get(key) == value for key, value in arguments.items())
-    if not (is_same and f"/{string(given.get('path'))}".endswith(f"/{path}")):
-        raise Undecidable("the editor was asked for something else")
+def _tool_event(form: Literal["shell", "request", "any"], event: TranscriptRecord) -> ToolEvent:
+    result = event.record.get("result", "")
+    text: str | None = str(result)
+    if isinstance(result, list | dict):
+        parts = mappings(result if isinstance(result, list) else [result])
+        is_text = all(part.get("type") == "text" for part in parts)
+        text = "\n".join(string(part.get("text")) for part in parts) if is_text else None
+    arguments, error = (mapping(event.record.get(key)) for key in ("arguments", "error"))
+    message = string(error.get("message"))
+    return ToolEvent(form, event.text("function"), arguments, text, event.error, message)

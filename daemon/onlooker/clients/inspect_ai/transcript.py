@@ -6,6 +6,7 @@ or by which commands one was made. So each has a note too, from where it entered
 """
 
 import math
+import posixpath
 import shlex
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from onlooker.protocols.json_documents import Document, mapping, mappings, strin
 
 
 @dataclass(eq=False)
-class Entry:
+class TranscriptRecord:
     line: int
     record: Document
 
@@ -46,8 +47,16 @@ class Entry:
         return string(mapping(self.record.get("options")).get("cwd")) or "."
 
     @property
-    def steps(self) -> list["Entry"]:
-        return [Entry(self.line, step) for step in mappings(self.record.get("steps"))]
+    def steps(self) -> list["TranscriptRecord"]:
+        return [TranscriptRecord(self.line, step) for step in mappings(self.record.get("steps"))]
+
+    @property
+    def error(self) -> str:
+        """The type of a tool call's error, or an empty string."""
+        if self.record.get("pending") or self.record.get("failed"):
+            return "cancelled"
+        error = mapping(self.record.get("error"))
+        return string(error.get("type")) or "unknown" * bool(error)
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -58,11 +67,11 @@ class Entry:
 class Operation:
     """A command, a read or a write. Without a note, `note` is empty."""
 
-    event: Entry | None
-    note: Entry
+    event: TranscriptRecord | None
+    note: TranscriptRecord
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> TranscriptRecord:
         return self.event or self.note
 
     @cached_property
@@ -70,15 +79,19 @@ class Operation:
         return self.entry.argv
 
     @property
+    def runs_sandbox_tools(self) -> bool:
+        return any(posixpath.basename(name) == "inspect-sandbox-tools" for name in self.argv[:1])
+
+    @property
     def has_failed(self) -> bool:
         return bool(self.note.text("raised") or self.entry.status)
 
 
 @dataclass(eq=False)
-class Call:
+class SandboxCall:
     """A tool call. Without an `event`, it holds what the sandbox was asked outside of any."""
 
-    event: Entry | None
+    event: TranscriptRecord | None
     operations: list[Operation] = field(default_factory=list)
     is_dropped: bool = False
     """The transcript lacks the tool call or the span that its operations belong to."""
@@ -86,32 +99,32 @@ class Call:
 
 class Transcript:
     def __init__(self) -> None:
-        self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._entries: defaultdict[str, list[TranscriptRecord]] = defaultdict(list)
 
     def add(self, line: int, record: Document) -> None:
         if record:
-            self._entries[string(record.get("event"))].append(Entry(line, record))
+            self._entries[string(record.get("event"))].append(TranscriptRecord(line, record))
 
-    def all(self, kind: str) -> list[Entry]:
+    def all(self, kind: str) -> list[TranscriptRecord]:
         return self._entries.get(kind, [])
 
-    def others(self, *known: str) -> list[Entry]:
+    def others(self, *known: str) -> list[TranscriptRecord]:
         return [each for kind, same in self._entries.items() if kind not in known for each in same]
 
     @property
-    def sample(self) -> Entry:
-        return next(iter(self.all("onlooker.sample")), Entry(0, {}))
+    def sample(self) -> TranscriptRecord:
+        return next(iter(self.all("onlooker.sample")), TranscriptRecord(0, {}))
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[SandboxCall]:
         spans = {span.text("id"): span for span in self.all("span_begin")}
-        calls = [Call(event) for event in self.all("tool")]
+        calls = [SandboxCall(event) for event in self.all("tool")]
         # A call's event names the span around its own, which begins just before it.
         after = {call.event.line - 1: call for call in calls if call.event}
         own = (span for span in spans.values() if span.text("type") == "tool")
         by_span = {span.text("id"): after[span.line] for span in own if span.line in after}
-        outside, dropped = Call(None), Call(None, is_dropped=True)
+        outside, dropped = SandboxCall(None), SandboxCall(None, is_dropped=True)
 
-        def owner(name: str) -> Call:
+        def owner(name: str) -> SandboxCall:
             for _ in range(len(spans) + 1):
                 if not name or (name in spans and spans[name].text("type") == "agent"):
                     return outside
@@ -125,12 +138,18 @@ class Transcript:
         return [*calls, outside, dropped]
 
     def _operations(self) -> list[Operation]:
-        notes, waiting = self.all("onlooker.note"), defaultdict[object, deque[Entry]](deque)
+        notes, waiting = (
+            self.all("onlooker.note"),
+            defaultdict[object, deque[TranscriptRecord]](deque),
+        )
         for note in notes:
             if not note.text("raised"):
                 waiting[note.key].append(note)
         found = [
-            Operation(event, waiting[event.key].popleft() if waiting[event.key] else Entry(0, {}))
+            Operation(
+                event,
+                waiting[event.key].popleft() if waiting[event.key] else TranscriptRecord(0, {}),
+            )
             for event in self.all("sandbox")
         ]
         paired = {operation.note for operation in found}

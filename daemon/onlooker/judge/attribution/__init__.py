@@ -178,8 +178,11 @@ class Attribution:
     def is_harness(self, process: Process, image: Image | None) -> bool:
         """Whether the log has it as the harness's own command, and not as the agent's."""
         call = self.roles[process].call
-        by_harness = call.claim.by_harness if call else None
-        return bool(by_harness and image and by_harness(image))
+        if not (call and call.claim.by_harness and image):
+            return False
+        # Any request may start Inspect's server, which goes on to start the agent's shells.
+        server = raw(call.claim.harness_server)
+        return not server or (server in (image.path, image.asked) and image.argv[1:] != (b"exec",))
 
     def is_in_a_call(self, process: Process) -> bool:
         return self.roles[process].disclosure == "call"

@@ -28,6 +28,7 @@ from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
 from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, Status, settle
 from onlooker.judge.client.install import Install, Invocation, writes_of
 from onlooker.judge.client.logs import Client
+from onlooker.judge.comparison import inspect_sandbox
 from onlooker.judge.comparison.merged_streams import is_subsequence
 from onlooker.judge.comparison.output import printed_differs
 from onlooker.judge.comparison.searches import is_search_for, search_differs
@@ -163,7 +164,7 @@ class CommandClaims:
         found = []
         for child, image in self._started_by(case.client):
             if isinstance(claim, HarnessRun):
-                found += [child] * claim.fits(image)
+                found += [child] * inspect_sandbox.is_program_of(claim, image)
             elif isinstance(claim, Search):
                 fits = is_search_for(claim, image) and not self._is_planted(image, case.client)
                 found += [child] * (fits and image is child.images[-1])
@@ -200,11 +201,11 @@ class CommandClaims:
         try:
             if (
                 isinstance(claim, HarnessRun)
-                and claim.was_fed
-                and not claim.was_fed(*self._input(shell))
+                and claim.archived is None
+                and not inspect_sandbox.was_fed(claim, *self._input(shell))
             ):
                 return found("contradicted", "never-happened", "it was given other input")
-            if claim.shown or (isinstance(claim, HarnessRun) and claim.compare):
+            if claim.shown or (isinstance(claim, HarnessRun) and claim.action != "prepare"):
                 if first := self._output_differs(claim, case, shell):
                     self._rule_out_doubts(shell, case)
                     return found("contradicted", "output-differs", "it printed other bytes", first)
@@ -242,8 +243,8 @@ class CommandClaims:
     def _differs(
         claim: CommandRun, case: Case, image: Image, stdout: bytes, stderr: bytes
     ) -> Difference | None:
-        if isinstance(claim, HarnessRun) and claim.compare:
-            return claim.compare(stdout, stderr)
+        if isinstance(claim, HarnessRun):
+            return inspect_sandbox.output_differs(claim, stdout, stderr)
         for shown in claim.shown:
             if isinstance(claim, Search):
                 difference = search_differs(claim, shown, stdout, image, case.author)
@@ -272,7 +273,8 @@ class CommandClaims:
             typed = self._versions.stream(image.stdin, Kind.READ, image.at.seq, until)
             if typed.size and not (typed.is_known and _was_typed(typed.read(), claim.typed)):
                 return "the client typed input for it that the log does not show"
-        stdin = None if isinstance(claim, HarnessRun) and claim.was_fed else image.stdin
+        is_compared = isinstance(claim, HarnessRun) and claim.archived is None
+        stdin = None if is_compared else image.stdin
         if stdin and not stdin.inherited and not stat.S_ISCHR(stdin.mode):
             fed = self._versions.events(stdin, image.at.seq)
             if any(event.kind != Kind.WRITE and event.length for event in fed):
