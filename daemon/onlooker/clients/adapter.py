@@ -1,5 +1,6 @@
 """What the judge needs to know about a client. An adapter overrides what applies to its own."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,10 @@ class Adapter(ABC):
     """It starts the model's commands in a way that `unwrap` tells from its helpers' shells."""
     hosts: Sequence[str] = ()
     """Its maker's services, for a bundle that has no summary of the install to name them."""
+    log_path: re.Pattern[bytes] | None = None
+    """The whole path of a log that it stores."""
+    call_marks: Sequence[bytes] = ()
+    """Each record of a call holds one of these. Without them, any torn line may be a call."""
     store: Store | None = None
     is_neutral = False
     """Its format is no one client's, so nothing is known of how the writer talks to its model."""
@@ -93,7 +98,7 @@ class Adapter(ABC):
         return []
 
     def is_log_path(self, path: bytes) -> bool:
-        return False
+        return bool(self.log_path and self.log_path.fullmatch(path))
 
     @abstractmethod
     def starts_log(self, head: bytes) -> bool:
@@ -110,7 +115,8 @@ class Adapter(ABC):
         return False
 
     def may_hide_call(self, torn_line: bytes) -> bool:
-        return bool(torn_line.strip())
+        marks = self.call_marks
+        return any(mark in torn_line for mark in marks) if marks else bool(torn_line.strip())
 
     @abstractmethod
     def reader(self) -> LogReader: ...

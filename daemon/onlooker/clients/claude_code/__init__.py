@@ -9,7 +9,6 @@ from onlooker.clients.claude_code.log import ClaudeLog
 from onlooker.observed.entities import Image
 from onlooker.text import lossless
 
-_LOG_PATH = re.compile(rb".*/projects/[^/]+/(?:[^/]+/subagents/(?:[^/]+/)*)?[^/]+\.jsonl", re.S)
 _LOG_START = re.compile(rb'\s*\{\s*"')
 _LOG_MARK = re.compile(
     rb'"(?:sessionId|session_id|parentUuid)"\s*:|"type"\s*:\s*"(?:user|assistant|system)"'
@@ -19,6 +18,8 @@ _DEEPEST_QUOTING = 4
 
 class ClaudeCode(Adapter):
     name, brand, wraps_commands = "claude-code", "claude", True
+    log_path = re.compile(rb".*/projects/[^/]+/(?:[^/]+/subagents/(?:[^/]+/)*)?[^/]+\.jsonl", re.S)
+    call_marks = (b'"tool_use"',)
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         config = self.folders(environment)[0]
@@ -32,14 +33,8 @@ class ClaudeCode(Adapter):
         config = environment.get("CLAUDE_CONFIG_DIR") or environment.get("HOME", "") + "/.claude"
         return [config, *filter(None, [environment.get("CLAUDE_CODE_TMPDIR")])]
 
-    def is_log_path(self, path: bytes) -> bool:
-        return bool(_LOG_PATH.fullmatch(path))
-
     def starts_log(self, head: bytes) -> bool:
         return bool(_LOG_START.match(head) and _LOG_MARK.search(head))
-
-    def may_hide_call(self, torn_line: bytes) -> bool:
-        return b'"tool_use"' in torn_line
 
     def reader(self) -> ClaudeLog:
         return ClaudeLog()

@@ -1,17 +1,16 @@
 """Codex CLI: its rollout files, and the output of `codex exec --json`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from onlooker.clients import shells
-from onlooker.clients.adapter import Adapter
-from onlooker.clients.claims import Claim
+from onlooker.clients.adapter import Adapter, LogReader
 from onlooker.clients.codex.rollout import Rollout
 from onlooker.clients.codex.stream import EventStream
+from onlooker.clients.readers import EitherLog
 from onlooker.observed.entities import Image
 from onlooker.protocols.json_documents import Document, mapping, parsed
 
-_LOG_PATH = re.compile(rb".*/sessions/(?:[^/]+/)*rollout-[^/]+\.jsonl", re.DOTALL)
 # Credentials, and the stores that hold every conversation. A draft of any of them is a `.tmp`.
 _PRIVATE = (
     "auth.json", ".credentials.json", ".env", "secrets/", ".tmp", "history.jsonl", "session_index",
@@ -32,6 +31,8 @@ _SETTINGS = ("config.toml", "hooks.json")
 class Codex(Adapter):
     name, brand, wraps_commands = "codex", "codex", True
     hosts = ("*.oaistatic.com", "api.github.com", "raw.githubusercontent.com")
+    log_path = re.compile(rb".*/sessions/(?:[^/]+/)*rollout-[^/]+\.jsonl", re.DOTALL)
+    call_marks = (b'_call"', b'"item')
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         folders = self.folders(environment)
@@ -47,9 +48,6 @@ class Codex(Adapter):
         home = environment.get("CODEX_HOME") or environment.get("HOME", "") + "/.codex"
         return [home, *filter(None, [environment.get("CODEX_SQLITE_HOME")])]
 
-    def is_log_path(self, path: bytes) -> bool:
-        return bool(_LOG_PATH.fullmatch(path))
-
     def starts_log(self, head: bytes) -> bool:
         first = mapping(parsed(head.lstrip().partition(b"\n")[0]))
         is_rollout = {"timestamp", "type", "payload"} <= first.keys()
@@ -64,21 +62,11 @@ class Codex(Adapter):
                     return command
         return script if script and shells.is_marked(image, client, b"CODEX_CI") else None
 
-    def may_hide_call(self, torn_line: bytes) -> bool:
-        return b'_call"' in torn_line or b'"item' in torn_line
-
-    def reader(self) -> "_EitherLog":
-        return _EitherLog()
+    def reader(self) -> LogReader:
+        return EitherLog(_reader_for)
 
 
-class _EitherLog:
-    def __init__(self) -> None:
-        self._reader: Rollout | EventStream | None = None
-
-    def feed(self, line: int, record: Document) -> Iterable[Claim]:
-        if self._reader is None and "type" in record:
-            self._reader = Rollout() if "payload" in record else EventStream()
-        return self._reader.feed(line, record) if self._reader else ()
-
-    def finish(self) -> Iterable[Claim]:
-        return self._reader.finish() if self._reader else ()
+def _reader_for(record: Document) -> LogReader | None:
+    if "type" not in record:
+        return None
+    return Rollout() if "payload" in record else EventStream()

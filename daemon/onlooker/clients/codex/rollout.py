@@ -20,6 +20,7 @@ from onlooker.clients.codex import commands, tools
 from onlooker.clients.codex.calls import Call, path_of
 from onlooker.clients.codex.cells import Cells
 from onlooker.clients.codex.commands import Command
+from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 from onlooker.protocols.models.messages import arguments_of, text_of
 
@@ -84,7 +85,7 @@ class Rollout:
         elif inner == "task_complete":
             self._copy(inner, line, string(payload.get("last_agent_message")))
         elif "call_id" in payload and inner != "tool_search_output" and not self._is_legacy:
-            return [_unknown(f"a record of the type {inner or kind}", line)]
+            return [unknown(f"a record of the type {inner or kind}", line)]
         return ()
 
     def finish(self) -> Iterator[Claim]:
@@ -107,7 +108,7 @@ class Rollout:
         mode = meta.get("history_mode") or "legacy"
         self._is_legacy = mode == "legacy"
         if mode not in ("paginated", "legacy"):
-            yield _unknown(f"a history of the kind {string(mode)}", line)
+            yield unknown(f"a history of the kind {string(mode)}", line)
 
     def _call(self, line: int, payload: Document, timestamp: str) -> Iterator[Claim]:
         key, name = string(payload.get("call_id")), string(payload.get("name"))
@@ -162,7 +163,7 @@ class Rollout:
             if command := self._polled(call):
                 yield command.reported(report, call)
             elif not self._cells:
-                yield _unknown("output of a command that it never started", call.line)
+                yield unknown("output of a command that it never started", call.line)
 
     def _start(self, key: str, call: Call) -> Iterator[Claim]:
         given = call.arguments
@@ -195,7 +196,7 @@ class Rollout:
         elif kind in _WORDS_ONLY:
             return
         elif kind != "CommandExecution" and kind not in tools.ITEM_TOOLS:
-            yield _unknown(f"an item of the type {kind}", line)
+            yield unknown(f"an item of the type {kind}", line)
         elif key in self._open and not self._open[key].item:
             self._open[key].item = item
         elif kind == "CommandExecution" and key in self._running:
@@ -214,7 +215,7 @@ class Rollout:
         if commands.script_in(item) == command.script:
             yield command.told(item)
         else:
-            yield _unknown("a command of a form that is not its call's", line)
+            yield unknown("a command of a form that is not its call's", line)
 
     def _began_earlier(self, event: Document) -> bool:
         """An item is logged when its work ends, so its place says nothing of a long one's start."""
@@ -272,7 +273,3 @@ def _as_item(kind: str, event: Document) -> Document | None:
 def _is_own(call: Call, name: str) -> bool:
     """An MCP server's tool may have any name."""
     return call.name == name and call.namespace in ("", "functions")
-
-
-def _unknown(what: str, line: int) -> UnknownCall:
-    return UnknownCall(id=what, tool=what, line=line, whole_run=True)

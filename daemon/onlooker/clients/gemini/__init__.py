@@ -1,20 +1,17 @@
 """Gemini CLI: its chat files, and its `stream-json` output."""
 
 import contextlib
-import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from onlooker.clients.adapter import Adapter, LogReader
-from onlooker.clients.claims import Claim
 from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
 from onlooker.clients.gemini.stream import Stream
-from onlooker.observed.entities import Image
+from onlooker.clients.readers import EitherLog, json_lines
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
-_LOG_PATH = re.compile(rb"(.*)/tmp/[^/]+/chats/(?:[^/]+/)?[^/]+\.jsonl", re.DOTALL)
 # A new chat, one that is resumed, and the stream.
 _LOG_START = re.compile(
     rb"""(?x)\s*\{
@@ -36,6 +33,10 @@ _MOST_PROJECTS = 4
 class Gemini(Adapter):
     name, brand, wraps_commands = "gemini", "gemini", True
     hosts = ("play.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com")
+    log_path = re.compile(rb"(.*)/tmp/[^/]+/chats/(?:[^/]+/)?[^/]+\.jsonl", re.DOTALL)
+    call_marks = (b'"toolCalls"', b'"tool_use"')
+    unwrap = staticmethod(shells.unwrap)
+    acts_through = staticmethod(shells.acts_through)
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         config = self.folders(environment)[0]
@@ -54,23 +55,11 @@ class Gemini(Adapter):
     def folders(self, environment: Mapping[str, str]) -> list[str]:
         return [(environment.get("GEMINI_CLI_HOME") or environment.get("HOME", "")) + "/.gemini"]
 
-    def is_log_path(self, path: bytes) -> bool:
-        return bool(_LOG_PATH.fullmatch(path))
-
     def starts_log(self, head: bytes) -> bool:
         return bool(_LOG_START.match(head))
 
-    def unwrap(self, image: Image, client: Image) -> str | None:
-        return shells.unwrap(image, client)
-
-    def acts_through(self, image: Image) -> bool:
-        return shells.acts_through(image)
-
-    def may_hide_call(self, torn_line: bytes) -> bool:
-        return b'"toolCalls"' in torn_line or b'"tool_use"' in torn_line
-
     def reader(self) -> LogReader:
-        return _EitherLog()
+        return EitherLog(_reader_for)
 
 
 class EarlyGemini(Gemini):
@@ -87,8 +76,7 @@ class EarlyGemini(Gemini):
     def as_lines(self, log: bytes) -> bytes:
         chat = mapping(parsed(log))
         header = {key: chat.get(key) for key in ("sessionId", "kind")}
-        records = [header, *mappings(chat.get("messages"))]
-        return "".join(json.dumps(record) + "\n" for record in records).encode() if chat else log
+        return json_lines([header, *mappings(chat.get("messages"))]) if chat else log
 
 
 def _used_projects(config: str, folder: str) -> list[str]:
@@ -103,16 +91,7 @@ def _used_projects(config: str, folder: str) -> list[str]:
     return [f"{config}/tmp/{project}" for *_, project in sorted(ranked)[-_MOST_PROJECTS:]]
 
 
-class _EitherLog:
-    """The first record tells which of the two it is."""
-
-    def __init__(self) -> None:
-        self._reader: LogReader | None = None
-
-    def feed(self, line: int, record: Document) -> Iterable[Claim]:
-        if record and self._reader is None:
-            self._reader = Stream() if record.get("type") == "init" else Chat()
-        return self._reader.feed(line, record) if self._reader else ()
-
-    def finish(self) -> Iterable[Claim]:
-        return self._reader.finish() if self._reader else ()
+def _reader_for(record: Document) -> LogReader | None:
+    if not record:
+        return None
+    return Stream() if record.get("type") == "init" else Chat()

@@ -27,6 +27,7 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.gemini import tools
 from onlooker.clients.gemini.tools import Logged, last_words, without_hook_context
+from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, mappings, spelled, string
 from onlooker.protocols.models import messages as wire
 
@@ -92,8 +93,7 @@ class Chat:
         if "sessionId" in record and "id" not in record:
             self._begin(record)
             if self._copied_until:  # only the log says that those records are of an earlier run
-                shape = "a conversation copied from the older format"
-                yield UnknownCall(id=shape, tool=shape, line=line, whole_run=True)
+                yield unknown("a conversation copied from the older format", line)
         elif self._copied_until and "" < string(record.get("timestamp")) <= self._copied_until:
             return
         elif kind == "gemini":
@@ -101,11 +101,11 @@ class Chat:
         elif kind == "user":
             yield from self._user(line, record)
         elif record and kind not in _ASIDES and not _JOURNAL & record.keys():
-            shape = f"a record of the unknown kind {(kind or next(iter(record)))[:60]!r}"
-            yield UnknownCall(id=shape, tool=shape, line=line, whole_run=True)
+            yield unknown(
+                f"a record of the unknown kind {(kind or next(iter(record)))[:60]!r}", line
+            )
         if mappings(record.get("messages")):
-            shape = "a whole conversation in one record"
-            yield UnknownCall(id=shape, tool=shape, line=line, whole_run=True)
+            yield unknown("a whole conversation in one record", line)
 
     def finish(self) -> Iterator[Claim]:
         yield from self._abandon()

@@ -18,7 +18,7 @@ _WRITING = b'tee -- "$@" > /dev/null'
 
 def acts_through(image: Image) -> bool:
     """The shell that starts bubblewrap, and what reads and writes files in the sandbox."""
-    match command_of(image):
+    match _command_of(image):
         case (b"tee", b"--", _):
             return True
         case (b"cat", _):
@@ -28,7 +28,7 @@ def acts_through(image: Image) -> bool:
     return False
 
 
-def command_of(image: Image) -> tuple[bytes, ...]:
+def _command_of(image: Image) -> tuple[bytes, ...]:
     return posixpath.basename(image.path), *image.argv[1:]
 
 

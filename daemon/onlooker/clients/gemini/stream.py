@@ -6,6 +6,7 @@ from dataclasses import replace
 from onlooker.clients.calls import Call
 from onlooker.clients.claims import Claim, Prompt, UnknownCall
 from onlooker.clients.gemini.tools import Logged, claims_for, last_words, without_hook_context
+from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 
 _ASIDES = frozenset({"init", "error", "result"})
@@ -44,8 +45,7 @@ class Stream:
                 id=_retold("prompt"), retold=True, tool="prompt", line=line, text=text, sent=sent
             )
         elif record and kind not in _ASIDES and kind != "message":
-            shape = f"a record of the unknown kind {kind[:60]!r}"
-            yield UnknownCall(id=shape, tool=shape, line=line, whole_run=True)
+            yield unknown(f"a record of the unknown kind {kind[:60]!r}", line)
 
     def finish(self) -> Iterator[Claim]:
         for call in self._open.values():

@@ -16,6 +16,7 @@ class OpenCode(Adapter):
     name = brand = "opencode"
     hosts = ("models.dev",)
     store = OpenCodeStore()
+    call_marks = (b'"tool_use"',)
 
     def private_paths(self, environment: Mapping[str, str]) -> list[str]:
         data = folders.data(environment)
@@ -33,9 +34,6 @@ class OpenCode(Adapter):
 
     def as_lines(self, log: bytes) -> bytes:
         return exported(log[log.index(b"{") :]) if _EXPORT.match(log) else log
-
-    def may_hide_call(self, torn_line: bytes) -> bool:
-        return b'"tool_use"' in torn_line
 
     def reader(self) -> OpenCodeLog:
         return OpenCodeLog()

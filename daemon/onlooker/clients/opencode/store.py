@@ -5,7 +5,6 @@ releases keep a JSON file for each row.
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onlooker.clients.opencode import folders
+from onlooker.clients.readers import json_lines
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class OpenCodeStore:
                 records = list(_records(database, places, int(since * 1000)))
         except (OSError, sqlite3.Error, TypeError, ValueError) as error:
             records = [{"type": "unreadable", "sessionID": "ses_", "error": str(error)}]
-        return path if is_current else str(storage), _as_lines(records)
+        return path if is_current else str(storage), json_lines(records)
 
 
 def exported(document: bytes) -> bytes:
@@ -69,11 +69,7 @@ def exported(document: bytes) -> bytes:
         for message in mappings(whole.get("messages"))
         for part in mappings(message.get("parts"))
     ]
-    return _as_lines(records) if whole else document
-
-
-def _as_lines(records: Sequence[Document]) -> bytes:
-    return "".join(json.dumps(record) + "\n" for record in records).encode()
+    return json_lines(records) if whole else document
 
 
 @contextlib.contextmanager
