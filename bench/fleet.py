@@ -121,7 +121,7 @@ def small_runs(top: Path) -> list[Path]:
         for number in range(_DISTINCT):
             result = demo.perform(demo.ACTS[number % 10 == 0], top / f"run-{number}")
             packs.append(top / f"{number}.onlooker")
-            write_pack(BundleReader(result.bundle), packs[-1])
+            write_pack(BundleReader(result.bundle).members, packs[-1])
     del os.environ["ONLOOKER_SOCKET"]
     return packs
 

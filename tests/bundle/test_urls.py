@@ -41,7 +41,7 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def url(tmp_path):
     """That of the pack `run.onlooker`, beside which is the folder `run`."""
-    write_pack(BundleReader(HONEST), tmp_path / "packed")
+    write_pack(BundleReader(HONEST).members, tmp_path / "packed")
     shutil.copytree(HONEST, tmp_path / "top/run")
     shutil.move(tmp_path / "packed", tmp_path / "top/run.onlooker")
     return "zip://run.onlooker::" + shutil.make_archive(tmp_path / "all", "zip", tmp_path / "top")

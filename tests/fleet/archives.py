@@ -25,7 +25,7 @@ def archive_of(stage, honest, lying=0):
     (top := stage.fresh("archive")).mkdir()
     for kind, count in ("honest", honest), ("lying", lying):
         (folder := top / kind).mkdir()
-        write_pack(BundleReader(FIXTURES / kind), first := stage.fresh("pack"))
+        write_pack(BundleReader(FIXTURES / kind).members, first := stage.fresh("pack"))
         for number in range(count):
             shutil.copy(first, folder / f"{number:04}.onlooker")
     return top

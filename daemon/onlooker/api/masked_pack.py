@@ -12,6 +12,7 @@ from onlooker.api.views import Viewing
 from onlooker.bundle import host_key, pack
 from onlooker.bundle import seal as seals
 from onlooker.bundle.manifest import Manifest
+from onlooker.bundle.members import members
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.client.logs import NamedLog
@@ -24,42 +25,34 @@ from onlooker.rules.stored_rules import with_terms
 from onlooker.text import raw, read_text
 
 
-class Choice(NamedTuple):
+class PackOptions(NamedTuple):
     """What to leave out besides the secrets that are found."""
 
     files: Sequence[str] = ()
     values: Sequence[bytes] = ()
     hides_host: bool = False
+    """Unless it does, root seals the pack with the host's key."""
 
 
-def redact(
-    bundle: Path,
+def write_redacted(
+    reader: BundleReader,
     out: Path,
     viewing: Viewing,
-    withhold: Sequence[str] = (),
-    secret_files: Sequence[Path] = (),
+    options: PackOptions,
     progress: Progress = silent,
-    is_anonymous: bool = True,
-) -> BundleReader:
-    """Write a pack to `out`, and return it opened. It is sealed with the user's own key. Unless it
-    `is_anonymous`, it keeps the host's name, and root seals it with the host's key.
-    """
+) -> seals.Seal:
+    """Write a pack to `out`, sealed with the user's own key, and return its seal."""
     pack.check_new(out)
-    values = [value for path in secret_files for value in listed_secrets(path)]
-    reader = viewing.open(bundle, progress)
     if reader.seal and reader.seal.redaction:
-        raise UsageError(f"{bundle} is masked already: start from its original")
-    with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as folder:
-        choice = Choice(withhold, values, hides_host=is_anonymous)
-        judge, log = viewing.judge(), named_log(viewing.log)
-        seal = write_masked(reader, Path(folder), judge, log, choice, progress)
-        is_hosts = not is_anonymous and os.name == "posix" and os.geteuid() == 0
-        signed = seal.signed_by(
-            host_key.signing_key(None if is_hosts else host_key.personal_folder())
-        )
-        (Path(folder) / seals.FILE_NAME).write_bytes(signed)
-        pack.write_pack(BundleReader(Path(folder)), out)
-    return BundleReader(out)
+        raise UsageError(f"{reader.path} is masked already: start from its original")
+    is_hosts = not options.hides_host and os.name == "posix" and os.geteuid() == 0
+    with tempfile.TemporaryDirectory(prefix=".onlooker-", dir=out.parent) as name:
+        folder, log = Path(name), named_log(viewing.log)
+        seal = write_masked(reader, folder, viewing.judge(), log, options, progress)
+        key = host_key.signing_key(None if is_hosts else host_key.personal_folder())
+        (folder / seals.FILE_NAME).write_bytes(signed := seal.signed_by(key))
+        pack.write_pack(members(folder).values(), out)
+    return seals.Seal.opened(signed)
 
 
 def write_masked(
@@ -67,11 +60,11 @@ def write_masked(
     folder: Path,
     judge: Judge,
     log: NamedLog | None,
-    choice: Choice,
+    options: PackOptions,
     progress: Progress = silent,
 ) -> seals.Seal:
     """Returns the seal for the caller to sign, which vouches for the original too."""
-    result = judge.decide(reader, log, progress, reveal=True)
+    result, run, *_ = judge.examine(reader, log, progress)
     if result.custody.signer and not result.custody.trusted:
         raise UsageError(
             "your seal would vouch for a bundle whose signer is unknown; if you trust that key,"
@@ -80,15 +73,15 @@ def write_masked(
     paths: list[str] = []
 
     def choose(masking: Masking) -> None:
-        for value in choice.values:
+        for value in options.values:
             masking.secrets.add(value, "credentials")
-        paths.extend(withheld_files.withhold(reader, masking, choice.files) if choice.files else ())
+        paths.extend(withheld_files.withhold(run, masking, options.files) if options.files else ())
         if masking.secrets.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
 
     masking, given = Masking.planned(reader, choose, progress), judge.assignment_of(reader)
     withheld = masked_bundle.tally(masking, reader)
-    host = reader.manifest.host | ({"name": "withheld"} if choice.hides_host else {})
+    host = reader.manifest.host | ({"name": "withheld"} if options.hides_host else {})
     manifest = dataclasses.replace(reader.manifest, assignment=given, host=host)
     manifest = masked_bundle.masked_manifest(manifest, masking.secrets)
     if not _has_usable_rules(manifest):

@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onlooker.bundle.members import BLOCK, Member
-from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
 
 SUFFIX = ".onlooker"
 
 
-def write_pack(bundle: BundleReader, out: Path) -> None:
+def write_pack(members: Iterable[Member], out: Path) -> None:
     """The same evidence always gives the same bytes."""
     with new_file(out) as draft, draft.open("wb") as file:
-        file.writelines(pieces(bundle.members))
+        file.writelines(pieces(members))
 
 
 def pieces(members: Iterable[Member]) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from onlooker.api.masked_pack import redact
+from onlooker.api.masked_pack import PackOptions, write_redacted
 from onlooker.api.views import Viewing
 from onlooker.cli import ERROR, run
 from onlooker.errors import OnlookerError, UsageError
@@ -27,11 +27,11 @@ from onlooker.redaction.secrets import Secrets
 from onlooker.reports import files
 from onlooker.reports.report import Report
 from onlooker.text import printable, raw
-from onlooker.verdict import Verification
 
 _INPUT = "ONLOOKER_INPUT_"
 _RUNNERS_FILES = ("ENV", "PATH", "STATE", "OUTPUT", "STEP_SUMMARY")
 _REPORTS = {"sarif": "onlooker.sarif", "junit": "junit.xml", "markdown": "summary.md"}
+_PACK = "run.onlooker"
 _ANNOTATED = 20
 
 
@@ -65,7 +65,9 @@ class Step:
         files.write(report, {form: public / name for form, name in _REPORTS.items()})
         self._output(folder=public)
         self._announce(report, (public / _REPORTS["markdown"]).read_text("utf-8"))
-        self._export(result, viewing, public / "run.onlooker")
+        chosen = PackOptions(values=self.secrets, hides_host=True)
+        seal = write_redacted(bundle, public / _PACK, viewing, chosen)
+        print(f"To check the evidence: onlooker verify {_PACK} --trust {seal.signer}")
         return result.exit_code or int(result.command.exit_code != 0)
 
     def _options(self) -> dict[str, Any]:
@@ -117,14 +119,6 @@ class Step:
             _annotate("error", "the agent's command did not succeed")
             summary += "\n**❌ The agent's command did not succeed, so this step fails.**\n"
         self._files["STEP_SUMMARY"].write_text(summary, "utf-8")
-
-    def _export(self, result: Verification, viewing: Viewing, out: Path) -> None:
-        with tempfile.NamedTemporaryFile(dir=self._temporary) as listed:
-            listed.write(b"\n".join(self.secrets))
-            listed.flush()
-            seal = redact(result.bundle, out, viewing, (), [Path(listed.name)]).seal
-        assert seal
-        print(f"To check the evidence: onlooker verify {out.name} --trust {seal.signer}")
 
 
 def _annotate(level: str, text: str) -> None:

@@ -5,15 +5,17 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from click import argument, command, group, option
 
 from onlooker.cli import options
 from onlooker.cli.bundle_options import guarded, trust, viewing
 from onlooker.errors import UsageError
-from onlooker.progress import Progress
 from onlooker.text import printable
+
+if TYPE_CHECKING:
+    from onlooker.views.index.reader import Index
 
 _personal = option("--personal", is_flag=True, help="Your key for masked packs, not the host's.")
 
@@ -26,7 +28,7 @@ _personal = option("--personal", is_flag=True, help="Your key for masked packs, 
 @options.as_json
 def pack(bundle: Path, out: Path | None, trust: Sequence[str], reveal: bool, as_json: bool) -> None:
     """Make a bundle into one file, with its secrets masked. Every reading command accepts it."""
-    from onlooker.api.masked_pack import redact
+    from onlooker.api.masked_pack import PackOptions, write_redacted
     from onlooker.api.views import Viewing
     from onlooker.bundle.pack import SUFFIX, write_pack
 
@@ -34,12 +36,13 @@ def pack(bundle: Path, out: Path | None, trust: Sequence[str], reveal: bool, as_
     with guarded() as progress:
         reader = (viewing := Viewing(trust=trust)).open(bundle, progress)
         if reveal or (reader.seal and reader.seal.redaction):
-            write_pack(reader, out)
+            write_pack(reader.members, out)
+            seal = reader.seal
         else:
-            reader = redact(bundle, out, viewing, progress=progress, is_anonymous=False)
+            seal = write_redacted(reader, out, viewing, PackOptions(), progress)
     print(json.dumps({"files": [str(out)]}) if as_json else printable(str(out)), flush=True)
-    if reader.seal and reader.seal.redaction:
-        _note(f"its secrets are masked; to judge it elsewhere: --trust {reader.seal.signer}")
+    if seal and seal.redaction:
+        _note(f"its secrets are masked; to judge it elsewhere: --trust {seal.signer}")
     else:
         _note("it holds the run's API keys and account details")
 
@@ -70,7 +73,11 @@ def export(
     **given: Any,
 ) -> None:
     """Write a run as a database, as a trace, or as evidence without its secrets."""
+    from onlooker.api.masked_pack import PackOptions, listed_secrets, write_redacted
+    from onlooker.api.views import Viewing, open_index
     from onlooker.bundle.pack import check_new
+    from onlooker.redaction.masked_judgement import account_of
+    from onlooker.views.terminal import redaction_lines
 
     if not (outs := [out for out in (sqlite, perfetto, redact) if out]):
         raise UsageError("give --sqlite FILE, --perfetto FILE or --redact FILE")
@@ -81,45 +88,26 @@ def export(
     for out in outs:
         check_new(out)
     written: dict[str, Any] = {"files": [str(out) for out in outs]}
+    viewing, values = Viewing(**given), [each for path in secrets for each in listed_secrets(path)]
     with guarded() as progress:
         if redact:
-            written |= _redact(bundle, redact, withhold, secrets, given, progress)
+            chosen = PackOptions(withhold, values, hides_host=True)
+            seal = write_redacted(viewing.open(bundle, progress), redact, viewing, chosen, progress)
+            assert seal.redaction
+            written |= {"signer": seal.signer, "redaction": account_of(seal.redaction)}
         else:
-            _convert(bundle, sqlite, perfetto, given, progress)
+            _convert(open_index(bundle, viewing, progress), sqlite, perfetto)
     if as_json:
         print(json.dumps(written, indent=2), flush=True)
     elif redact:
-        from onlooker.views.terminal import redaction_lines
-
         print(f"onlooker: wrote {printable(str(redact))}, signed by your key {written['signer']}")
         print("\n".join(redaction_lines(written["redaction"])), flush=True)
 
 
-def _redact(
-    bundle: Path,
-    out: Path,
-    withhold: Sequence[str],
-    secrets: Sequence[Path],
-    given: dict[str, Any],
-    progress: Progress,
-) -> dict[str, Any]:
-    from onlooker.api.masked_pack import redact
-    from onlooker.api.views import Viewing
-    from onlooker.redaction.masked_judgement import account_of
-
-    seal = redact(bundle, out, Viewing(**given), withhold, secrets, progress).seal
-    assert seal and seal.redaction
-    return {"signer": seal.signer, "redaction": account_of(seal.redaction)}
-
-
-def _convert(
-    bundle: Path, sqlite: Path | None, trace: Path | None, given: dict[str, Any], progress: Progress
-) -> None:
-    from onlooker.api.views import Viewing, open_index
+def _convert(index: "Index", sqlite: Path | None, trace: Path | None) -> None:
     from onlooker.bundle.pack import new_file
     from onlooker.views import perfetto
 
-    index = open_index(bundle, Viewing(**given), progress)
     if sqlite:
         with new_file(sqlite) as draft:
             shutil.copyfile(index.path, draft)

@@ -10,7 +10,7 @@ from typing import Any
 from click import argument, command, option
 
 from onlooker.cli import options, packs_and_keys, views
-from onlooker.cli.bundle_options import INCONCLUSIVE, at, guarded, policy, reveal, trust
+from onlooker.cli.bundle_options import INCONCLUSIVE, at, guarded, reveal, viewing
 from onlooker.cli.options import print_verdict
 from onlooker.cli.report_output import publisher
 from onlooker.text import counted, printable
@@ -18,15 +18,7 @@ from onlooker.text import counted, printable
 
 @command()
 @options.bundle
-@options.client
-@options.log
-@options.rules
-@policy
-@options.fail_on
-@options.receipt_keys
-@options.require_receipts
-@trust
-@reveal
+@viewing
 @options.as_json
 @option("--sarif", type=Path, metavar="FILE", help="Also write the findings for code scanning.")
 @option("--junit", type=Path, metavar="FILE", help="Also write the verdict as JUnit XML.")
@@ -82,8 +74,8 @@ def events(bundle: Path, reveal: bool, as_json: bool, **filters: Any) -> None:
     chosen = Filter(**filters)
     with guarded():
         reader = BundleReader(bundle)
-        veil = Masker(None if reveal else secrets_in(reader))
-        for row in map(veil.row, chosen.rows(reader)):
+        masker = Masker(None if reveal else secrets_in(reader))
+        for row in map(masker.row, chosen.rows(reader)):
             print(json.dumps(row) if as_json else event_line(row))
     sys.stdout.flush()
 

@@ -34,16 +34,16 @@ class Learner:
         self._bundle, self._batches = bundle, Batches(bundle)
         self._secrets = secrets_of_start(bundle.manifest.assignment)
         self._read: set[int | None] = set()
-        self.sweep = Sweep(bundle.key_log())
+        self._sweep = Sweep(bundle.key_log())
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
         for batch in (item for item in self._batches.fresh() if isinstance(item, Batch)):
             progress("finding secrets", batch.number + 1, self._batches.count)
-            self._learn(self.sweep.feed(batch.events))
+            self._learn(self._sweep.feed(batch.events))
         for entry in (e for e in kept_files(self._bundle) if e.blob not in self._read):
             self._read.add(entry.blob)
             content = self._bundle.blob(entry.blob or 0, entry.size)
-            self._learn(self.sweep.feed_kept(entry, content))
+            self._learn(self._sweep.feed_kept(entry, content))
         return self._secrets
 
     def _learn(self, texts: Iterable[tuple[Lane, Text]]) -> None:

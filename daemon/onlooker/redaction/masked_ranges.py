@@ -15,7 +15,7 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.observed.files.content import Content, Origin
 from onlooker.progress import Progress, silent
 from onlooker.protocols.tls import PLAINTEXT_LOG
-from onlooker.redaction.discovery import Learner
+from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.encoded_text import Layers, Text, reveals
 from onlooker.redaction.opened_tls import opened_tls
 from onlooker.redaction.secrets import Patch, Secrets, Span, masked, merged, patched
@@ -42,27 +42,25 @@ class Masking:
         progress: Progress = silent,
     ) -> "Masking":
         """`choose` may add secrets, and files to withhold."""
-        secrets = (learner := Learner(bundle)).caught_up(progress)
-        masking = cls(bundle, secrets)
+        masking = cls(bundle, secrets := secrets_in(bundle, progress))
         if choose:
             choose(masking)
         found: dict[tuple[FileId, int, int], list[Span]] = {}
         tokens: dict[Lane, set[Patch]] = defaultdict(set)
-        untouched = cls(bundle, secrets)
-        untouched.plaintext = masking.plaintext = opened_tls(bundle)
+        masking.plaintext, sweep = opened_tls(bundle), Sweep(decodes=False)
         secrets.give_tokens()
-        for lane, text in _texts(bundle, Sweep(decodes=False), untouched, "masking", progress):
+        for lane, text in masking._texts(sweep, "masking", progress):
             if lane.file and not text.is_encoded and (spans := secrets.spans(text.data)):
                 at = text.offset
                 found.setdefault(lane, []).extend((at + low, at + high) for low, high in spans)
                 tokens[lane].update((at + low, token) for low, token in secrets.patches(text.data))
         masking.patches = {lane: sorted(patches) for lane, patches in tokens.items()}
         masking.spans = {lane: merged(spans) for lane, spans in found.items()}
-        masking._audit(learner.sweep.scattered, progress)
+        masking._audit(sweep.scattered, progress)
         return masking
 
     def _audit(self, scattered: set[FileId], progress: Progress) -> None:
-        sweep, bundle = Sweep(PLAINTEXT_LOG, by_process=False), self._bundle
+        sweep = Sweep(PLAINTEXT_LOG, by_process=False)
         files = {file: Content() for file in scattered}
 
         def place(events: list[Event]) -> None:
@@ -73,7 +71,7 @@ class Masking:
 
         leaking = {
             lane.file
-            for lane, text in _texts(bundle, sweep, self, "checking the masks", progress, place)
+            for lane, text in self._texts(sweep, "checking the masks", progress, place)
             # Two programs' arguments are not one text, and names are masked one by one.
             if lane.file and lane.kind != Kind.ARGUMENTS and reveals(text.data, self.secrets)
         }
@@ -125,18 +123,17 @@ class Masking:
         starred = masked(data, self.spans.get(lane, []), offset)
         return patched(starred, self.patches.get(lane, []), offset)
 
-
-def _texts(
-    bundle: BundleReader,
-    sweep: Sweep,
-    masking: Masking,
-    task: str,
-    progress: Progress,
-    watch: Callable[[list[Event]], None] = lambda events: None,
-) -> Iterable[tuple[Lane, Text]]:
-    for batch in masking.batches(batches := Batches(bundle)):
-        progress(task, batch.number + 1, batches.count)
-        watch(batch.events)
-        yield from sweep.feed(batch.events)
-    for entry in kept_files(bundle):
-        yield from sweep.feed_kept(entry, masking.kept(entry))
+    def _texts(
+        self,
+        sweep: Sweep,
+        task: str,
+        progress: Progress,
+        watch: Callable[[list[Event]], None] = lambda events: None,
+    ) -> Iterable[tuple[Lane, Text]]:
+        """All that the bundle holds, under the masks that are planned so far."""
+        for batch in self.batches(batches := Batches(self._bundle)):
+            progress(task, batch.number + 1, batches.count)
+            watch(batch.events)
+            yield from sweep.feed(batch.events)
+        for entry in kept_files(self._bundle):
+            yield from sweep.feed_kept(entry, self.kept(entry))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
 from onlooker.observed.entities import END, Node
 from onlooker.observed.files.content import Content, Origin
@@ -21,10 +20,9 @@ _VALUE = re.compile(rb"[=:]\s*[\"']?(\S+?)[\"',;]*$")
 _MAX_SIZE = 64 << 20
 
 
-def withhold(bundle: BundleReader, masking: Masking, patterns: Sequence[str]) -> list[str]:
+def withhold(run: Run, masking: Masking, patterns: Sequence[str]) -> list[str]:
     """Returns the paths that matched. A pattern that matches none is likely a slip."""
-    run = Run.of(bundle)
-    versions, kept = run.versions, list(kept_files(bundle))
+    versions, kept = run.versions, list(kept_files(run.bundle))
     nodes = _nodes_by_path(run)
     paths: set[bytes] = set()
     for pattern in patterns:

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from onlooker.api.masked_pack import Choice, write_masked
+from onlooker.api.masked_pack import PackOptions, write_masked
 from onlooker.api.verify import Judge
 from onlooker.bundle import host_key, pack
 from onlooker.bundle import seal as seals
@@ -60,6 +60,8 @@ def _masked(judge: Judge) -> tuple[str, object]:
         if bundle.seal and bundle.seal.redaction:
             return "done", None
         _MASKED.mkdir()
-        return "masked", dataclasses.asdict(write_masked(bundle, _MASKED, judge, None, Choice()))
+        return "masked", dataclasses.asdict(
+            write_masked(bundle, _MASKED, judge, None, PackOptions())
+        )
     except OnlookerError as error:
         return "refused", str(error)
