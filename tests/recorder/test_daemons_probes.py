@@ -6,7 +6,7 @@ import sys
 from tests.support import need_root
 
 LOAD = """
-from onlooker.recorder.probes import JOINING_TRACEPOINTS, MAX_RUNS, Probes
+from onlooker.recorder.kernel.probes import JOINING_TRACEPOINTS, MAX_RUNS, Probes
 print(JOINING_TRACEPOINTS.keys() <= Probes(MAX_RUNS, joins=True).loaded.programs.keys())
 """
 

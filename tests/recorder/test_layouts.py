@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from onlooker.bundle import events, layout
+from onlooker.recorder import guardian
 from onlooker.recorder.kernel import libbpf, probes, syscalls
 from tests.support import need_program
 
@@ -98,7 +99,7 @@ def test_shared_state(btf):
     sizes = [btf.named("STRUCT", name)["size"] for name in ("call", "turn", "process", "prefix")]
     assert sizes == [
         probes.CALL_SIZE,
-        probes.TURN_SIZE,
+        guardian.TURN_SIZE,
         probes.PROCESS.size,
         8 + probes.PREFIX_SIZE,
     ]

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -36,6 +37,37 @@ def test_far_more_bytes_than_the_ring_holds(stage):
     )
     assert (result.verdict, result.coverage.gaps) == ("verified", [])
     assert recorded(result, "out.1") == (stage.work / "out.1").read_bytes()
+
+
+def test_while_a_freeze_is_delayed_the_guardian_keeps_the_ring_empty(stage):
+    """Its switch is a full pipe here, so the freeze waits for as long as the test likes."""
+    source = """
+        import sys
+        sys.path[:] = PATHS
+        from onlooker.recorder import freezer
+        from onlooker.recorder.kernel.cgroup import Cgroup, folder_of
+        from onlooker.recorder.kernel.probes import Probes, Tap
+
+        probes, own = Probes(), Cgroup.below(folder_of("self"))
+        tap = Tap(probes, 4 << 20)
+        tap.cover(own.id)
+        os.mkfifo("cgroup.freeze")
+        switch = os.open("cgroup.freeze", os.O_RDWR)
+        os.write(switch, bytes(1 << 16))
+        guard = freezer.Guardian(probes, tap.ring, Cgroup(Path.cwd()), os.open(".", 0), (0, 0))
+        guard.await_ready()
+        script = "for n in $(seq 101); do printf '<%0200000d>' $n; sleep 0.001; done > out"
+        subprocess.run(["bash", "-c", script], preexec_fn=lambda: own.add(os.getpid()))
+        records = b"".join(guard.take_records())
+        os.read(switch, 1 << 16)
+        guard.dismiss()
+        freezer.remove_cgroup(own)
+        print(tap.state.lost_events, len(records) > 101 * 200_000)
+        print(all(b"0000000%d>" % n in records for n in range(1, 102)))
+    """
+    need_root()
+    command = stage.program(source.replace("PATHS", repr(sys.path)))
+    assert subprocess.check_output(command, cwd=stage.work).split() == [b"0", b"True", b"True"]
 
 
 def test_a_stalled_recorder_freezes_the_agent_and_loses_nothing(stage):
@@ -77,7 +109,7 @@ def test_with_the_guardian_stalled_too_seen_plus_lost_equals_done(stage):
 
 
 def test_one_write_beyond_the_headroom_is_a_gap_with_its_range(stage):
-    script = f"{stage.compile('writers')} 1 1 {8 << 20}; cp out.0 ../copy; rm out.0"
+    script = f"{stage.compile('writers')} 1 1 {32 << 20}; cp out.0 ../copy; rm out.0"
     with LiveRun(stage, script, "--ring-size", "1M") as run:
         run.signal(run.recorder, signal.SIGSTOP)
         run.go()
@@ -86,11 +118,11 @@ def test_one_write_beyond_the_headroom_is_a_gap_with_its_range(stage):
         result = run.result()
     (gap,) = [gap for gap in result.coverage.gaps if gap.object == f"{stage.work}/out.0"]
     kept, end = gap.range
-    assert (gap.reason, end) == ("bytes did not fit in the ring", 8 << 20)
+    assert (gap.reason, end) == ("bytes did not fit in the ring", 32 << 20)
     assert kept > 0.75 * (1 << 20)
     content = onlooker.open_bundle(result.bundle).content("out.0")
     assert content.read(0, kept) == (stage.top / "copy").read_bytes()[:kept]
-    assert [row["size"] for row in events(result, "write")][1] == 8 << 20
+    assert [row["size"] for row in events(result, "write")][1] == 32 << 20
 
 
 def test_a_killed_recorder_leaves_nobody_frozen(stage):

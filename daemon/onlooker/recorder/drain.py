@@ -1,10 +1,12 @@
 """From a run's ring into its bundle, with everything that is lost on the way counted."""
 
 import time
+from collections.abc import Callable
 
 from onlooker.bundle.decode import Decoder, is_call
 from onlooker.bundle.frames import FRAME_SIZE, FrameKind, Loss
 from onlooker.bundle.writer import BundleWriter
+from onlooker.recorder.freezer import Guardian
 from onlooker.recorder.kernel.probes import Probes, Tap
 
 _SKIPS_INTERVAL = 1_000_000_000
@@ -14,8 +16,8 @@ _SKIPPED = "the kernel skipped a probe"
 
 
 class Drain:
-    def __init__(self, probes: Probes, tap: Tap, writer: BundleWriter) -> None:
-        self._probes, self._tap, self._writer = probes, tap, writer
+    def __init__(self, probes: Probes, tap: Tap, guardian: Guardian, writer: BundleWriter) -> None:
+        self._probes, self._tap, self._guardian, self._writer = probes, tap, guardian, writer
         now = time.monotonic_ns()
         # For each kind of loss: its count, and when that count was last read.
         self._counts = {_RING_FULL: (0, now), _UNTRACKED: (0, now)}
@@ -27,31 +29,24 @@ class Drain:
 
     def pump(self) -> int:
         """Store what the ring holds, and return its size."""
-        now = time.monotonic_ns()
-        span = self._tap.ring.span()
-        if span and not self._failure:
-            try:
-                self._writer.append_events(span)
+        now, size = time.monotonic_ns(), 0
+        for records in self._guardian.take_records():
+            size += len(records)
+            if self._write(self._writer.append_events, memoryview(records)):
                 self._last_stored = now
-            except OSError as error:
-                self._fail(error)
-        if self._failure:
-            self._unstored += _count_calls(span)
-        self._tap.ring.release(len(span))
+            else:
+                self._unstored += _count_calls(records)
         self._note(_RING_FULL, self._tap.state.lost_events)
         self._note(_UNTRACKED, self._tap.state.lost_tasks)
         if now - self._counts[_SKIPPED][1] > _SKIPS_INTERVAL:
             self._note(_SKIPPED, self._probes.skipped_runs())
-        return len(span)
+        return size
 
     def insert(self, records: bytes) -> None:
         """Store records that the recorder made up itself, after all that the ring holds."""
         self.pump()
-        try:
-            if records and not self._failure:
-                self._writer.append_events(records)
-        except OSError as error:
-            self._fail(error)
+        if records:
+            self._write(self._writer.append_events, records)
 
     @property
     def lost(self) -> int:
@@ -59,11 +54,7 @@ class Drain:
 
     def store(self, kind: FrameKind, body: bytes) -> None:
         """Store a frame of the caller's."""
-        try:
-            if not self._failure:
-                self._writer.append(kind, body)
-        except OSError as error:
-            self._fail(error)
+        self._write(self._writer.append, kind, body)
 
     def finish(self) -> None:
         self.pump()
@@ -81,21 +72,23 @@ class Drain:
         self._counts[reason] = (total, now)
         if total == before:
             return
+        if self._write(self._writer.append_loss, Loss(reason, total - before, since, now)):
+            self._noted += total - before
+        else:
+            self._unstored += total - before
+
+    def _write(self, append: Callable[..., None], *what: object) -> bool:
+        """False if the bundle can no longer be written to."""
         try:
             if not self._failure:
-                self._writer.append_loss(Loss(reason, total - before, since, now))
-                self._noted += total - before
-                return
+                append(*what)
         except OSError as error:
-            self._fail(error)
-        self._unstored += total - before
-
-    def _fail(self, error: OSError) -> None:
-        self._failure = f"the evidence could not be stored: {error.strerror}"
-        self._tap.state.payload_limit = 0  # from here on events are only counted
+            self._failure = f"the evidence could not be stored: {error.strerror}"
+            self._tap.state.payload_limit = 0  # from here on events are only counted
+        return not self._failure
 
 
-def _count_calls(span: memoryview) -> int:
+def _count_calls(span: bytes) -> int:
     decoder, count, carry = Decoder(), 0, b""
     for at in range(0, len(span), FRAME_SIZE):
         data = carry + span[at : at + FRAME_SIZE]

@@ -7,12 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from onlooker.errors import HostError
 from onlooker.recorder import guardian
 from onlooker.recorder.kernel.cgroup import Cgroup
+from onlooker.recorder.kernel.probes import Probes
 from onlooker.recorder.kernel.ring import Ring
-from onlooker.recorder.orphaned_runs import Note, thaw_orphans
+from onlooker.recorder.orphaned_runs import ThawNote, thaw_orphans
 
 _SCRIPT = [sys.executable, "-I", "-S", "-B", guardian.__file__]
 _Guardian = tuple[subprocess.Popen[bytes], socket.socket]
@@ -44,28 +46,32 @@ def _taken() -> _Guardian:
     return _started()
 
 
-class Guard:
-    def __init__(self, ring: Ring, cgroup: Cgroup | None, bundle: int, owner: tuple[int, int]):
+class Guardian:
+    def __init__(
+        self, probes: Probes, ring: Ring, cgroup: Cgroup | None, bundle: int, owner: tuple[int, int]
+    ) -> None:
         """There is no cgroup if the processes had ended before it could be learned."""
-        self._cgroup = cgroup
+        self._ring, self._cgroup = ring, cgroup
         try:
             switch = os.open(cgroup.path / "cgroup.freeze" if cgroup else os.devnull, os.O_WRONLY)
         except FileNotFoundError:
             switch = os.open(os.devnull, os.O_WRONLY)
-        memory = os.memfd_create("onlooker-guardian")
+        self._memory = open(os.memfd_create("onlooker-guardian"), "r+b", 0)  # noqa: SIM115
         try:
+            memory = self._memory.fileno()
             os.ftruncate(memory, guardian.SHARED_SIZE)
             self._shared = memoryview(mmap.mmap(memory, guardian.SHARED_SIZE)).cast("Q")
-            self._process, self._line = _taken()
+            self._process, self._socket = _taken()
             own = os.fsencode(cgroup.path) if cgroup and cgroup.nonce else b""
-            task = b"%d %d %d %b" % (ring.high_water, *owner, own)
-            socket.send_fds(self._line, [task], (ring.fd, switch, memory, bundle))
+            task = b"%d %d %d %d %b" % (ring.size, len(probes.turns), *owner, own)
+            passed = (ring.fd, probes.maps["turns"].fd, switch, memory, bundle)
+            socket.send_fds(self._socket, [task], passed)
         finally:
             os.close(switch)
-            os.close(memory)
         self.pid = self._process.pid
         thaw_orphans()
-        self._note = Note(cgroup) if cgroup else None
+        self._note = ThawNote(cgroup)
+        self._note.set(True)
 
     @property
     def freezes(self) -> tuple[int, float]:
@@ -76,18 +82,29 @@ class Guard:
     def is_holding(self) -> bool:
         return bool(self._shared[guardian.HELD])
 
+    def take_records(self) -> Iterator[bytes]:
+        """Copies of all records so far, so that storing them holds no room in the ring."""
+        ring, shared = self._ring, self._shared
+        end = ring.end()
+        while (start := shared[guardian.TAKEN]) < end:
+            records = bytes(ring.span(start, end)) if shared[guardian.MOVED] <= start else b""
+            if (moved := shared[guardian.MOVED]) > start:  # perhaps while we were copying
+                at = guardian.SHARED_SIZE + start
+                records = os.pread(self._memory.fileno(), moved - start, at)
+            shared[guardian.TAKEN] = start + len(records)
+            ring.release(start + len(records))
+            yield records
+
     def await_ready(self) -> None:
         with contextlib.suppress(ConnectionError):
-            if self._line.recv(1):
+            if self._socket.recv(1):
                 return
         raise HostError("the guardian did not start")
 
     def hold(self, held: bool) -> None:
         """Freeze the run so that the guardian never thaws it, or let it go on."""
         self._shared[guardian.HELD] = held
-        if self._note:  # a freeze that was ordered outlasts us
-            self._note.remove()
-        self._note = Note(self._cgroup) if self._cgroup and not held else None
+        self._note.set(not held)  # a freeze that was ordered outlasts us
         if self._cgroup:
             (self._cgroup.freeze if held else self._cgroup.thaw)()
 
@@ -98,13 +115,11 @@ class Guard:
 
     def dismiss(self) -> None:
         self._process.send_signal(signal.SIGCONT)
-        with self._line:
+        with contextlib.closing(self._memory), self._socket:
             with contextlib.suppress(OSError):  # it has gone already
-                self._line.send(b"done", socket.MSG_NOSIGNAL)
+                self._socket.send(b"done", socket.MSG_NOSIGNAL)
             self._process.wait()
-        if self._note:
-            self._note.remove()
-        self._note = None
+        self._note.set(False)
         # The mapping holds a descriptor, which would otherwise wait for the collector.
         self._shared = memoryview(bytearray(self._shared.tobytes())).cast("Q")
 

@@ -14,24 +14,23 @@ from onlooker.recorder.kernel.cgroup import Cgroup
 _NOTES = Path("/run/onlooker-guarded")
 
 
-class Note:
+class ThawNote:
     """A host whose /run cannot be written to does without."""
 
-    def __init__(self, cgroup: Cgroup) -> None:
-        self._path, self._file = _NOTES / f"{cgroup.id}-{os.urandom(8).hex()}", -1
-        with contextlib.suppress(OSError):
-            _NOTES.mkdir(0o700, exist_ok=True)
-            draft = self._path.with_suffix(".new")
-            self._file = os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600)
-            fcntl.flock(self._file, fcntl.LOCK_EX)
-            os.write(self._file, os.fsencode(cgroup.path))
-            draft.rename(self._path)
+    def __init__(self, cgroup: Cgroup | None) -> None:
+        self._cgroup, self._undo = cgroup, contextlib.ExitStack()
 
-    def remove(self) -> None:
+    def set(self, is_wanted: bool) -> None:
         with contextlib.suppress(OSError):
-            self._path.unlink()
+            self._undo.close()
         with contextlib.suppress(OSError):
-            os.close(self._file)
+            if is_wanted and self._cgroup:
+                _NOTES.mkdir(0o700, exist_ok=True)
+                draft = _NOTES / f"{self._cgroup.id}-{os.urandom(8).hex()}.new"
+                file = self._undo.enter_context(draft.open("wb", 0))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                file.write(os.fsencode(self._cgroup.path))
+                self._undo.callback(draft.rename(draft.with_suffix("")).unlink)
 
 
 def thaw_orphans() -> None:

@@ -25,7 +25,7 @@ from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import UsageError
 from onlooker.recorder.channel import Channel, Limits, readable
 from onlooker.recorder.drain import Drain
-from onlooker.recorder.freezer import Guard
+from onlooker.recorder.freezer import Guardian
 from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.recorder.kernel.probes import Probes, Tap
 from onlooker.recorder.peer_credentials import Rights
@@ -115,7 +115,7 @@ class Recording:
             for policy, prefixes in (Flag.KEPT, terms.keep), (Flag.WITHHELD, terms.hide):
                 for prefix in prefixes:
                     tap.set_policy(prefix, policy)
-            self.guard = Guard(tap.ring, self.cgroup, terms.bundle, terms.owner)
+            self.guard = Guardian(self._probes, tap.ring, self.cgroup, terms.bundle, terms.owner)
             cleanup.callback(self.guard.dismiss)
             self._knock, self._bell = (
                 os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in "12"
@@ -128,7 +128,7 @@ class Recording:
                 terms.bundle, self._manifest(), terms.limits.quota, self._lend
             )
             cleanup.callback(self._writer.close)
-            self.drain = Drain(self._probes, tap, self._writer)
+            self.drain = Drain(self._probes, tap, self.guard, self._writer)
             self._hooks.on_open(self)
             self._cleanup = cleanup.pop_all()
         return self
@@ -235,7 +235,7 @@ class Recording:
     def _manifest(self) -> Manifest:
         probes, system = self._probes, platform.uname()
         # Processes that others started are in the ring before their recording opens.
-        waited = time.monotonic_ns() - self.tap.ring.first_time() if self.tap.ring.fill else 0
+        waited = self.tap.ring.waited()
         return Manifest(
             assignment=self.assignment,
             host={"name": system.node, "kernel": system.release, "machine": system.machine},

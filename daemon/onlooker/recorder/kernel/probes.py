@@ -12,6 +12,7 @@ from pathlib import Path
 
 from onlooker.bundle.layout import Flag
 from onlooker.errors import HostError, UsageError
+from onlooker.recorder.guardian import turns_in
 from onlooker.recorder.kernel import bcc, libbpf, requirements, syscalls
 from onlooker.recorder.kernel.bpf import Loaded
 from onlooker.recorder.kernel.ring import Ring
@@ -43,7 +44,6 @@ CGROUP_PATH_SIZE = 512
 ANYONE = 0xFFFFFFFF
 GUESTS = 2
 CALL_SIZE = 16
-TURN_SIZE = 64
 PROCESS = struct.Struct("6I")
 _MOST_THREAD_SIZE = 1024
 
@@ -99,8 +99,7 @@ class Probes:
                 calls[index * CALL_SIZE : (index + 1) * CALL_SIZE] = call
         self.runs = maps["runs"].mapped(runs * ctypes.sizeof(RunState))
         self.free_slots = list(range(runs))
-        turns = memoryview(maps["turns"].mapped(lanes * TURN_SIZE))
-        self.turns = turns[: lanes * TURN_SIZE].cast("Q")[:: TURN_SIZE // 8]
+        self.turns = turns_in(maps["turns"].fd, lanes)
         self.pid_level = self.loaded.programs["own_pid_level"].run_once() if joins else 0
         self.libraries = openssl.Libraries(*(self.loaded.programs[n] for n in LIBRARY_PROGRAMS))
         # In this order, which is the one that they run in.

@@ -158,7 +158,7 @@ def recording_of_arrival(
 ) -> Iterator[Recording]:
     """Open, with the workspace surveyed and the process on its way."""
     with Recording(probes, tap, cgroup, visit.settled(terms), hooks) as recording:
-        waited = time.monotonic_ns() - tap.ring.first_time() if tap.ring.fill else 0
+        waited = tap.ring.waited()
         visit.look_before(recording, None if tap.state.paused else time.time_ns() - waited)
         recording.guard.await_ready()
         if visitor and tap.state.paused:
