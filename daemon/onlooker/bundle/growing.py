@@ -1,38 +1,10 @@
 """A bundle that is still being written, read through descriptors by one who may not open it."""
 
-import io
 import os
 from pathlib import Path
-from typing import Any, cast
 
 from onlooker.bundle.members import Member, segment_path
 from onlooker.bundle.reader import BundleReader
-
-
-class _Reading(io.RawIOBase):
-    """With a position of its own, since forks share the descriptor's."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._position = descriptor, 0
-
-    def seek(self, position: int, whence: int = 0) -> int:
-        self._position = position
-        return position
-
-    def read(self, size: int = -1) -> bytes:
-        data = os.pread(self._descriptor, size, self._position)
-        self._position += len(data)
-        return data
-
-
-class _Lent:
-    """Stands in for a file's path."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-
-    def open(self, *mode: Any) -> _Reading:
-        return _Reading(self._descriptor)
 
 
 class GrowingBundleReader(BundleReader):
@@ -65,7 +37,7 @@ class GrowingBundleReader(BundleReader):
 
     def _member(self, name: str, start: int) -> Member:
         file = self._files[name]
-        return Member(name, cast(Path, _Lent(file)), start, os.fstat(file).st_size - start)
+        return Member(name, file, start, os.fstat(file).st_size - start)
 
     def _index(self, segment: Member) -> int:
         whole = super()._index(segment)

@@ -4,6 +4,7 @@ A pack is an uncompressed tar file that is read where it lies. Nothing is ever e
 name in it has no way to reach the reader's disk.
 """
 
+import os
 import re
 import stat
 import tarfile
@@ -24,14 +25,18 @@ _PIECE = 1 << 20
 
 class Member(NamedTuple):
     name: str
-    file: Path
+    file: Path | int
+    """Or a descriptor, whose position is left alone since other processes share it."""
     start: int
     size: int
 
     def read(self, offset: int, size: int) -> bytes:
+        size = max(min(size, self.size - offset), 0)
+        if isinstance(self.file, int):
+            return os.pread(self.file, size, self.start + offset)
         with self.file.open("rb") as file:
             file.seek(self.start + offset)
-            return file.read(max(min(size, self.size - offset), 0))
+            return file.read(size)
 
     def pieces(self) -> Iterator[bytes]:
         return (self.read(offset, _PIECE) for offset in range(0, self.size, _PIECE))

@@ -111,15 +111,12 @@ class BundleReader:
     def _index(self, segment: Member) -> int:
         """Follow the chain through a segment. Returns where its whole frames end."""
         whole = 0
-        with segment.file.open("rb") as file:
-            file.seek(segment.start)
-            limits = {"max_buffer_size": 2 * MAX_FRAME, "max_array_len": 3, "max_map_len": 0}
-            frames = msgpack.Unpacker(file, read_size=1 << 20, **limits)
-            try:
-                while whole < segment.size:
-                    kind, packed, digest = frames.unpack()
-                    if frames.tell() > segment.size:
-                        break
+        frames = msgpack.Unpacker(max_buffer_size=2 * MAX_FRAME, max_array_len=3, max_map_len=0)
+        damage = (ValueError, TypeError, msgpack.UnpackException, zstandard.ZstdError)
+        with contextlib.suppress(*damage):
+            for piece in segment.pieces():
+                frames.feed(piece)
+                for kind, packed, digest in frames:
                     following = link(self.head, FrameKind(kind), packed)
                     if digest != following:
                         raise _altered(f"{segment.name} breaks the chain at {whole}")
@@ -128,8 +125,6 @@ class BundleReader:
                     self.head, whole = following, frames.tell()
                     offset = whole - _DIGEST_SIZE - len(packed)
                     self.frames.append(Frame(FrameKind(kind), segment, offset, len(packed), size))
-            except (ValueError, TypeError, msgpack.UnpackException, zstandard.ZstdError):
-                pass
         return whole
 
     def _admit(self, segment: Member, packed_size: int, size: int) -> None:
