@@ -10,9 +10,9 @@ from statistics import median
 
 from onlooker.observed.nonces import NonceFinder
 from onlooker.protocols import json_documents, mcp, models
-from onlooker.protocols.connection import Link
+from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events
-from onlooker.protocols.http.exchanges import Carried, Exchanges
+from onlooker.protocols.http.exchanges import CarriedDocument, Exchanges
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.lines import Lines
 
@@ -67,7 +67,7 @@ def _over_http(messages: Turns, coding: bytes) -> Turns:
 
 
 def _stdio(turns: Turns) -> int:
-    finder, session, lines = NonceFinder(_NONCES), mcp.Session(), {True: Lines(), False: Lines()}
+    finder, session, lines = NonceFinder(_NONCES), mcp.McpSession(), {True: Lines(), False: Lines()}
     count = 0
     for side, data in turns:
         finder.scan(side, data)
@@ -79,15 +79,15 @@ def _stdio(turns: Turns) -> int:
 
 def _http(turns: Turns) -> int:
     """Nonces are looked for twice, as the verifier does: in the stream, and in each body."""
-    finder, link, exchanges = NonceFinder(_NONCES), Link(Budget(), {}), Exchanges()
-    session, api, count = mcp.Session(), models.api_at("/v1/messages"), 0
+    finder, link, exchanges = NonceFinder(_NONCES), ConnectionDecoder(Budget(), {}), Exchanges()
+    session, api, count = mcp.McpSession(), models.api_at("/v1/messages"), 0
     assert api
     for side, data in turns:
         finder.scan(side, data)
         for event in link.feed(side, data):
             if isinstance(event, events.Body):
                 finder.scan((side, "body"), event.data)
-            for carried in (h for h in exchanges.feed(event) if isinstance(h, Carried)):
+            for carried in (h for h in exchanges.feed(event) if isinstance(h, CarriedDocument)):
                 count += 1
                 if mcp.is_rpc(carried.document):
                     list(session.feed(side, carried.document))

@@ -4,7 +4,7 @@ import pytest
 
 from onlooker.clients.claims import UnknownCall
 from onlooker.clients.codex import Codex
-from onlooker.clients.codex.calls import Call
+from onlooker.clients.codex.calls import CodexCall
 from onlooker.clients.codex.cells import Cells
 
 ROLLOUT = b'{"payload":{},"timestamp":"2026-01-01T00:00:00.000Z","type":"event_msg"}\n{"pay'
@@ -33,7 +33,7 @@ def test_it_knows_its_logs_from_those_of_other_clients(head, is_its):
     ],
 )
 def test_a_command_with_no_item_needs_a_reason_and_a_mention(source, ending, mention):
-    cells, call = Cells(), Call("id", "exec", 1, input=source, output=f"Script {ending}\n")
+    cells, call = Cells(), CodexCall("id", "exec", 1, input=source, output=f"Script {ending}\n")
     cells.add(call)
     cells.note(call)
     (found,) = cells.mentions(have_items=True)

@@ -19,7 +19,7 @@ import onlooker
 from onlooker.api.verify import Judge
 from onlooker.bundle.stores import StoreError
 from onlooker.fleet import scan, summary, worker
-from onlooker.fleet.rows import Row
+from onlooker.fleet.rows import ScanRow
 from onlooker.fleet.worker import Order, judge_all
 from onlooker.scripted import call
 from tests.fleet.archives import FIXTURES, archive_of, new_rules, rows_of, start_scan, wait_for_rows
@@ -257,6 +257,6 @@ def test_a_policy_that_many_runs_carry_is_compiled_once():
 
 
 def test_made_up_model_names_cannot_swell_the_summary():
-    rows = (Row("run", "verified", model=f"model-{n}").to_json() for n in range(3000))
+    rows = (ScanRow("run", "verified", model=f"model-{n}").to_json() for n in range(3000))
     models = summary.summarise("archive", rows, 0)["by_model"]
     assert (len(models), models[0]["model"], models[0]["runs"]) == (1001, "(others)", 2000)

@@ -14,8 +14,8 @@ import zstandard
 from wsproto import events as ws
 from wsproto.extensions import PerMessageDeflate
 
-from onlooker.protocols.connection import Link
-from onlooker.protocols.http.exchanges import Carried, Exchanges
+from onlooker.protocols.connection import ConnectionDecoder
+from onlooker.protocols.http.exchanges import CarriedDocument, Exchanges
 from onlooker.protocols.limits import Budget, Undecodable
 
 QUESTION, ANSWER = {"question": "grüße"}, {"answer": "x" * 150}
@@ -31,7 +31,7 @@ CODINGS = {
 
 def decode(turns, secrets=None):
     """The link, and the documents that it carried. A turn's bytes are None for a hole."""
-    link, exchanges, happenings = Link(Budget(), secrets or {}), Exchanges(), []
+    link, exchanges, happenings = ConnectionDecoder(Budget(), secrets or {}), Exchanges(), []
     try:
         for outward, data in turns:
             for event in (
@@ -41,7 +41,7 @@ def decode(turns, secrets=None):
         happenings += exchanges.finish()
     except Undecodable as error:
         link.problem = str(error)
-    return link, [(h.asking, h.document) for h in happenings if isinstance(h, Carried)]
+    return link, [(h.asking, h.document) for h in happenings if isinstance(h, CarriedDocument)]
 
 
 def splits(turns):

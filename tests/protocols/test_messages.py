@@ -23,7 +23,7 @@ def answer(key, result=DONE):
 
 
 def calls_in(messages):
-    session = mcp.Session()
+    session = mcp.McpSession()
     events = [event for side, message in messages for event in session.feed(side, message)]
     calls = [event.call for event in events if isinstance(event, mcp.Asked)]
     return [(call.name, call.text, call.failed, call.cancelled) for call in calls]
@@ -101,7 +101,7 @@ def test_mcp_over_stdio_split_at_every_byte(name):
 
 def test_a_language_server_is_not_mcp():
     for params, is_mcp in ({"rootUri": "x"}, False), ({"protocolVersion": "2024-11-05"}, True):
-        list((session := mcp.Session()).feed(*ask(1, "initialize", **params)))
+        list((session := mcp.McpSession()).feed(*ask(1, "initialize", **params)))
         assert session.is_mcp == is_mcp
 
 

@@ -25,7 +25,7 @@ from onlooker.judge.live import PendingFindings, key_of
 from onlooker.observed.run import Run
 from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.identity import undebuggable
-from onlooker.redaction.discovery import Learner
+from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.verdict import Finding, Verification
 
@@ -41,7 +41,7 @@ class _Reading(NamedTuple):
     run: Run
     watch: LogWatch
     settled: Matches
-    learner: Learner
+    learner: SecretFinder
 
 
 class LiveJudge:
@@ -115,7 +115,7 @@ class LiveJudge:
         return GrowingBundleReader(Path("bundle"), self._files)
 
     def _begin(self, bundle: GrowingBundleReader) -> _Reading:
-        return _Reading(bundle, *self._judge.begin(bundle), Matches(), Learner(bundle))
+        return _Reading(bundle, *self._judge.begin(bundle), Matches(), SecretFinder(bundle))
 
     def _look(self, now: float) -> None:
         try:

@@ -58,12 +58,12 @@ def scan(
         raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
     if "://" in out:
         raise UsageError("--out must be a local file, since the scan keeps its state beside it")
-    order, table, report = Order.of(**judging), Path(out), _Report(sys.stderr)
+    settings, table, report = Order.of(**judging), Path(out), _Report(sys.stderr)
     local = partial(LocalPool, size=workers or usable_cores(), memory=memory_cap()[1])
     start_pool = partial(DaskPool, address=scheduler) if scheduler else local
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        result = scan.scan(archive, table, order, start_pool, fresh, report.show)
+        result = scan.scan(archive, table, settings, start_pool, fresh, report.show)
     except (KeyboardInterrupt, SystemExit):
         report.say(f"stopped; the same command{', without --fresh,' * fresh} resumes the scan")
         raise

@@ -42,7 +42,7 @@ class LogReader(Protocol):
         """The calls that never got a result, and the last words."""
 
 
-class Store(Protocol):
+class LogDatabase(Protocol):
     """A database that holds the log of many runs, and whose bytes stay out of the record."""
 
     def holds(self, path: bytes) -> bool:
@@ -69,7 +69,7 @@ class Adapter(ABC):
     """The whole path of a log that it stores."""
     call_marks: Sequence[bytes] = ()
     """Each record of a call holds one of these. Without them, any torn line may be a call."""
-    store: Store | None = None
+    store: LogDatabase | None = None
     is_neutral = False
     """Its format is no one client's, so nothing is known of how the writer talks to its model."""
     is_document = False

@@ -13,14 +13,14 @@ from onlooker.bundle import manifest, seal
 from onlooker.bundle.frames import SEGMENTS
 from onlooker.bundle.pack import SUFFIX
 from onlooker.bundle.stores import Store, StoreError, is_url, located, shown
-from onlooker.bundle.stores.store import Item, Missing, below
+from onlooker.bundle.stores.store import Missing, StoreEntry, below
 from onlooker.errors import UsageError
 from onlooker.text import printable
 
 _PARTS = {manifest.FILE_NAME, seal.FILE_NAME, SEGMENTS}
 
 
-class Found(NamedTuple):
+class ArchiveEntry(NamedTuple):
     name: str
     size: int = 0
     version: str = ""
@@ -42,10 +42,10 @@ class Archive:
     def place_of(self, name: str) -> str:
         return below(self.top, name) if is_url(self.top) else str(Path(self.top, name))
 
-    def bundles(self) -> Iterator[Found]:
+    def bundles(self) -> Iterator[ArchiveEntry]:
         """Each pack, and each folder that is a bundle, even a broken one."""
         if not self._store.is_folder():
-            yield Found("", version=os.urandom(8).hex())
+            yield ArchiveEntry("", version=os.urandom(8).hex())
             return
         folders = [""]
         while folders:
@@ -57,7 +57,9 @@ class Archive:
             except PermissionError as error:
                 if not folder:
                     raise UsageError(f"cannot list {self}: {error.strerror}") from None
-                yield Found(folder)  # it may be a bundle, and its row will say why it is unread
+                yield ArchiveEntry(
+                    folder
+                )  # it may be a bundle, and its row will say why it is unread
                 continue
             if _is_bundle({item.name for item in items}):
                 yield self._folder(folder, items)
@@ -69,18 +71,18 @@ class Archive:
                 if item.kind == "directory":
                     folders.append(name)
                 elif item.name.lower().endswith(SUFFIX):
-                    yield Found(name, item.size, item.version)
+                    yield ArchiveEntry(name, item.size, item.version)
                 else:
                     self.other_files += 1
 
-    def _folder(self, name: str, items: list[Item]) -> Found:
+    def _folder(self, name: str, items: list[StoreEntry]) -> ArchiveEntry:
         parts = [item for item in items if item.name in _PARTS - {SEGMENTS}]
         try:
             parts += self._store.items(posixpath.join(name, SEGMENTS))
         except (Missing, OSError):
-            return Found(name)
+            return ArchiveEntry(name)
         version = " ".join(sorted(f"{part.name}:{part.version}" for part in parts))
-        return Found(name, sum(part.size for part in parts), version)
+        return ArchiveEntry(name, sum(part.size for part in parts), version)
 
 
 def _is_bundle(names: set[str]) -> bool:
@@ -101,7 +103,7 @@ class _Disk:
         except OSError as error:
             raise StoreError(f"cannot read {printable(str(self._top))}: {error.strerror}") from None
 
-    def items(self, name: str) -> list[Item]:
+    def items(self, name: str) -> list[StoreEntry]:
         try:
             with os.scandir(self._top / name) as entries:
                 return list(map(_item, entries))
@@ -109,14 +111,16 @@ class _Disk:
             raise Missing(name) from None
 
 
-def _item(entry: "os.DirEntry[str]") -> Item:
+def _item(entry: "os.DirEntry[str]") -> StoreEntry:
     try:
         status = entry.stat()
     except OSError:
-        return Item(entry.name, "other", 0, "")
+        return StoreEntry(entry.name, "other", 0, "")
     # A link is followed only to a bundle, so that it cannot lead in a circle.
     is_open = not entry.is_symlink() or all(
         os.path.exists(os.path.join(entry, part)) for part in (manifest.FILE_NAME, SEGMENTS)
     )
     kind = "directory" if stat.S_ISDIR(status.st_mode) and is_open else "file"
-    return Item(entry.name, kind, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+    return StoreEntry(
+        entry.name, kind, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+    )

@@ -10,7 +10,7 @@ from concurrent.futures import Executor, Future
 from onlooker import __version__
 from onlooker.bundle.stores import shown
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.fleet.worker import Order, Outcome, judge_all
+from onlooker.fleet.worker import BundleResult, Order, judge_all
 from onlooker.text import printable
 
 _CONNECTING = 10.0
@@ -21,7 +21,7 @@ _QUEUED = 2
 
 
 class DaskPool:
-    def __init__(self, order: Order, address: str) -> None:
+    def __init__(self, settings: Order, address: str) -> None:
         try:
             import distributed
         except ImportError:
@@ -30,7 +30,7 @@ class DaskPool:
         for name in list(logging.root.manager.loggerDict):
             if name.partition(".")[0] in ("distributed", "tornado", "asyncio"):
                 logging.getLogger(name).disabled = True
-        self._order, self._address = order, printable(shown(address))
+        self._settings, self._address = settings, printable(shown(address))
         self._killed = distributed.KilledWorker
         self._threads: dict[str, int] = {}
         self._counted = -_RECOUNT
@@ -64,12 +64,12 @@ class DaskPool:
                     f" and {printable(shown(address))} has {printable(found, 40)}"
                 )
 
-    def submit(self, places: list[str]) -> Future[list[Outcome]]:
+    def submit(self, places: list[str]) -> Future[list[BundleResult]]:
         with self._blamed("lost"):
             executor: Executor = self._client.get_executor(pure=False)
-            return executor.submit(judge_all, self._order, places)
+            return executor.submit(judge_all, self._settings, places)
 
-    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
+    def result(self, finished: Future[list[BundleResult]]) -> list[BundleResult]:
         with self._blamed("the work failed on"):
             return [] if isinstance(finished.exception(), self._killed) else finished.result()
 

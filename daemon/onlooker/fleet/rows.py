@@ -17,7 +17,7 @@ _NAME_WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Row:
+class ScanRow:
     bundle: str
     verdict: str
     """One of the three, or `error`."""
@@ -42,13 +42,13 @@ class Row:
         return json.dumps(asdict(self))
 
     @classmethod
-    def failed(cls, place: str, cause: str) -> "Row":
+    def failed(cls, place: str, cause: str) -> "ScanRow":
         return cls(printable(shown(place)), ERROR, printable(cause, 1000))
 
     @classmethod
     def judged(
         cls, place: str, reader: BundleReader, result: Verification, judgement: Judgement
-    ) -> "Row":
+    ) -> "ScanRow":
         findings = [
             {
                 "rule": printable(each.rule),

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from onlooker.bundle.pack import new_file
 from onlooker.errors import HostError, UsageError
-from onlooker.fleet.archive import Archive, Found
-from onlooker.fleet.rows import Row
+from onlooker.fleet.archive import Archive, ArchiveEntry
+from onlooker.fleet.rows import ScanRow
 from onlooker.fleet.scan_state import ScanState
 from onlooker.fleet.summary import summarise
 from onlooker.fleet.tables import writer_for
-from onlooker.fleet.worker import Order, Outcome
+from onlooker.fleet.worker import BundleResult, Order
 from onlooker.fleet.worker_pool import Pool
 from onlooker.progress import Progress, silent
 
@@ -42,7 +42,7 @@ def summary_file(table: Path) -> Path:
 def scan(
     source: str,
     table: Path,
-    order: Order,
+    settings: Order,
     start_pool: Callable[[Order], Pool],
     fresh: bool = False,
     progress: Progress = silent,
@@ -52,9 +52,9 @@ def scan(
     if table.is_dir():
         raise UsageError(f"--out must be a file, and {table} is a folder")
     with contextlib.ExitStack() as held:
-        state = ScanState(Path(f"{table}.state"), table, str(archive), order.terms, fresh)
+        state = ScanState(Path(f"{table}.state"), table, str(archive), settings.terms, fresh)
         held.callback(state.close)
-        with contextlib.closing(start_pool(order)) as pool:
+        with contextlib.closing(start_pool(settings)) as pool:
             state.update_listing(_listed(archive, progress))
             if fresh:
                 for stale in (table, summary_file(table)):
@@ -68,7 +68,7 @@ def scan(
     return summary
 
 
-def _listed(archive: Archive, progress: Progress) -> Iterator[Found]:
+def _listed(archive: Archive, progress: Progress) -> Iterator[ArchiveEntry]:
     count = 0
     for count, found in enumerate(archive.bundles(), 1):
         progress(LISTING, count, 0)
@@ -88,7 +88,7 @@ class _Dispatch:
 
     def run(self, progress: Progress) -> None:
         progress(JUDGING, self._done, self._total)
-        running: dict[Future[list[Outcome]], _Job] = {}
+        running: dict[Future[list[BundleResult]], _Job] = {}
         while self._done < self._total:
             size = self._pool.size
             while len(running) < size and (self._again or self._left):
@@ -117,10 +117,10 @@ class _Dispatch:
             self._again.extend(_Job([name], losses) for name in job.names)
         else:
             cause = "each worker that tried to judge it died, perhaps for want of memory"
-            row = Row.failed(self._archive.place_of(job.names[0]), cause)
-            self._record(job, [Outcome(row, is_out_of_reach=True)])
+            row = ScanRow.failed(self._archive.place_of(job.names[0]), cause)
+            self._record(job, [BundleResult(row, is_out_of_reach=True)])
 
-    def _record(self, job: _Job, outcomes: list[Outcome]) -> None:
+    def _record(self, job: _Job, outcomes: list[BundleResult]) -> None:
         # Those that failed before come together when a scan resumes, and must not stop it again.
         is_new = [not self._state.has_failed(name) for name in job.names]
         self._state.record(zip(job.names, (each.row for each in outcomes), strict=True))

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onlooker.errors import UsageError
-from onlooker.fleet.archive import Found
-from onlooker.fleet.rows import ERROR, Row
+from onlooker.fleet.archive import ArchiveEntry
+from onlooker.fleet.rows import ERROR, ScanRow
 from onlooker.text import lossless, printable, raw
 
 _PAGE = 1000
@@ -51,7 +51,7 @@ class ScanState:
                 other = f"of {printable(before[0])}" if before[0] != self._scan[0] else other
                 raise UsageError(f"{table} belongs to a scan {other}: {_AFRESH}")
 
-    def update_listing(self, bundles: Iterable[Found]) -> None:
+    def update_listing(self, bundles: Iterable[ArchiveEntry]) -> None:
         """Forget those that have left the archive or changed, and try the errors again. If the
         listing fails, nothing is forgotten.
         """
@@ -76,20 +76,20 @@ class ScanState:
         ).fetchone()
         return done, total
 
-    def unjudged(self) -> Iterator[Found]:
+    def unjudged(self) -> Iterator[ArchiveEntry]:
         """Page by page, since rows are recorded meanwhile."""
         query = "SELECT rowid, name, size FROM bundles WHERE rowid > ? AND verdict ISNULL LIMIT ?"
         last = 0
         while page := self._database.execute(query, [last, _PAGE]).fetchall():
             last = page[-1][0]
-            yield from (Found(lossless(name), size) for _, name, size in page)
+            yield from (ArchiveEntry(lossless(name), size) for _, name, size in page)
 
     def has_failed(self, name: str) -> bool:
         """In an earlier scan. Ask before its new row is recorded."""
         query = "SELECT 1 FROM bundles WHERE name = ? AND row NOTNULL"
         return bool(self._database.execute(query, [raw(name)]).fetchone())
 
-    def record(self, rows: Iterable[tuple[str, Row]]) -> None:
+    def record(self, rows: Iterable[tuple[str, ScanRow]]) -> None:
         with self._changing() as database:
             values = ((row.verdict, row.to_json(), raw(name)) for name, row in rows)
             database.executemany("UPDATE bundles SET verdict = ?, row = ? WHERE name = ?", values)

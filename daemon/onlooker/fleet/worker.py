@@ -1,5 +1,5 @@
-"""What a worker does, and the order that tells it how. The rules are in the order, so a worker
-needs none of their files.
+"""What a worker does with a bundle. The rules travel in its settings, so it needs none of their
+files.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import StoreError, fetched, is_url
 from onlooker.bundle.stores.store import Denied
 from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
-from onlooker.fleet.rows import Row
+from onlooker.fleet.rows import ScanRow
 from onlooker.progress import silent
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.text import StrPath
@@ -62,44 +62,48 @@ class Order:
         return cls(packed, hashlib.sha256(terms.encode()).hexdigest(), reveal)
 
 
-class Outcome(NamedTuple):
-    row: Row
+class BundleResult(NamedTuple):
+    row: ScanRow
     is_out_of_reach: bool = False
     """The fault lies with the store or the worker, and not with the bundle."""
 
 
-def judge_all(order: Order, places: Sequence[str]) -> list[Outcome]:
-    if order.version != __version__:  # it joined since the workers were last asked
-        raise HostError(f"a worker has Onlooker {__version__}, and this scan is by {order.version}")
-    outcomes: list[Outcome] = []
+def judge_all(settings: Order, places: Sequence[str]) -> list[BundleResult]:
+    if settings.version != __version__:  # it joined since the workers were last asked
+        raise HostError(
+            f"a worker has Onlooker {__version__}, and this scan is by {settings.version}"
+        )
+    outcomes: list[BundleResult] = []
     for place in places:
         is_down = bool(outcomes) and outcomes[-1].is_out_of_reach
-        outcomes.append(_outcome(order, place, () if is_down else _PAUSES))
+        outcomes.append(_outcome(settings, place, () if is_down else _PAUSES))
     return outcomes
 
 
-def _outcome(order: Order, place: str, pauses: Sequence[float]) -> Outcome:
+def _outcome(settings: Order, place: str, pauses: Sequence[float]) -> BundleResult:
     try:
         path = _fetched(place, pauses)
     except UsageError as error:  # no other bundle would fare better
         raise HostError(f"on a worker, {error}") from None
     except (BundleError, Denied) as error:
-        return Outcome(Row.failed(place, str(error)))
+        return BundleResult(ScanRow.failed(place, str(error)))
     except (StoreError, OSError) as error:
-        return Outcome(Row.failed(place, str(error)), is_out_of_reach=True)
+        return BundleResult(ScanRow.failed(place, str(error)), is_out_of_reach=True)
     try:
         bundle = BundleReader(path)
         # The facts are dropped before the collector resumes, so its first pass frees them.
         with _one_at_a_time, collector_paused():
-            result = (judgement := _unpacked(order.judge).examine(bundle, None, silent)).result
-            shown = result if order.reveal else masked_verdict(result, judgement.run)
-            return Outcome(Row.judged(place, bundle, shown, judgement))
+            result = (judgement := _unpacked(settings.judge).examine(bundle, None, silent)).result
+            shown = result if settings.reveal else masked_verdict(result, judgement.run)
+            return BundleResult(ScanRow.judged(place, bundle, shown, judgement))
     except OnlookerError as error:
-        return Outcome(Row.failed(place, str(error)))
+        return BundleResult(ScanRow.failed(place, str(error)))
     except MemoryError:
-        return Outcome(Row.failed(place, "it needs more memory than ONLOOKER_MEMORY allows"))
+        return BundleResult(
+            ScanRow.failed(place, "it needs more memory than ONLOOKER_MEMORY allows")
+        )
     except Exception as error:
-        return Outcome(Row.failed(place, f"internal error: {error!r}"))
+        return BundleResult(ScanRow.failed(place, f"internal error: {error!r}"))
 
 
 def _fetched(place: str, pauses: Sequence[float]) -> Path:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from onlooker.bundle.memory_cap import capped
 from onlooker.errors import OnlookerError
-from onlooker.fleet.worker import Order, Outcome, judge_all
+from onlooker.fleet.worker import BundleResult, Order, judge_all
 from onlooker.import_path import import_paths
 
 
@@ -21,9 +21,9 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many jobs keep it busy. It is zero while there is no worker."""
 
-    def submit(self, places: list[str]) -> Future[list[Outcome]]: ...
+    def submit(self, places: list[str]) -> Future[list[BundleResult]]: ...
 
-    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
+    def result(self, finished: Future[list[BundleResult]]) -> list[BundleResult]:
         """Empty if the job's worker died."""
 
     def close(self) -> None: ...
@@ -37,19 +37,19 @@ def usable_cores() -> int:
 class LocalPool:
     """Not a `ProcessPoolExecutor`, in which one death ends all work and names no culprit."""
 
-    def __init__(self, order: Order, size: int, memory: int) -> None:
-        self.size, self._order, self._memory = size, order, memory
+    def __init__(self, settings: Order, size: int, memory: int) -> None:
+        self.size, self._settings, self._memory = size, settings, memory
         # Ours, so that a worker that is killed leaves no copy of a bundle behind.
         self._scratch = tempfile.TemporaryDirectory(prefix="onlooker-scan-")
         self._threads = ThreadPoolExecutor(size)
         self._workers: set[Popen[bytes]] = set()
         self._idle: list[Popen[bytes]] = []
 
-    def submit(self, places: list[str]) -> Future[list[Outcome]]:
+    def submit(self, places: list[str]) -> Future[list[BundleResult]]:
         worker = self._idle.pop() if self._idle else self._start()
         return self._threads.submit(self._ask, worker, places)
 
-    def result(self, finished: Future[list[Outcome]]) -> list[Outcome]:
+    def result(self, finished: Future[list[BundleResult]]) -> list[BundleResult]:
         return finished.result()
 
     def close(self) -> None:
@@ -68,12 +68,12 @@ class LocalPool:
         self._workers.add(worker)
         return worker
 
-    def _ask(self, worker: Popen[bytes], places: list[str]) -> list[Outcome]:
+    def _ask(self, worker: Popen[bytes], places: list[str]) -> list[BundleResult]:
         assert worker.stdin and worker.stdout
         try:
-            pickle.dump((self._order, places), worker.stdin)
+            pickle.dump((self._settings, places), worker.stdin)
             worker.stdin.flush()
-            answer: list[Outcome] | OnlookerError = pickle.load(worker.stdout)
+            answer: list[BundleResult] | OnlookerError = pickle.load(worker.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._workers.remove(worker)
             worker.kill()

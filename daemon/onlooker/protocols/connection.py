@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from onlooker.protocols.first_bytes import host_of, is_hello
-from onlooker.protocols.http.events import Decoder, Event, Request, Response
+from onlooker.protocols.http.events import Event, Request, Response, StreamDecoder
 from onlooker.protocols.limits import Budget, Undecodable
-from onlooker.protocols.tls import Secrets, Tls
+from onlooker.protocols.tls import Tls, TrafficSecrets
 
 State = Literal["decoded", "opaque", "undecoded", "other"]
 
@@ -17,10 +17,10 @@ _HTTP2 = b"PRI * HTTP/2"
 _MAX_LAYERS = 8
 
 
-class Link:
+class ConnectionDecoder:
     """`outward` is the direction of the bytes as the recorded process sees it."""
 
-    def __init__(self, budget: Budget, secrets: Secrets) -> None:
+    def __init__(self, budget: Budget, secrets: TrafficSecrets) -> None:
         self.budget, self.secrets = budget, secrets
         self.protocols: list[str] = []
         self.host = ""
@@ -54,7 +54,7 @@ class Link:
         if self.protocols[-1:] != ["unknown"]:
             self.problem = self.problem or reason
 
-    def _guarded(self, decoder: Decoder, outward: bool, data: bytes) -> Iterator[Event]:
+    def _guarded(self, decoder: StreamDecoder, outward: bool, data: bytes) -> Iterator[Event]:
         try:
             for event in decoder.feed(outward == self.asks, data) if not self.problem else ():
                 if isinstance(event, Request) and event.headers.get("host"):
@@ -68,7 +68,7 @@ class Link:
             raise Undecodable("it has too many layers")
         self.protocols.append(protocol)
 
-    def switch(self, request: Request, response: Response) -> Decoder:
+    def switch(self, request: Request, response: Response) -> StreamDecoder:
         if request.method == "CONNECT":
             self.host, self.protocols[-1] = host_of(request.target), "tunnel"
             return _Sniffer(self)
@@ -83,10 +83,10 @@ class Link:
 class _Sniffer:
     """The decoders are imported when a stream needs them, since most runs need few."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ConnectionDecoder) -> None:
         self._link = link
         self._head = b""
-        self._decoder: Decoder | None = None
+        self._decoder: StreamDecoder | None = None
         self._early: list[bytes] = []
 
     def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
@@ -104,7 +104,7 @@ class _Sniffer:
                 yield from decoder.feed(True, head)
                 yield from decoder.feed(False, b"".join(early))
 
-    def _choose(self, head: bytes) -> Decoder | None:
+    def _choose(self, head: bytes) -> StreamDecoder | None:
         link = self._link
         if _HTTP2.startswith(head) or _MAY_BE_HTTP1.fullmatch(head):
             return None
@@ -121,7 +121,7 @@ class _Sniffer:
             return self._become("tls", link.tls)
         return None if len(head) < 6 and head[0] == 22 else self._become("unknown", _Ignorer())
 
-    def _become(self, protocol: str, decoder: Decoder) -> Decoder:
+    def _become(self, protocol: str, decoder: StreamDecoder) -> StreamDecoder:
         self._link.layer(protocol)
         self._decoder = decoder
         return decoder
@@ -133,7 +133,7 @@ class _Ignorer:
 
 
 class _Encrypted:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ConnectionDecoder) -> None:
         self._link = link
         self.records = Tls(link.secrets)
         self.inner = _Sniffer(link)

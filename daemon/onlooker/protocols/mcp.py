@@ -52,7 +52,7 @@ def is_rpc(value: object) -> bool:
     return "jsonrpc" in mapping(first)
 
 
-class Session:
+class McpSession:
     def __init__(self) -> None:
         self.is_mcp = False
         """A language server speaks JSON-RPC too, but asks for none of these things."""

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from onlooker.protocols.first_bytes import Hello, parse_hello
 from onlooker.protocols.limits import MAX_HEADERS, Undecodable
 
-Secrets = Mapping[tuple[bytes, bool], bytes]
+TrafficSecrets = Mapping[tuple[bytes, bool], bytes]
 """First traffic secrets, by the client's random bytes and whether they are the client's."""
 
 _HANDSHAKE, _APPLICATION = 22, 23
@@ -24,7 +24,7 @@ PLAINTEXT_LOG = b"PLAINTEXT\n"
 _LABELS = {b"CLIENT_TRAFFIC_SECRET_0": True, b"SERVER_TRAFFIC_SECRET_0": False}
 
 
-def parse_key_log(data: bytes) -> Secrets:
+def parse_key_log(data: bytes) -> TrafficSecrets:
     secrets = {(b"", True): b""} if data == PLAINTEXT_LOG else {}
     for words in map(bytes.split, data.splitlines()):
         if len(words) == 3 and words[0] in _LABELS:
@@ -102,7 +102,7 @@ def in_the_clear(stream: bytes, secret: bytes) -> bytes:
 
 
 class Tls:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: TrafficSecrets) -> None:
         self.hello: Hello | None = None
         self._secrets = secrets
         self._openers: dict[bool, _Opener | _Clear] = {}

@@ -26,7 +26,7 @@ def serve(argv: Sequence[str], signer: Signer, nonce: str | None) -> int:
     assert server.stdout
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: server.send_signal(received))
-    session = mcp.Session()
+    session = mcp.McpSession()
     threading.Thread(target=_pass_requests, args=(session, server.stdin), daemon=True).start()
     for line in server.stdout:
         sys.stdout.buffer.write(_signed(line, session, signer, nonce))
@@ -35,7 +35,7 @@ def serve(argv: Sequence[str], signer: Signer, nonce: str | None) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _pass_requests(session: mcp.Session, server: IO[bytes]) -> None:
+def _pass_requests(session: mcp.McpSession, server: IO[bytes]) -> None:
     # Not sys.stdin: the interpreter cannot exit while a thread holds its lock.
     with contextlib.suppress(BrokenPipeError), server, open(os.dup(0), "rb") as requests:
         for line in requests:
@@ -45,7 +45,7 @@ def _pass_requests(session: mcp.Session, server: IO[bytes]) -> None:
             server.flush()
 
 
-def _signed(line: bytes, session: mcp.Session, signer: Signer, nonce: str | None) -> bytes:
+def _signed(line: bytes, session: mcp.McpSession, signer: Signer, nonce: str | None) -> bytes:
     try:
         message = json_documents.parse(line)
     except (ValueError, Undecodable):

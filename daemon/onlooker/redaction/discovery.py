@@ -27,31 +27,33 @@ def secrets_of_start(given: Assignment, environments: Iterable[bytes] = ()) -> S
     return secrets
 
 
-class Learner:
+class SecretFinder:
     """It reads a record once, and can go on as the record grows."""
 
     def __init__(self, bundle: BundleReader) -> None:
         self._bundle, self._batches = bundle, Batches(bundle)
         self._secrets = secrets_of_start(bundle.manifest.assignment)
         self._read: set[int | None] = set()
-        self._sweep = Sweep(bundle.key_log())
+        self._extractor = Sweep(bundle.key_log())
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
         for batch in (item for item in self._batches.fresh() if isinstance(item, Batch)):
             progress("finding secrets", batch.number + 1, self._batches.count)
-            self._learn(self._sweep.feed(batch.events))
+            self._learn(self._extractor.feed(batch.events))
         for entry in (e for e in kept_files(self._bundle) if e.blob not in self._read):
             self._read.add(entry.blob)
             content = self._bundle.blob(entry.blob or 0, entry.size)
-            self._learn(self._sweep.feed_kept(entry, content))
+            self._learn(self._extractor.feed_kept(entry, content))
         return self._secrets
 
     def _learn(self, texts: Iterable[tuple[Lane, Text]]) -> None:
-        for lane, text in texts:
+        for stream, text in texts:
             self._secrets.learn(text.data)
-            for value in patterns.in_environment(text.data) if lane.kind == Kind.ARGUMENTS else ():
+            for value in (
+                patterns.in_environment(text.data) if stream.kind == Kind.ARGUMENTS else ()
+            ):
                 self._secrets.add(value, "credentials")
 
 
 def secrets_in(bundle: BundleReader, progress: Progress = silent) -> Secrets:
-    return Learner(bundle).caught_up(progress)
+    return SecretFinder(bundle).caught_up(progress)

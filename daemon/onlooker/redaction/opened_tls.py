@@ -7,7 +7,7 @@ from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.events import FileId, Socket, Transfer
 from onlooker.bundle.layout import Flag, Kind
 from onlooker.bundle.reader import BundleReader
-from onlooker.protocols.connection import Link
+from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import in_the_clear, parse_key_log
 
@@ -18,7 +18,7 @@ def opened_tls(bundle: BundleReader) -> dict[int, bytes]:
         return {}
     found = {}
     for pieces in _connections(bundle).values():
-        link = Link(Budget(), keys)
+        link = ConnectionDecoder(Budget(), keys)
         for piece in pieces:
             if link.tls is None or link.tls.records.hello is None:
                 list(link.feed(piece.kind == Kind.WRITE, piece.data))

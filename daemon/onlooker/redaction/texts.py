@@ -8,7 +8,7 @@ from onlooker.bundle.events import Event, FileId, Open, Socket, Task, Transfer
 from onlooker.bundle.frames import DiskEntry, Phase
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind
 from onlooker.bundle.reader import BundleReader
-from onlooker.protocols.connection import Link
+from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events as wire
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import parse_key_log
@@ -45,7 +45,7 @@ class Sweep:
         self._layers: dict[tuple[Lane, object], Layers] = {}
         self._pending: dict[tuple[Lane, object], list[bytes]] = {}
         self._sockets: set[FileId] = set()
-        self._links: dict[tuple[FileId, int], Link] = {}
+        self._links: dict[tuple[FileId, int], ConnectionDecoder] = {}
         self._undecoded: set[FileId] = set()
         self._ends: dict[FileId, int] = {}
         self.scattered: set[FileId] = set()
@@ -53,17 +53,17 @@ class Sweep:
 
     def opaque(self) -> set[FileId]:
         """What may hold a secret in an encoding that could not be undone."""
-        archives = {lane.file for (lane, _), layers in self._layers.items() if layers.is_opaque}
+        archives = {stream.file for (stream, _), layers in self._layers.items() if layers.is_opaque}
         broken = {file for (file, _), link in self._links.items() if link.problem}
         return archives | broken | self._undecoded
 
     def feed(self, events: Iterable[Event]) -> Iterator[tuple[Lane, Text]]:
         names: set[bytes] = set()
-        lanes: dict[tuple[FileId, int, int], list[bytes]] = {}
+        streams: dict[tuple[FileId, int, int], list[bytes]] = {}
         for event in events:
             if type(event) is Transfer:
                 key = (event.file, event.pid if self._by_process else ANYONE, event.kind)
-                lanes.setdefault(key, []).append(event.data)
+                streams.setdefault(key, []).append(event.data)
                 if event.position >= 0 and event.kind == Kind.WRITE:
                     self._place(event)
                 if self._decodes and (event.file in self._sockets or event.kind >= Kind.TLS_READ):
@@ -72,15 +72,15 @@ class Sweep:
                 names.update(event.strings)
                 if type(event) is Socket or (type(event) is Open and stat.S_ISSOCK(event.mode)):
                     self._sockets.add(event.file)
-        self._pending |= {(Lane(*key), None): pieces for key, pieces in lanes.items()}
+        self._pending |= {(Lane(*key), None): pieces for key, pieces in streams.items()}
         yield from self._flush()
         yield Lane(b"", ANYONE, 0), Text(b"\0".join(names), 0, False)
 
     def feed_kept(self, entry: DiskEntry, pieces: Iterable[bytes]) -> Iterator[tuple[Lane, Text]]:
-        lane, layers = lane_of(entry), Layers()
+        stream, layers = lane_of(entry), Layers()
         for piece in pieces:
-            yield from ((lane, text) for text in layers.feed(piece))
-        self._undecoded.update([lane.file] * layers.is_opaque)
+            yield from ((stream, text) for text in layers.feed(piece))
+        self._undecoded.update([stream.file] * layers.is_opaque)
 
     def _place(self, piece: Transfer) -> None:
         start = piece.position + piece.at
@@ -92,7 +92,7 @@ class Sweep:
         is_tls = piece.kind >= Kind.TLS_READ
         key = (piece.file, piece.pid if is_tls else ANYONE)
         if key not in self._links:
-            self._links[key] = Link(self._budget, self._keys)
+            self._links[key] = ConnectionDecoder(self._budget, self._keys)
         link, size = self._links[key], 0
         if is_tls and not piece.length:  # the session is freed, and its address will be used again
             self._undecoded.update([piece.file] * bool(self._links.pop(key).problem))
@@ -108,11 +108,11 @@ class Sweep:
 
     def _flush(self) -> Iterator[tuple[Lane, Text]]:
         pending, self._pending = self._pending, {}
-        for (lane, layer), pieces in pending.items():
+        for (stream, layer), pieces in pending.items():
             if data := b"".join(pieces):
-                if (lane, layer) not in self._layers:
-                    self._layers[lane, layer] = Layers(depth=int(layer is not None))
-                yield from ((lane, text) for text in self._layers[lane, layer].feed(data))
+                if (stream, layer) not in self._layers:
+                    self._layers[stream, layer] = Layers(depth=int(layer is not None))
+                yield from ((stream, text) for text in self._layers[stream, layer].feed(data))
 
 
 def _decoded(event: wire.Event) -> tuple[object, bytes]:

@@ -30,7 +30,7 @@ class Missing(Denied):
     """It has no such name."""
 
 
-class Item(NamedTuple):
+class StoreEntry(NamedTuple):
     name: str
     kind: str
     """`file`, `directory`, or something else."""
@@ -58,11 +58,11 @@ class Store:
         with self._asked("read", name) as (system, path):
             return bool(system.info(path)["type"] == "directory")
 
-    def items(self, name: str) -> list[Item]:
+    def items(self, name: str) -> list[StoreEntry]:
         with self._asked("list", name) as (system, path):
             listing = system.ls(path, detail=True)
             return [
-                Item(
+                StoreEntry(
                     posixpath.basename(each["name"].rstrip("/")),
                     each["type"],
                     each.get("size") or 0,

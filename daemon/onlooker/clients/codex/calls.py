@@ -12,7 +12,7 @@ _ABORTED = re.compile(r"(?:Wall time: .*\n)?aborted")
 
 
 @dataclass
-class Call:
+class CodexCall:
     id: str
     name: str
     line: int

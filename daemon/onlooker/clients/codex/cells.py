@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onlooker.clients.claims import Mention
-from onlooker.clients.codex.calls import Call
+from onlooker.clients.codex.calls import CodexCall
 from onlooker.protocols.json_documents import string
 from onlooker.protocols.models.messages import text_of
 
@@ -46,7 +46,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self._cells)
 
-    def add(self, call: Call) -> None:
+    def add(self, call: CodexCall) -> None:
         source = string(call.input)
         strings = [text for token in _TOKEN.findall(source) for text in _values(token)]
         uses = source.count("exec_command")
@@ -58,7 +58,7 @@ class Cells:
         if "write_stdin" in source:
             self.typed = (self.typed or "") + "".join(strings)
 
-    def note(self, call: Call) -> None:
+    def note(self, call: CodexCall) -> None:
         """A result may say that a script goes on, or how it ended."""
         if state := _STATE.match(text_of(call.output)):
             awaited = self.running.pop(string(call.arguments.get("cell_id")), None)

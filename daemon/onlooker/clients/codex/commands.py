@@ -14,7 +14,7 @@ from onlooker.clients.claims import (
     Uncheckable,
     UnknownCall,
 )
-from onlooker.clients.codex.calls import Call, path_of
+from onlooker.clients.codex.calls import CodexCall, path_of
 from onlooker.protocols.json_documents import Document, mapping, parsed, string
 
 _REPORT = re.compile(r"((?:[A-Z][\w ]{1,40}:? [^\n]{1,40}\n){1,6}?)Output:\n?")
@@ -31,7 +31,7 @@ _LEAST_SHOWN = 900
 _NOT_STARTED = "Failed to create unified exec process"
 
 
-class Report(NamedTuple):
+class CommandReport(NamedTuple):
     """What the model is told each time that it starts or polls a command."""
 
     code: int | None
@@ -39,23 +39,29 @@ class Report(NamedTuple):
     text: str
 
 
-def report_in(shown: object) -> Report | None:
+def report_in(shown: object) -> CommandReport | None:
     text = string(shown)
     if text.startswith('{"output"'):  # the oldest form
         document = mapping(parsed(text))
         code = mapping(document.get("metadata")).get("exit_code")
-        return Report(code, None, string(document.get("output"))) if type(code) is int else None
+        return (
+            CommandReport(code, None, string(document.get("output"))) if type(code) is int else None
+        )
     if not (header := _REPORT.match(text)):
         return None
     code, session = (int(m[1]) if (m := p.search(header[1])) else None for p in (_CODE, _SESSION))
-    return None if code is None and session is None else Report(code, session, text[header.end() :])
+    return (
+        None
+        if code is None and session is None
+        else CommandReport(code, session, text[header.end() :])
+    )
 
 
 @dataclass
-class Command:
+class CodexCommand:
     """Each report and each item is a claim of its own, since each may have seen other output."""
 
-    call: Call
+    call: CodexCall
     script: str
     folder: str | None
     typed: str | None = None
@@ -89,7 +95,7 @@ class Command:
         else:
             yield self._claim(certain=False, doubt=UNKNOWN_FORM)
 
-    def reported(self, report: Report, asking: Call) -> Claim:
+    def reported(self, report: CommandReport, asking: CodexCall) -> Claim:
         if isinstance(tokens := asking.arguments.get("max_output_tokens"), int):
             self.least = min(self.least, 3 * tokens - 8)
         self.chunks.append(report.text)

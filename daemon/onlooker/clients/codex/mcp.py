@@ -3,7 +3,7 @@
 import re
 
 from onlooker.clients.claims import Claim, McpClaim, Shown, Uncheckable
-from onlooker.clients.codex.calls import Call
+from onlooker.clients.codex.calls import CodexCall
 from onlooker.protocols.json_documents import mapping, mappings, string
 from onlooker.protocols.models.messages import text_of
 
@@ -13,7 +13,7 @@ _SERVERS_ERROR = re.compile(r"tool call error: [^\n]*\n\nCaused by:\n +Mcp error
 _REFUSAL = re.compile(r"MCP tool call (cancelled: |blocked |requires )|user rejected MCP tool call")
 
 
-def claim(call: Call) -> Claim:
+def claim(call: CodexCall) -> Claim:
     item = call.item
     text = _HEADER.sub("", text_of(call.output), count=1)
     told = () if call.is_unanswered else (Shown(text),)

@@ -14,7 +14,7 @@ from onlooker.clients.claims import (
     RefusedWrite,
     UnknownCall,
 )
-from onlooker.clients.codex.calls import Call, path_of
+from onlooker.clients.codex.calls import CodexCall, path_of
 from onlooker.clients.patch_language import Section, sections
 from onlooker.protocols.json_documents import Document, mapping, string
 
@@ -22,12 +22,12 @@ _SUCCESS = "Success. Updated the following files"
 _KINDS = ("add", "update", "delete")
 
 
-def claims(call: Call) -> Iterator[Claim]:
+def claims(call: CodexCall) -> Iterator[Claim]:
     for number, claim in enumerate(_claims(call)):
         yield replace(claim, id=f"{call.id} #{number}") if number else claim
 
 
-def _claims(call: Call) -> Iterator[Claim]:
+def _claims(call: CodexCall) -> Iterator[Claim]:
     changes, shown = mapping(call.item.get("changes")), string(call.output)
     patch, is_told_done = string(call.arguments.get("cmd", call.input)), _SUCCESS in shown[:200]
     if not call.item:  # as in a legacy rollout, or for a patch that was refused
@@ -62,7 +62,7 @@ def _is_as_asked(asked: list[Section], changes: Document) -> bool:
     return is_placed and all(line in told for line in added)
 
 
-def _done(call: Call, path: str, change: Document) -> Iterator[Claim]:
+def _done(call: CodexCall, path: str, change: Document) -> Iterator[Claim]:
     place, kind = call.fields(path=path, cwd=call.cwd), change.get("type")
     text = change.get("unified_diff" if kind == "update" else "content")
     if kind not in _KINDS or not isinstance(text, str):

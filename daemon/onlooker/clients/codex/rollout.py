@@ -17,9 +17,9 @@ from onlooker.clients.claims import (
     UnloggedCommands,
 )
 from onlooker.clients.codex import commands, tools
-from onlooker.clients.codex.calls import Call, path_of
+from onlooker.clients.codex.calls import CodexCall, path_of
 from onlooker.clients.codex.cells import Cells
-from onlooker.clients.codex.commands import Command
+from onlooker.clients.codex.commands import CodexCommand
 from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 from onlooker.protocols.models.messages import arguments_of, text_of
@@ -38,12 +38,12 @@ _SHORTEST_WAIT = 200
 
 class Rollout:
     def __init__(self) -> None:
-        self._open: dict[str, Call] = {}
+        self._open: dict[str, CodexCall] = {}
         self._ids: set[str] = set()
         self._outputs: dict[str, list[str]] = {}
-        self._running: dict[str, Command] = {}
+        self._running: dict[str, CodexCommand] = {}
         """Those that the model started itself, by the call's id, until their item comes."""
-        self._sessions: dict[int, Command] = {}
+        self._sessions: dict[int, CodexCommand] = {}
         self._asked: set[str] = set()
         self._cells = Cells()
         self._cwd: str | None = None
@@ -127,11 +127,11 @@ class Rollout:
             # Before its result, since the item of a command that these keys end comes first.
             command.typed += string(call.arguments.get("chars"))
 
-    def _new(self, key: str, name: str, line: int) -> Call:
+    def _new(self, key: str, name: str, line: int) -> CodexCall:
         """An id that is used again is a second claim, which needs a second fact."""
         unique = f"{key} at {line}" if key in self._ids else key
         self._ids.add(key)
-        call = Call(unique, name, line, self._turn, cwd=self._cwd)
+        call = CodexCall(unique, name, line, self._turn, cwd=self._cwd)
         call.may_be_sandboxed, call.is_legacy = self._was_sandboxed, self._is_legacy
         return call
 
@@ -165,11 +165,11 @@ class Rollout:
             elif not self._cells:
                 yield unknown("output of a command that it never started", call.line)
 
-    def _start(self, key: str, call: Call) -> Iterator[Claim]:
+    def _start(self, key: str, call: CodexCall) -> Iterator[Claim]:
         given = call.arguments
         folder = self._cwd and posixpath.join(self._cwd, string(given.get("workdir")))
         script = commands.script_in(given) or ""
-        command = Command(call, script, folder, "" if given.get("tty") else None)
+        command = CodexCommand(call, script, folder, "" if given.get("tty") else None)
         self._asked.add(command.script)
         if not call.item:
             self._running[key] = command
@@ -177,7 +177,7 @@ class Rollout:
             self._sessions[report.session] = command
         return command.asked()
 
-    def _polled(self, call: Call) -> Command | None:
+    def _polled(self, call: CodexCall) -> CodexCommand | None:
         session = call.arguments.get("session_id") if _is_own(call, "write_stdin") else None
         return self._sessions.get(session) if isinstance(session, int) else None
 
@@ -208,10 +208,12 @@ class Rollout:
                 yield from tools.claims(call)
             else:
                 script = commands.script_in(item) or ""
-                yield from self._ended(Command(call, script, None, self._cells.typed), item, line)
+                yield from self._ended(
+                    CodexCommand(call, script, None, self._cells.typed), item, line
+                )
 
     @staticmethod
-    def _ended(command: Command, item: Document, line: int) -> Iterator[Claim]:
+    def _ended(command: CodexCommand, item: Document, line: int) -> Iterator[Claim]:
         if commands.script_in(item) == command.script:
             yield command.told(item)
         else:
@@ -270,6 +272,6 @@ def _as_item(kind: str, event: Document) -> Document | None:
     return None
 
 
-def _is_own(call: Call, name: str) -> bool:
+def _is_own(call: CodexCall, name: str) -> bool:
     """An MCP server's tool may have any name."""
     return call.name == name and call.namespace in ("", "functions")

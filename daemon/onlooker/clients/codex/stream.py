@@ -19,8 +19,8 @@ from onlooker.clients.claims import (
     UnloggedCommands,
 )
 from onlooker.clients.codex import commands, mcp
-from onlooker.clients.codex.calls import Call
-from onlooker.clients.codex.commands import Command
+from onlooker.clients.codex.calls import CodexCall
+from onlooker.clients.codex.commands import CodexCommand
 from onlooker.clients.shells import words_of
 from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
@@ -33,7 +33,7 @@ _FROM_A_TERMINAL = re.compile(r"\r\n|\^[A-Z\\]")
 
 class EventStream:
     def __init__(self) -> None:
-        self._open: dict[str, Call] = {}
+        self._open: dict[str, CodexCall] = {}
         self._ids: set[str] = set()
         self._last_words: LastWords | None = None
 
@@ -68,13 +68,13 @@ class EventStream:
         if self._last_words:
             yield self._last_words
 
-    def _start(self, key: str, kind: str, line: int) -> Call:
+    def _start(self, key: str, kind: str, line: int) -> CodexCall:
         unique = f"{key} at {line}" if key in self._ids else key
         self._ids.add(key)
-        return Call(unique, _WORK[kind], line, retold=True)
+        return CodexCall(unique, _WORK[kind], line, retold=True)
 
 
-def _claims(call: Call) -> Iterator[Claim]:
+def _claims(call: CodexCall) -> Iterator[Claim]:
     if call.name == "mcp":
         yield mcp.claim(call)
     elif call.name == "apply_patch":
@@ -86,10 +86,10 @@ def _claims(call: Call) -> Iterator[Claim]:
         yield UnknownCall(**call.fields(tool="a command of an unknown form"), whole_run=True)
     else:
         typed = "" if _FROM_A_TERMINAL.search(string(call.item.get("aggregated_output"))) else None
-        yield Command(call, script, None, typed).told(call.item)
+        yield CodexCommand(call, script, None, typed).told(call.item)
 
 
-def _change(call: Call, change: Document) -> Claim:
+def _change(call: CodexCall, change: Document) -> Claim:
     """Neither the content is given, nor where a file was moved to."""
     place, kind = call.fields(path=string(change.get("path"))), change.get("kind")
     if (status := call.item.get("status")) not in ("completed", "in_progress"):

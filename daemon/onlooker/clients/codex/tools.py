@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onlooker.clients.claims import Claim, FileRead, Uncheckable, UnknownCall
 from onlooker.clients.codex import mcp, patches
-from onlooker.clients.codex.calls import Call, path_of
+from onlooker.clients.codex.calls import CodexCall, path_of
 from onlooker.protocols.json_documents import mappings, string
 
 # They touch no file, process or connection of this machine. A sub-agent has a log of its own.
@@ -16,7 +16,7 @@ ITEM_TOOLS = {"FileChange": "apply_patch", "ImageView": "view_image", "McpToolCa
 _NO_IMAGE = ("unable to ", "image path ", "view_image is not allowed", "failed to parse")
 
 
-def claims(call: Call) -> Iterator[Claim]:
+def claims(call: CodexCall) -> Iterator[Claim]:
     name, shown = ITEM_TOOLS.get(string(call.item.get("type")), call.name), string(call.output)
     if not call.item and shown.startswith("unsupported "):
         yield Uncheckable(**call.fields())
@@ -32,7 +32,7 @@ def claims(call: Call) -> Iterator[Claim]:
         yield UnknownCall(**call.fields(), whole_run=call.is_unanswered)
 
 
-def _viewing(call: Call) -> Claim:
+def _viewing(call: CodexCall) -> Claim:
     path = path_of(call.item.get("path")) or string(call.arguments.get("path"))
     if not call.item and (call.is_unanswered or string(call.output).startswith(_NO_IMAGE)):
         return Uncheckable(**call.fields(), about=path)

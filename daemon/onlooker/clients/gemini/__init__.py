@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from onlooker.clients.adapter import Adapter, LogReader
 from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
-from onlooker.clients.gemini.stream import Stream
+from onlooker.clients.gemini.stream import GeminiStream
 from onlooker.clients.readers import EitherLog, json_lines
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
@@ -94,4 +94,4 @@ def _used_projects(config: str, folder: str) -> list[str]:
 def _reader_for(record: Document) -> LogReader | None:
     if not record:
         return None
-    return Stream() if record.get("type") == "init" else Chat()
+    return GeminiStream() if record.get("type") == "init" else Chat()

@@ -26,7 +26,7 @@ from onlooker.clients.claims import (
     UnknownCall,
 )
 from onlooker.clients.gemini import tools
-from onlooker.clients.gemini.tools import Logged, last_words, without_hook_context
+from onlooker.clients.gemini.tools import GeminiResult, last_words, without_hook_context
 from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, mappings, spelled, string
 from onlooker.protocols.models import messages as wire
@@ -51,7 +51,7 @@ class _Step(NamedTuple):
     wire_id: str
     asked: Document
     """The input as it was first logged. The client and its hooks may change it later."""
-    result: Logged | None
+    result: GeminiResult | None
 
     def claims(self) -> Iterator[Claim]:
         call, result = self.call, self.result
@@ -146,7 +146,7 @@ class Chat:
             asked = earlier.asked if earlier else call.input
             yield from self._advance(_Step(call, key, asked, None), tools.logged_in(entry))
 
-    def _advance(self, step: _Step, result: Logged) -> Iterator[Claim]:
+    def _advance(self, step: _Step, result: GeminiResult) -> Iterator[Claim]:
         call = step.call
         if result.status in _PENDING or result.status == "cancelled":
             self._open[call.id] = (

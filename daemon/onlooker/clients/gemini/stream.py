@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from onlooker.clients.calls import Call
 from onlooker.clients.claims import Claim, Prompt, UnknownCall
-from onlooker.clients.gemini.tools import Logged, claims_for, last_words, without_hook_context
+from onlooker.clients.gemini.tools import GeminiResult, claims_for, last_words, without_hook_context
 from onlooker.clients.readers import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 
 _ASIDES = frozenset({"init", "error", "result"})
 
 
-class Stream:
+class GeminiStream:
     def __init__(self) -> None:
         self._open: dict[str, Call] = {}
         self._answered: set[str] = set()
@@ -63,7 +63,7 @@ class Stream:
             return
         self._answered.add(key)
         error = string(mapping(record.get("error")).get("message")) if status == "error" else None
-        yield from claims_for(call, Logged(status, error, record.get("output")))
+        yield from claims_for(call, GeminiResult(status, error, record.get("output")))
 
 
 def _retold(key: str) -> str:

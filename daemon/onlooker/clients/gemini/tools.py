@@ -55,7 +55,7 @@ _ENTRY = re.compile(r"\[DIR\] (.+)|(.+) \(\d+ bytes\)")
 _GITHUB_PAGE = re.compile(r"\A(https?://)github\.com(/[^/]+/[^/]+)/blob/")
 
 
-class Logged(NamedTuple):
+class GeminiResult(NamedTuple):
     """A call's result, as either of the client's logs has it."""
 
     status: str
@@ -66,7 +66,7 @@ class Logged(NamedTuple):
     media: tuple[str, ...] = ()
 
 
-def claims_for(call: Call, logged: Logged | None) -> Iterator[Claim]:
+def claims_for(call: Call, logged: GeminiResult | None) -> Iterator[Claim]:
     kind = "mcp" if call.name.startswith("mcp_") else _KINDS.get(call.name, "unknown")
     if call.name == "invoke_agent" and call.retold:  # the stream lacks a sub-agent's own calls
         yield claims.UnknownCall(id=call.id, tool=call.name, line=call.line, retold=True)
@@ -89,7 +89,7 @@ def without_hook_context(prompt: str) -> str:
     return re.sub(r"(?s)\A<hook_context>.*?</hook_context>\n\n", "", prompt)
 
 
-def _as_used(call: Call, kind: Kind, logged: Logged | None) -> Document:
+def _as_used(call: Call, kind: Kind, logged: GeminiResult | None) -> Document:
     """The client decodes a path as if it were a URL, and may look for a bare name further down."""
     given = dict(call.input)
     if kind == "command" and isinstance(command := given.get("command"), str):
@@ -111,7 +111,7 @@ def _as_used(call: Call, kind: Kind, logged: Logged | None) -> Document:
     return given
 
 
-def _result(call: Call, kind: Kind, logged: Logged) -> Result | None:
+def _result(call: Call, kind: Kind, logged: GeminiResult) -> Result | None:
     text, display = logged.text and _CONTEXT.sub("", logged.text), string(logged.display)
     if _NEVER_STARTED.match(display if text is None else text):
         return Result("refused", text)
@@ -189,7 +189,7 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(lines) if is_regular else ()
 
 
-def _fetches(call: Call, logged: Logged | None, result: Result | None) -> Iterator[Claim]:
+def _fetches(call: Call, logged: GeminiResult | None, result: Result | None) -> Iterator[Claim]:
     """As a rule the model's own servers read the page, and nothing of that is in the record."""
     url = string(argument(call.input, "url"))
     words = [url] if url else string(call.input.get("prompt")).split()
@@ -208,7 +208,7 @@ def _fetches(call: Call, logged: Logged | None, result: Result | None) -> Iterat
         yield from calls.claims_for(own, "fetch", replace(result or Result("failed"), more=more))
 
 
-def logged_in(entry: Document) -> Logged:
+def logged_in(entry: Document) -> GeminiResult:
     """From one of a message's `toolCalls`."""
     parts = mappings(entry.get("result"))
     answers = [mapping(part["functionResponse"]) for part in parts if "functionResponse" in part]
@@ -216,7 +216,7 @@ def logged_in(entry: Document) -> Logged:
     inline = (mapping(part.get("inlineData")) for part in (*parts, *mappings(own.get("parts"))))
     media = tuple(string(data.get("data")) for data in inline if data)
     text = text_in(mapping(own.get("response")))
-    return Logged(string(entry.get("status")), text, entry.get("resultDisplay"), media)
+    return GeminiResult(string(entry.get("status")), text, entry.get("resultDisplay"), media)
 
 
 def text_in(response: Document) -> str:

@@ -9,9 +9,15 @@ from onlooker.observed.entities import Moment, Process
 from onlooker.observed.traffic.entities import Asking, Channel, HttpRequest, Stream, Talk
 from onlooker.observed.traffic.mcp_calls import Calls
 from onlooker.protocols import mcp, models
-from onlooker.protocols.connection import Link
+from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events
-from onlooker.protocols.http.exchanges import Carried, Exchange, Exchanges, Happening, Opened
+from onlooker.protocols.http.exchanges import (
+    CarriedDocument,
+    ExchangeEvent,
+    Exchanges,
+    HttpExchange,
+    Opened,
+)
 from onlooker.protocols.json_documents import Document, mapping, mappings, spelled, string
 from onlooker.protocols.limits import MAX_OPEN, MAX_VALUES, Undecodable
 from onlooker.protocols.models.messages import ModelReply
@@ -57,10 +63,10 @@ class _Pending:
 
 
 class Listener:
-    def __init__(self, stream: Stream, link: Link, heard: Heard) -> None:
+    def __init__(self, stream: Stream, link: ConnectionDecoder, heard: Heard) -> None:
         self.stream, self.link, self._heard = stream, link, heard
         self._exchanges = Exchanges()
-        self._pending: dict[Exchange, _Pending] = {}
+        self._pending: dict[HttpExchange, _Pending] = {}
         self._pages: dict[int, HttpRequest] = {}
         self._process, self._at = stream.process, stream.at
 
@@ -118,7 +124,7 @@ class Listener:
         place = raw(connection.peer)
         self._heard.run.sight(key, data, how, place, self._process, self._at, connection)
 
-    def _route(self, happening: Happening) -> None:
+    def _route(self, happening: ExchangeEvent) -> None:
         exchange, head = happening.exchange, happening.exchange.request
         if isinstance(happening, Opened):
             request = HttpRequest(self._process, self._at, head.method, self.link.host, head.target)
@@ -135,7 +141,7 @@ class Listener:
             return
         pending = self._pending[exchange]
         pending.request.status = exchange.response.status if exchange.response else 0
-        if not isinstance(happening, Carried):
+        if not isinstance(happening, CarriedDocument):
             del self._pending[exchange]
             for turn in pending.turns.values():
                 self._model_replied(pending, turn)
@@ -164,7 +170,7 @@ class Listener:
                 self._heard.room += len(page.body)
                 page.body = None
 
-    def _channel(self, exchange: Exchange) -> Channel:
+    def _channel(self, exchange: HttpExchange) -> Channel:
         head, asks = exchange.request, self.link.asks
         try:
             url = urlsplit(urljoin(head.target, exchange.endpoint))
@@ -178,7 +184,7 @@ class Listener:
             channels[key] = Channel(name, *ends)
         return channels[key]
 
-    def _model_heard(self, pending: _Pending, carried: Carried) -> None:
+    def _model_heard(self, pending: _Pending, carried: CarriedDocument) -> None:
         assert pending.api
         self.stream.carries.add(pending.api.name)
         document = carried.document

@@ -14,7 +14,7 @@ from onlooker.observed.traffic.entities import Stream
 from onlooker.observed.traffic.in_process_mcp import InProcess
 from onlooker.observed.traffic.stdio_mcp import Stdio
 from onlooker.observed.traffic.tls_sessions import Sessions
-from onlooker.protocols.connection import Link
+from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import parse_key_log
 
@@ -124,7 +124,7 @@ class Traffic:
         if connection not in self._listeners:
             host = self.lookups.name_of(connection.address)
             stream = Stream(connection.process, connection.at, connection, host)
-            link = Link(self._budget, self._secrets)
+            link = ConnectionDecoder(self._budget, self._secrets)
             self._listeners[connection] = Listener(stream, link, self._heard)
         return self._listeners[connection]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onlooker.observed.entities import END, Connection, Moment, Process
 from onlooker.protocols.connection import State
 from onlooker.protocols.json_documents import spelled
-from onlooker.protocols.mcp import Session, ToolCall
+from onlooker.protocols.mcp import McpSession, ToolCall
 from onlooker.protocols.models.messages import AskedCall, ModelReply, SentResult
 from onlooker.text import printable
 
@@ -54,7 +54,7 @@ class Channel:
     name: str
     client: Process | None = None
     server: Process | None = None
-    session: Session = field(default_factory=Session)
+    session: McpSession = field(default_factory=McpSession)
     answers: bool = False
     is_in_process: bool = False
     """Its server is a part of the program that started the client."""

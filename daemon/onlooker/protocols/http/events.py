@@ -42,7 +42,7 @@ class Message(NamedTuple):
 Event = Request | Response | Body | End | Message
 
 
-class Decoder(Protocol):
+class StreamDecoder(Protocol):
     def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
         """Take bytes from the side that spoke first, or from the other. Raises Undecodable."""
 

@@ -14,7 +14,7 @@ _Reader = bytearray | ServerEvents | AmazonEvents | None
 
 
 @dataclass(eq=False)
-class Exchange:
+class HttpExchange:
     request: Request
     response: Response | None = None
     endpoint: str = ""
@@ -25,33 +25,33 @@ class Exchange:
 
 
 class Opened(NamedTuple):
-    exchange: Exchange
+    exchange: HttpExchange
 
 
-class Carried(NamedTuple):
-    exchange: Exchange
+class CarriedDocument(NamedTuple):
+    exchange: HttpExchange
     asking: bool
     document: Any
     data: bytes
 
 
 class Closed(NamedTuple):
-    exchange: Exchange
+    exchange: HttpExchange
 
 
-Happening = Opened | Carried | Closed
+ExchangeEvent = Opened | CarriedDocument | Closed
 
 
 class Exchanges:
     def __init__(self) -> None:
-        self._open: dict[int, Exchange] = {}
+        self._open: dict[int, HttpExchange] = {}
 
-    def feed(self, event: Event) -> Iterator[Happening]:
+    def feed(self, event: Event) -> Iterator[ExchangeEvent]:
         """Raises Undecodable past a limit."""
         if isinstance(event, Request):
             if len(self._open) > 2 * MAX_OPEN:
                 raise Undecodable("too many requests wait for a reply")
-            self._open[event.stream] = Exchange(event)
+            self._open[event.stream] = HttpExchange(event)
             yield Opened(self._open[event.stream])
         elif (exchange := self._open.get(event.stream)) is None:
             return
@@ -64,12 +64,12 @@ class Exchanges:
         elif isinstance(event, End):
             yield from self._end(exchange, event.asking)
 
-    def finish(self) -> Iterator[Happening]:
+    def finish(self) -> Iterator[ExchangeEvent]:
         """A reply may end with its connection, which the record does not show."""
         for exchange in list(self._open.values()):
             yield from self._end(exchange, asking=False)
 
-    def _end(self, exchange: Exchange, asking: bool) -> Iterator[Happening]:
+    def _end(self, exchange: HttpExchange, asking: bool) -> Iterator[ExchangeEvent]:
         if isinstance(body := exchange.bodies.pop(asking, None), bytearray):
             yield from _carried(exchange, asking, bytes(body))
         if not asking:
@@ -77,7 +77,7 @@ class Exchanges:
             yield Closed(exchange)
 
 
-def _reader_for(exchange: Exchange, piece: Body) -> _Reader:
+def _reader_for(exchange: HttpExchange, piece: Body) -> _Reader:
     head = exchange.request if piece.asking else exchange.response
     kind = head.headers.get("content-type", "").lower() if head else ""
     # Peers take JSON and event streams whatever they are labelled as, so the bytes decide too.
@@ -90,7 +90,7 @@ def _reader_for(exchange: Exchange, piece: Body) -> _Reader:
     return bytearray() if "json" in kind or start in b"{[" else None
 
 
-def _take(exchange: Exchange, piece: Body) -> Iterator[Happening]:
+def _take(exchange: HttpExchange, piece: Body) -> Iterator[ExchangeEvent]:
     if piece.asking not in exchange.bodies:
         exchange.bodies[piece.asking] = _reader_for(exchange, piece)
         exchange.is_unread = not piece.asking and exchange.bodies[False] is None
@@ -106,9 +106,9 @@ def _take(exchange: Exchange, piece: Body) -> Iterator[Happening]:
                 yield from _carried(exchange, False, data)
 
 
-def _carried(exchange: Exchange, asking: bool, data: bytes) -> Iterator[Carried]:
+def _carried(exchange: HttpExchange, asking: bool, data: bytes) -> Iterator[CarriedDocument]:
     try:
         document = json_documents.parse(data)
     except ValueError:
         return  # no peer could read it either
-    yield Carried(exchange, asking, document, data)
+    yield CarriedDocument(exchange, asking, document, data)

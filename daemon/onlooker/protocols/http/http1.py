@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from onlooker.protocols.http.content_codings import Codings
-from onlooker.protocols.http.events import Body, Decoder, End, Event, Request, Response
+from onlooker.protocols.http.events import Body, End, Event, Request, Response, StreamDecoder
 from onlooker.protocols.http.framing import Framer
 from onlooker.protocols.http.heads import malformed, request_in, response_in
 from onlooker.protocols.limits import MAX_HEADERS, MAX_OPEN, Budget, Undecodable, check_size
 
-Switch = Callable[[Request, Response], Decoder]
+Switch = Callable[[Request, Response], StreamDecoder]
 """Gives the decoder for what follows an upgrade or a CONNECT."""
 
 _NO_CONTENT = (204, 304)
@@ -29,7 +29,7 @@ class Http1:
         self._held = 0
         """Bytes that follow a request to switch protocols, which has no answer yet."""
         self._proposed: Request | None = None
-        self._next: Decoder | None = None
+        self._next: StreamDecoder | None = None
 
     def feed(self, asking: bool, data: bytes) -> Iterator[Event]:
         for at in range(0, len(data), self._SLICE):
