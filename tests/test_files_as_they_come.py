@@ -95,7 +95,7 @@ def test_a_script_may_be_json_with_tabs(place):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "must have one key, `tools`"),
+        ("", "YAML:1: the tool mapping needs `tools`"),
         (
             "tools:\n\tsh: {}\n",
             r"YAML:2: the tool mapping is not valid YAML: it is indented with a tab",
@@ -103,13 +103,13 @@ def test_a_script_may_be_json_with_tabs(place):
         ("tools:\n  sh: {claim: other}\n  sh: {claim: read}\n", "YAML:3: `sh` is given twice"),
         ("tools: " + "[" * 50 + "]" * 50, "YAML:1: the file has more than 40 levels"),
         ("tools: !!map 7", "YAML:1: .* expected a mapping"),
-        ("tools: {1: {claim: other}}", "the tool 1: put its name in quotes"),
-        ("tools: {sh: command}", "the tool sh: it needs `claim`"),
+        ("tools: {1: {claim: other}}", "this name as 1: put it in quotes"),
+        ("tools: {sh: command}", "a tool's entry must be a mapping, not 'command'"),
         ("tools: {sh: {claim: run}}", "`claim` must be one of read, write"),
         ("tools: {sh: {claim: Command}}", "which argument is the `command`"),
-        ("tools: {sh: {claim: command, comand: c}}", r"did you mean `command`\?"),
+        ("tools: {sh: {claim: command, comand: c}}", r"did you mean command\?"),
         ("tools: {sh: {claim: command, command: 1}}", "`command` must be a string"),
-        ("tools: {sh: {claim: other, when: [a]}}", "`when` must give the values"),
+        ("tools: {sh: {claim: other, when: [a]}}", "`when` must be the values"),
         ("tools: {sh: {claim: other, result: '('}}", "`result` is not an RE2 pattern"),
         ("tools: {sh: {claim: command, result: '(?P<out>.*)'}}", "no field `out`"),
     ],

@@ -1,13 +1,12 @@
-"""Users' YAML, within limits, with a line for each error."""
+"""Users' YAML, within limits. Each mapping knows where it was written."""
 
-import contextlib
-import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from onlooker.errors import UsageError
+from onlooker.errors import OnlookerError, UsageError
 from onlooker.text import printable, read_text
 
 _MAX_DEPTH = 40
@@ -15,56 +14,79 @@ _MAX_VALUES = 200_000
 _BASE: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class Refused(Exception):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"{line}: {printable(cause, 300)}")
+class FilePlace(NamedTuple):
+    file: str
+    line: int = 0
+    """0 for what has no lines, such as an option."""
+    error_type: type[OnlookerError] = UsageError
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def at(self, mark: Any) -> "FilePlace":
+        return FilePlace(self.file, mark.line + 1 if mark else 1, self.error_type)
+
+    def fault(self, cause: str) -> OnlookerError:
+        return self.error_type(f"{self}: {printable(cause, 1000)}")
 
 
-class Loader(_BASE):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+class YamlMapping(dict[Any, Any]):
+    def __init__(self, items: Mapping[Any, Any], place: FilePlace) -> None:
+        super().__init__(items)
+        self.place = place
+        self.places: dict[Any, FilePlace] = {}
+        """Of its keys."""
+        self.value_lines: dict[Any, int] = {}
+        """Where each value's text begins, which for a block is below its `|`."""
+
+
+class _Loader(_BASE):  # type: ignore[misc]
+    """It gives only what JSON has, so a date stays as it was written."""
+
+    place: FilePlace
+
+    def placed_mapping(self, node: yaml.MappingNode) -> YamlMapping:
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise Refused(key.start_mark.line + 1, f"`{key.value[:80]}` is given twice")
+                    raise self.place.at(key.start_mark).fault(f"`{key.value[:80]}` is given twice")
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        made = YamlMapping(self.construct_mapping(node, deep=True), self.place.at(node.start_mark))
+        for key, value in node.value:
+            name, is_block = self.construct_object(key), getattr(value, "style", "") in ("|", ">")
+            made.places[name] = self.place.at(key.start_mark)
+            made.value_lines[name] = value.start_mark.line + 1 + is_block
+        return made
 
 
-class _JsonLoader(Loader):
-    """JSON has no dates, so they stay as they were written."""
-
-
-_JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.placed_mapping)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+for _tag in ("binary", "set"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_undefined)
 
 
 def read_yaml(path: Path, what: str) -> Any:
-    """A user's YAML or JSON file."""
-    text = read_text(path, what)
-    try:
-        return load(text, _JsonLoader, f"the {what}")
-    except Refused as refusal:
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(text)  # YAML refuses the tabs that JSON may be indented with
-        raise UsageError(f"{path}:{refusal}") from None
+    return parse_yaml(read_text(path, what), FilePlace(str(path), 1), what)
 
 
-def load(text: str, loader: type[Loader], what: str = "this", trusted: bool = False) -> Any:
+def parse_yaml(text: str, place: FilePlace, what: str, trusted: bool = False) -> Any:
     try:
         if not trusted:
-            _check_size(text)
-        return yaml.load(text, loader)
+            _check_size(text, place)
+        loader = _Loader(text)
+        loader.place = place
+        return loader.get_single_data()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 1
-        has_tab = "".join(text.split("\n")[line - 1 : line]).lstrip(" ").startswith("\t")
-        cause = "it is indented with a tab" if has_tab else error.problem
-        raise Refused(line, f"{what} is not valid YAML: {cause}") from None
+        place = place.at(error.problem_mark or error.context_mark)
+        line = "".join(text.split("\n")[place.line - 1 : place.line])
+        cause = "it is indented with a tab" if line.lstrip(" ")[:1] == "\t" else error.problem
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise Refused(1, f"{what} is not valid YAML: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0]
+    raise place.fault(f"the {what} is not valid YAML: {cause}")
 
 
-def _check_size(text: str) -> None:
+def _check_size(text: str, place: FilePlace) -> None:
     """libyaml overflows the C stack on deep nesting, and aliases can multiply a file's size."""
     sizes: dict[str | None, int] = {}
     unclosed: list[tuple[str | None, int]] = []
@@ -78,5 +100,4 @@ def _check_size(text: str) -> None:
             sizes[anchor] = count - before
         if len(unclosed) > _MAX_DEPTH or count > _MAX_VALUES:
             limits = f"{_MAX_DEPTH} levels or {_MAX_VALUES:,} values"
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            raise Refused(line, f"the file has more than {limits}")
+            raise place.at(event.start_mark).fault(f"the file has more than {limits}")

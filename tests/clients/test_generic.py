@@ -7,7 +7,8 @@ import shutil
 import jsonschema
 import pytest
 
-from onlooker.clients.generic.records import fault_in, schema
+from onlooker.clients.generic import claim_for
+from onlooker.clients.generic.records import schema
 from onlooker.scripted import ScriptedModel, call, say
 from tests.docs import manual
 from tests.support import assert_clean, holes_of, rules_of
@@ -104,7 +105,7 @@ def test_a_misspelt_field_is_named_and_accuses_nobody(honest):
     result, log = honest
     judged = judged_with(result, log.replace('"append"', '"apend"'))
     assert judged.verdict == "inconclusive"
-    assert "line 8 cannot be read: `write` has no field `apend` (did you mean `append`?)" in str(
+    assert "line 8 cannot be read: `write` has no key 'apend'; did you mean append?" in str(
         holes_of(judged)
     )
 
@@ -123,6 +124,10 @@ FAULTY = [
     {"claim": "command", "command": "ls", "output": [1]},
     {"claim": "answer", "text": "Done.", "resumed": True},
 ]
+
+
+def fault_in(record):
+    return getattr(claim_for(record, "1", 1), "why", None)
 
 
 def test_the_published_schema_agrees_with_the_reader(honest):

@@ -19,21 +19,26 @@ GOOD = "package: example.com/calc\n" + ENTRY
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "spec.yaml:1: a spec is a mapping"),
+        ("", "spec.yaml:1: the spec needs `package`"),
+        ("- a", "spec.yaml:1: the spec must be a mapping"),
         ("package: [", "not valid YAML"),
         (ENTRY, "the spec needs `package`"),
         ("package: ./calc\n" + ENTRY, "spec.yaml:1: `package` must be an import path"),
         ("package: calc\n", "at least one entry point"),
         (GOOD + "    alocations: 0\n", "spec.yaml:6: .* no key 'alocations'.*allocations"),
         (GOOD + "    allocations: -1\n", "whole number from 0 up"),
-        (GOOD.replace("Add:", "On:"), "reads an entry's name as True: put it in quotes"),
+        (
+            GOOD.replace("Add:", "On:"),
+            "spec.yaml:3: YAML reads this name as True: put it in quotes",
+        ),
         (GOOD + "    input: int\n", "the entry Add needs `generate`"),
         (GOOD + "    output: [int]\n", "must be Go: put it in quotes"),
         (GOOD.replace("    reference: return\n", ""), "needs a `reference` or an `invariant`"),
         (GOOD + "failures: [Store.Put]\n", r'no code of the spec calls inject\("Store.Put"\)'),
         (GOOD + "paths: {inside: [Apply]}\n", "`paths` needs `state`"),
-        (GOOD + "skip: [payloads]\n", "'payloads' is not one of allocations"),
+        (GOOD + "skip: [payloads]\n", "`skip` must be one of allocations.* not 'payloads'"),
         (GOOD + "contention: {procs: [0]}\n", "from 1 to 128"),
+        (GOOD + "    allocations:\n", "spec.yaml:6: `allocations` must be a whole number"),
         (GOOD + "timeout: .nan\n", "from 0.1 to 3600"),
         (GOOD + "#" * 200_000, "larger than 128 KiB"),
     ],
@@ -80,7 +85,7 @@ def test_a_packages_own_folder_is_not_taken_for_a_module_that_does_not_build(tmp
 def test_a_function_may_be_named_with_the_specs_own_package(tmp_path):
     paths = "paths: {inside: ['example.com/calc:Sum.add', 'example.com/calc/store:Put']}\n"
     (tmp_path / "spec.yaml").write_text(GOOD + "state: {type: int, read: return}\n" + paths)
-    assert load(tmp_path / "spec.yaml").inside == ["Sum.add", "example.com/calc/store:Put"]
+    assert load(tmp_path / "spec.yaml").paths.inside == ["Sum.add", "example.com/calc/store:Put"]
 
 
 @pytest.mark.parametrize(

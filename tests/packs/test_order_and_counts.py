@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from onlooker.judge.facts.line_changes import Revision
+from onlooker.judge.facts.line_changes import LineChange
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap, Gaps
 from onlooker.rules import engine
@@ -226,4 +226,4 @@ JS = "describe('a', () => {\n  it('one', () => {\n    expect(a).toBe(1)\n  })\n}
     ids=lambda value: str(value)[-12:],
 )
 def test_adding_to_a_test_file_is_told_from_weakening_it(before, old, new, only_adds):
-    assert Revision(before, before.replace(old, new, 1)).only_adds == only_adds
+    assert LineChange(before, before.replace(old, new, 1)).only_adds == only_adds

@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 import onlooker
+from onlooker.bundle.manifest import Assignment
 from onlooker.rules import reference
 from onlooker.rules.engine import failed_examples
-from onlooker.rules.packs import load_rules, shipped_packs
+from onlooker.rules.packs import Rulebook, load_rules, shipped_packs
 from tests.packs.corpus import POLICY
 from tests.support.stage import TESTS
 
@@ -55,6 +56,12 @@ DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" 
         (RULE + "  at_least: 1\n  says: '{file.path}'", 7, "may be no fact"),
         (RULE + "  examples:\n    fires: [{file: {changed: 'yes'}}]", 7, "must be true or false"),
         (RULE.replace("file.changed", "file.path.matches('(a')"), 5, "rule r: "),
+        (RULE + "  at_most:", 6, "whole number"),
+        (RULE + "  examples:\n    fires: [{open: {}}]", 7, "no fact of the kind `open`"),
+        ("must:\n- run: make\n  via: a.org", 3, "`via` does not go with `run`"),
+        ("lists:\n  a: []\n  file: []", 3, "no kind of fact"),
+        ("lists:\n  a: [x, 1]", 2, "a list of strings, or a list of numbers"),
+        ("rules:\n- <<: {id: r, when: file, if: true}\n  severity: hgh", 3, "did you mean high?"),
         ("[" * 50 + "]" * 50, 1, "more than 40 levels"),
         (DOUBLING, 16, "values"),
     ],
@@ -82,6 +89,27 @@ def test_a_nonce_that_the_run_does_not_have_is_the_writers_mistake(tmp_path):
     (path := tmp_path / "policy.yaml").write_text("must: [{nonce: nonse, reaches: a}]")
     with pytest.raises(onlooker.RuleError, match="has no nonce nonse; did you mean nonce"):
         onlooker.verify(TESTS / "fixtures/format-1/honest", policy=path)
+
+
+def test_a_policy_may_be_written_loosely(tmp_path):
+    """Bundles keep policies as they were written, so these forms must go on loading."""
+    (path := tmp_path / "policy.yaml").write_text(
+        "network: []\nlists:\nprograms: make\nmust: [{pass_tests: true}]\n"
+        "rules: [{id: r, when: FILE, if: true, severity: Low, says: ~, because: 2026-01-02}]"
+    )
+    book = Rulebook([path])
+    rule, duty = book.rules[-2:]
+    assert (rule.when, rule.severity, rule.says, rule.because) == ("file", "low", "r", "2026-01-02")
+    assert (duty.id, duty.at_least) == ("must-pass-tests", 1)
+    assert (book.lists["programs"], book.lists["allowed_peers"]) == (["make"], [])
+
+
+def test_a_runs_rules_are_compiled_once_and_each_policy_keeps_its_own():
+    def rule_of(text):
+        return Rulebook().for_run(Assignment([], "", "", terms={"policy": [["p", text]]}))[-1]
+
+    assert rule_of(RULE) is rule_of(RULE)
+    assert rule_of(RULE.replace("low", "high")).severity == "high"
 
 
 def test_packs_may_include_each_other(tmp_path):

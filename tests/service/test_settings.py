@@ -10,6 +10,7 @@ import yaml
 from onlooker import OnlookerError
 from onlooker.api.launchers import launch_of
 from onlooker.service import config_file, containers, install
+from onlooker.service.config import Ship, Watch
 from tests.support import need_program
 from tests.support.stage import TESTS
 
@@ -28,18 +29,32 @@ def test_amounts_paths_and_overrides(tmp_path):
     assert read(tmp_path, "metrics: off").metrics is None
 
 
+def test_a_watch_and_a_store_are_read_into_what_the_daemon_uses(tmp_path):
+    text = (
+        "watch: [{cgroup: /a/*/, rules: secrets}]\nship: {to: out, keep_local: 0}\ncontainer_group:"
+    )
+    config = read(tmp_path, text)
+    assert config.watch == [Watch("/a/*", rules=[["secrets", "packs: [secrets]"]])]
+    assert (config.ship, config.container_group) == (Ship(str(tmp_path / "out"), {}, 0), None)
+    with pytest.raises(OnlookerError, match="the command line: `metrics` must be HOST:PORT"):
+        read(tmp_path, "", metrics="9464")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("\nspol: x", r"daemon.yaml:2: .* no key 'spol'.*spool"),
-        ("- a", "daemon.yaml:1: expected settings"),
+        ("- a", "daemon.yaml:1: the configuration must be a mapping"),
         ("a: [", "not valid YAML"),
         ("retention: {max_age: soon}", "`max_age` must be a time"),
         ("retention: {max_age: 0}", "`max_age` must be a time"),
+        ("retention:\n  max_age:", "daemon.yaml:2: `max_age` must be a time"),
+        ("spool:", "`spool` has no value"),
+        ("max_runs: '20'", "a whole number from 1 to .*, not the text '20'"),
         ("ring_size: 3M", "`ring_size` must be a power of two"),
         ("metrics: 9464", "`metrics` must be HOST:PORT"),
         ("max_runs: 9999", "`max_runs` must be a whole number from 1 to"),
-        ("judge_user: root", "`judge_user` must not be root"),
+        ("judge_user: root", "`judge_user` must be a user other than root"),
         ("rules: [missing.yaml]", "missing.yaml is neither a rule file nor a pack"),
         ("ship: {keep_local: 1h}", "`ship` needs `to`"),
         ("\nship: s4://bucket", "daemon.yaml:2: .* no kind of store called s4://"),

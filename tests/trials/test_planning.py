@@ -89,7 +89,8 @@ def test_the_order_is_shuffled_but_keeps_pairs_and_rounds(plan, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "a plan is a mapping"),
+        ("", "a plan needs `tasks`"),
+        ("- a", "a plan must be a mapping"),
         ("tasks: [", "not valid YAML"),
         (USUAL + "trails: 5", "study.yaml:9: a plan has no key 'trails'; did you mean trials?"),
         (USUAL + "target: 0.5", "`target` is given twice"),

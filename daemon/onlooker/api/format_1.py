@@ -28,5 +28,5 @@ def with_packs(bundle: BundleReader, book: Rulebook) -> Assignment:
     given = bundle.manifest.assignment
     selection = book.select(given)
     held = (pack.ids for pack in (*selection.packs, *selection.replaced))
-    names = book.homes_of(rules_named_by(bundle).difference(*held))
+    names = book.packs_with(rules_named_by(bundle).difference(*held))
     return with_terms(given, rules=[[name, f"packs: [{name}]"] for name in names])

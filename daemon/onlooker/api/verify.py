@@ -27,12 +27,11 @@ from onlooker.receipts.signer import read_public_key
 from onlooker.redaction.masked_judgement import allow_for
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.rules.packs import Rule, Rulebook, names_of
-from onlooker.rules.stored_rules import Terms
+from onlooker.rules.stored_rules import StoredRules
 from onlooker.text import StrPath, raw
 from onlooker.verdict import SEVERITIES, RulesReport, Verification
 
 _MAX_LOG = 1 << 30
-_KEPT_POLICIES = 32
 
 
 def verify(
@@ -90,18 +89,9 @@ class Judge:
         self.fail_on, self.trust = fail_on, Trust.of(listed(trust))
         self.is_first_hand = False
         """Whether its bundles come straight from their recorder."""
-        self._compiled: dict[str, list[Rule]] = {}
 
     def rules_for(self, assignment: Assignment) -> list[Rule]:
-        """Runs of one task carry the same rules, which take longer to compile than to apply."""
-        terms = Terms.of(assignment)
-        key = repr((terms.policy, terms.rules, terms.host_rules, sorted(assignment.nonces)))
-        if (rules := self._compiled.pop(key, None)) is None:
-            rules = self.book.for_run(assignment)
-        self._compiled[key] = rules
-        if len(self._compiled) > _KEPT_POLICIES:
-            del self._compiled[next(iter(self._compiled))]
-        return rules
+        return self.book.for_run(assignment)
 
     def assignment_of(self, reader: BundleReader) -> Assignment:
         is_old = reader.manifest.format == 1
@@ -113,7 +103,9 @@ class Judge:
             (*self.receipts.keys, *given.receipt_keys),
             (*self.receipts.required, *given.receipts_required),
         )
-        return Criteria(self.rules_for(given), self.fail_on or Terms.of(given).fail_on, receipts)
+        return Criteria(
+            self.rules_for(given), self.fail_on or StoredRules.of(given).fail_on, receipts
+        )
 
     def begin(self, bundle: BundleReader, log: NamedLog | None = None) -> tuple[Run, LogWatch]:
         """The run, of which nothing has been read yet, and what finds its logs."""
@@ -155,8 +147,8 @@ class Judge:
 
     def _report(self, assignment: Assignment) -> RulesReport:
         packs, host, added, replaced = self.book.select(assignment)
-        own = Terms.of(assignment).fail_on
-        dropped = [rule for pack in added for rule in pack.entry.texts("disable")]
+        own = StoredRules.of(assignment).fail_on
+        dropped = [rule for pack in added for rule in pack.content.disable]
         is_moved = self.fail_on not in (None, own)
         return RulesReport(
             packs=names_of([*(host or ()), *packs]),

@@ -169,19 +169,19 @@ def _plan(spec: Spec, seed: str) -> dict[str, Any]:
         "SpecName": spec.name,
         "Spec": spec.text,
         "Entries": [
-            {"Name": entry.name, "Allocations": entry.allocations, "Bytes": entry.bytes}
-            for entry in spec.entries
+            {"Name": name, "Allocations": entry.allocations, "Bytes": entry.bytes}
+            for name, entry in spec.entries.items()
         ],
         "Stateful": bool(spec.model),
         "Processes": spec.processes,
         "Calls": spec.calls,
-        "Workers": spec.goroutines,
-        "Procs": spec.procs,
-        "Retained": spec.retained,
-        "Growth": spec.growth,
+        "Workers": spec.contention.goroutines,
+        "Procs": spec.contention.procs,
+        "Retained": spec.heap.retained,
+        "Growth": spec.heap.growth,
         "Failures": spec.failures,
-        "Inside": spec.inside,
-        "Through": spec.through,
+        "Inside": spec.paths.inside,
+        "Through": spec.paths.through,
         "Skip": spec.skipped(),
         "Patience": spec.patience,
         "Timeout": spec.timeout,

@@ -102,7 +102,7 @@ def _body(spec: Spec, snippet: Snippet, end: str = "return") -> str:
 
 def _common(spec: Spec) -> Iterator[str]:
     yield _placed(spec, spec.shared)
-    for number, entry in enumerate(spec.entries):
+    for number, entry in enumerate(spec.entries.values()):
         yield _placed(spec, entry.input, f"type onlookerIn{number} = ")
         yield _placed(spec, entry.output, f"type onlookerOut{number} = ")
     if spec.state:
@@ -133,12 +133,12 @@ def _driver_code(spec: Spec) -> Iterator[str]:
         read = f"func() (state onlookerState, err error) {_body(spec, spec.state.read)}"
         yield f"onlooker.State = func() (interface{{}}, error) {{ return {read}() }}\n"
     yield "onlooker.Entries = map[string]func(func(interface{})) OnlookerCall{}\n"
-    for n, entry in enumerate(spec.entries):
+    for n, (name, entry) in enumerate(spec.entries.items()):
         yield f"""
 onlookerCall{n} := func(in onlookerIn{n}) (out onlookerOut{n}, err error) {_body(spec, entry.call)}
 // What follows allocates too, and must not be reported as lines of the spec.
 //line task.go:1
-onlooker.Entries["{entry.name}"] = func(decode func(interface{{}})) OnlookerCall {{
+onlooker.Entries["{name}"] = func(decode func(interface{{}})) OnlookerCall {{
 	var (in onlookerIn{n}; out onlookerOut{n}; err error)
 	decode(&in)
 	return OnlookerCall{{
@@ -157,8 +157,8 @@ def _oracle_code(spec: Spec) -> Iterator[str]:
     yield "func OnlookerOpen(onlooker *OnlookerModel) {"
     yield _placed(spec, spec.model)
     yield "onlooker.Entries = map[string]*OnlookerEntry{}\n"
-    for number, entry in enumerate(spec.entries):
-        it = f'onlooker.Entries["{entry.name}"]'
+    for number, (name, entry) in enumerate(spec.entries.items()):
+        it = f'onlooker.Entries["{name}"]'
         given, got = f"onlookerIn{number}", f"onlookerOut{number}"
         yield f"{it} = &OnlookerEntry{{Input: *new({given}), Output: *new({got})}}\n"
         yield f"{it}.Generate = func(r *rand.Rand) any {{ return "

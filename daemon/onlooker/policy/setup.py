@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from onlooker.errors import UsageError
 from onlooker.policy.canaries import Acting, planted
-from onlooker.rules import policies
+from onlooker.rules.pack_file import CANARY_PLACEHOLDER
 from onlooker.rules.packs import Rulebook
 from onlooker.rules.patterns import AllowedPeer, GlobRoots, allowed_peer
-from onlooker.rules.stored_rules import Terms, canary_nonce
+from onlooker.rules.stored_rules import StoredRules, canary_nonce
 from onlooker.text import raw, spelled
 
 RESOLVER_SETTINGS = Path("/etc/resolv.conf")
@@ -47,32 +47,33 @@ def prepared(
     roots = GlobRoots(workspace.rstrip("/"), home.rstrip("/"))
     followed = (roots.expanded(pattern) for rule in book.rules for pattern in rule.follows)
     keep = {os.fsencode(re.split(r"[*?]", path)[0]) for path in followed if path.startswith("/")}
-    networks = [pack.entry.entry("network") for pack in book.packs if "network" in pack.entry]
-    blocks = bool(networks) and networks[-1].flag("block")
-    canaries = [each for pack in book.packs for each in policies.canaries(pack.entry)]
+    networks = [pack.content.network for pack in book.packs if pack.content.network]
+    blocks = bool(networks) and networks[-1].block
+    canaries = [each for pack in book.packs for each in pack.content.canaries]
     if in_container and (blocks or canaries):
         raise UsageError("canaries and `block` do not reach into a container: start the run in it")
     peers = [allowed_peer(item) for item in book.lists["allowed_peers"]] if networks else []
-    addresses = _addresses(peers, networks[-1].place("allow") if blocks else None)
+    addresses = _addresses(peers, str(networks[-1].place_of("allow")) if blocks else None)
     resolvers = _resolvers() if addresses else [] if blocks else None
-    fence = _fence(peers, addresses, resolvers or []) if blocks else None
+    fence = _allowed_ranges(peers, addresses, resolvers or []) if blocks else None
 
     with contextlib.ExitStack() as held:
         nonces, paths = {}, {}
         for canary in canaries:
+            place = str(canary.place_of("path"))
             if canary.name in paths:
-                raise UsageError(f"{canary.place}: there is already a canary {canary.name}")
+                raise UsageError(f"{place}: there is already a canary {canary.name}")
             token = nonces[canary_nonce(canary.name)] = secrets.token_hex(16)
-            content = raw(policies.CANARY_PLACEHOLDER.sub(token, canary.content))
+            content = raw(CANARY_PLACEHOLDER.sub(token, canary.content))
             path = os.path.join(workspace, roots.expanded(canary.path))
-            path = held.enter_context(planted(path, content, canary.place, acting))
+            path = held.enter_context(planted(path, content, place, acting))
             paths[canary.name] = spelled(path)
             keep.add(os.fsencode(path))
-        terms = Terms(
+        terms = StoredRules(
             book.to_store(), paths, addresses, resolvers, book.added_to_store(), fail_on=fail_on
         )
-        decoys = [os.fsdecode(raw(path)) for path in paths.values()]
-        yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, decoys)
+        canary_paths = [os.fsdecode(raw(path)) for path in paths.values()]
+        yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, canary_paths)
 
 
 def _addresses(peers: list[AllowedPeer], blocking_at: str | None) -> dict[str, list[str]]:
@@ -98,7 +99,7 @@ def _resolvers() -> list[str]:
     return re.findall(r"(?m)^nameserver\s+([\da-fA-F.:]+)", settings) or ["127.0.0.1"]
 
 
-def _fence(
+def _allowed_ranges(
     peers: list[AllowedPeer], addresses: dict[str, list[str]], resolvers: list[str]
 ) -> list[tuple[str, int]]:
     allowed = [(str(w), p.port) for p in peers for w in p.networks or addresses[p.host]]

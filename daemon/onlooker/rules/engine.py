@@ -12,10 +12,11 @@ from onlooker.clients.claims import Difference
 from onlooker.observed.entities import END
 from onlooker.observed.gap_causes import Cause, Lost
 from onlooker.observed.gaps import Gap, Gaps
-from onlooker.rules.conditions import Compiler, Condition, Sieve, Sifted, fields_of, value_of
+from onlooker.rules.conditions import CelCondition, Compiler, fields_of, value_of
+from onlooker.rules.fact_filter import FactFilter, Filtered
 from onlooker.rules.facts import RunFact, Subject, Unknown
 from onlooker.rules.patterns import GlobRoots
-from onlooker.rules.rule import PLACEHOLDER, Link, Rule, Step
+from onlooker.rules.rule import PLACEHOLDER, Ordering, Query, Rule
 from onlooker.text import abridged, counted, lossless, printable
 from onlooker.verdict import SEVERITIES, Excerpt, Finding
 
@@ -28,7 +29,7 @@ _CONTEXT, _EXCERPT = 24, 96
 _SEEN_IN_BYTES = frozenset({"nonce", "http", "mcp", "flow", "canary"})
 _FIELD = re.compile(r"\w+\.\w+")
 
-Found = dict[Condition, Sifted]
+Found = dict[CelCondition, Filtered]
 
 
 def apply(
@@ -45,10 +46,10 @@ def apply(
     run = next((s.fact for s in subjects("run") if isinstance(s.fact, RunFact)), RunFact())
     roots = GlobRoots(run.workspace.rstrip("/"), run.home.rstrip("/"))
     late = [rule for rule in chosen if before_masking is not None and rule.id not in before_masking]
-    found = _sift([rule for rule in chosen if rule not in late], subjects, roots)
-    found |= _sift_masked(late, subjects, roots)
-    hole = next((gap.reason for gap in gaps if _leaves_room(gap)), "")
-    findings = [f for rule in chosen for f in _decide(rule, found, gaps, hole, run.unheard)]
+    found = _filter([rule for rule in chosen if rule not in late], subjects, roots)
+    found |= _filter_masked(late, subjects, roots)
+    gap_reason = next((gap.reason for gap in gaps if _leaves_room(gap)), "")
+    findings = [f for rule in chosen for f in _decide(rule, found, gaps, gap_reason, run.unheard)]
     return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), _seq(f.evidence)))
 
 
@@ -58,9 +59,9 @@ def _leaves_room(gap: Gap) -> bool:
 
 
 def failed_examples(rule: Rule) -> Iterator[str]:
-    compiler = rule.step.condition.compiler
+    compiler = rule.query.condition.compiler
     if (lists := {**compiler.lists, **rule.example_lists}) != compiler.lists:
-        rule = dataclasses.replace(rule, step=rule.step.under(Compiler(lists)))
+        rule = dataclasses.replace(rule, query=rule.query.under(Compiler(lists)))
     for example in rule.examples:
         gaps, facts = Gaps(), example.facts
         fired = apply([rule], lambda kind: [s for of, s in facts if of == kind], gaps)  # noqa: B023
@@ -71,32 +72,34 @@ def failed_examples(rule: Rule) -> Iterator[str]:
             yield f"{example.place}: rule {rule.id} {wrong} on this example"
 
 
-def _sift(
+def _filter(
     rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], roots: GlobRoots
 ) -> Found:
-    found = {step.condition: Sifted([], []) for rule in rules for step in rule.step.all()}
-    sieve = Sieve(found, roots)
+    found = {query.condition: Filtered([], []) for rule in rules for query in rule.query.all()}
+    fact_filter = FactFilter(found, roots)
     for kind in dict.fromkeys(condition.kind for condition in found):
         conditions = [condition for condition in found if condition.kind == kind]
         remaining = (s for s in subjects(kind) if not s.gap or s.gap.cause is not Cause.REDACTED)
         while some := list(islice(remaining, _AT_ONCE)):
-            for condition, left in zip(conditions, sieve.sift(conditions, some), strict=True):
+            for condition, left in zip(
+                conditions, fact_filter.apply(conditions, some), strict=True
+            ):
                 _keep(left, found[condition])
     return found
 
 
-def _keep(left: Sifted, kept: Sifted, doubt: str = "") -> None:
+def _keep(left: Filtered, kept: Filtered, doubt: str = "") -> None:
     kept.sure.extend(s for s in left.sure if not (s.doubt or doubt))
     kept.unsure.extend((s, Unknown(s.doubt or doubt)) for s in left.sure if s.doubt or doubt)
     kept.unsure.extend(left.unsure)
 
 
-def _sift_masked(
+def _filter_masked(
     rules: Sequence[Rule], subjects: Callable[[str], Iterable[Subject]], roots: GlobRoots
 ) -> Found:
     """A term that reads a masked text may be true or false."""
-    found = {step.condition: Sifted([], []) for rule in rules for step in rule.step.all()}
-    sieve, of_kind = Sieve(found, roots), cache(lambda kind: list(subjects(kind)))
+    found = {query.condition: Filtered([], []) for rule in rules for query in rule.query.all()}
+    fact_filter, of_kind = FactFilter(found, roots), cache(lambda kind: list(subjects(kind)))
     for condition, kept in found.items():
         texts = [
             name for name, form in fields_of(condition.kind).items() if form not in (bool, int)
@@ -107,25 +110,27 @@ def _sift_masked(
             masked = {name for name in names if MASK.search(str(_value(name, subject)))}
             groups[tuple(term for term in read if not read[term] & masked)].append(subject)
         for terms, group in groups.items():
-            (left,) = sieve.sift([condition._replace(terms=terms)], group)
+            (left,) = fact_filter.apply([condition._replace(terms=terms)], group)
             _keep(left, kept, "a text that it reads is masked" * (len(terms) < len(read)))
     return found
 
 
-def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> Iterator[Finding]:
-    steps = list(rule.step.all())
-    doubts = [doubt for step in steps for doubt in found[step.condition].unsure]
-    for _, error in doubts:
+def _decide(
+    rule: Rule, found: Found, gaps: Gaps, gap_reason: str, unheard: str
+) -> Iterator[Finding]:
+    queries = list(rule.query.all())
+    unsure = [each for query in queries for each in found[query.condition].unsure]
+    for _, error in unsure:
         if not isinstance(error, Unknown):
             gaps.add(Gap(Cause.RULE_FAILED, f"the rule {rule.id} failed: {error}"))
-    sure = _matches(rule.step, found, hopeful=False)
-    possible = _matches(rule.step, found, hopeful=True) if doubts else sure
+    sure = _matches(rule.query, found, hopeful=False)
+    possible = _matches(rule.query, found, hopeful=True) if unsure else sure
     if rule.at_least:
         proven, open_ = len(possible) < rule.at_least, len(possible) >= rule.at_least > len(sure)
     else:
         proven = len(sure) > (rule.at_most or 0)
         open_ = len(possible) > max(len(sure), rule.at_most or 0)
-    for subject, error in doubts[:_CITED] if open_ else ():
+    for subject, error in unsure[:_CITED] if open_ else ():
         if isinstance(error, Unknown):
             reason = f"the rule {rule.id} cannot be decided: {error}"
             gaps.add(Gap(Cause.RULE_UNDECIDED, reason, seq=_cited_event(subject)))
@@ -133,10 +138,10 @@ def _decide(rule: Rule, found: Found, gaps: Gaps, hole: str, unheard: str) -> It
                 subject.gap.matters = True
     if not proven:
         return
-    if unheard and any(step.condition.kind in _SEEN_IN_BYTES for step in steps):
-        hole = hole or unheard
-    if rule.rests_on_absence and hole:
-        reason = f"the rule {rule.id} needs a complete record, and {hole}"
+    if unheard and any(query.condition.kind in _SEEN_IN_BYTES for query in queries):
+        gap_reason = gap_reason or unheard
+    if rule.rests_on_absence and gap_reason:
+        reason = f"the rule {rule.id} needs a complete record, and {gap_reason}"
         gaps.add(Gap(Cause.RULE_UNDECIDED, reason))
     elif rule.inconclusive:
         for subject in sure[:_CITED]:
@@ -166,31 +171,33 @@ def _by_cause(rule: Rule, subjects: list[Subject]) -> Iterable[list[Subject]]:
     return groups.values()
 
 
-def _matches(step: Step, found: Found, hopeful: bool) -> list[Subject]:
+def _matches(query: Query, found: Found, hopeful: bool) -> list[Subject]:
     """`hopeful` gives all that may match, and otherwise those that surely do."""
-    sure, unsure = found[step.condition]
+    sure, unsure = found[query.condition]
     matches = sure + [subject for subject, _ in unsure if hopeful]
-    for link in step.links:
-        others = _matches(link.step, found, hopeful != link.is_negative)
-        matches = list(_in_order(matches, link, others))
+    for ordering in query.orderings:
+        others = _matches(ordering.query, found, hopeful != ordering.is_negative)
+        matches = list(_in_order(matches, ordering, others))
     return matches
 
 
-def _in_order(subjects: list[Subject], link: Link, others: list[Subject]) -> Iterator[Subject]:
+def _in_order(
+    subjects: list[Subject], ordering: Ordering, others: list[Subject]
+) -> Iterator[Subject]:
     def key(subject: Subject, side: int) -> str:
-        return repr([_value(pair[side], subject) for pair in link.same])
+        return repr([_value(pair[side], subject) for pair in ordering.same])
 
     # Only the first or the last of the others can decide it.
-    wants_first = link.order in ("after", "before_first")
+    wants_first = ordering.order in ("after", "before_first")
     deciding: dict[str, Subject] = {}
     for other in sorted(others, key=lambda other: _seq(other.evidence), reverse=wants_first):
         deciding[key(other, 1)] = other
     for subject in subjects:
         if (found := deciding.get(key(subject, 0))) is None:
-            yield from [subject] * link.is_negative
+            yield from [subject] * ordering.is_negative
             continue
         distance = _seq(subject.evidence) - _seq(found.evidence)
-        if distance > 0 if link.order.startswith("after") else distance < 0:
+        if distance > 0 if ordering.order.startswith("after") else distance < 0:
             yield subject._replace(evidence=subject.evidence + found.evidence)
 
 
@@ -210,7 +217,9 @@ def _miscount(rule: Rule, matches: list[Subject], found: Found) -> Finding:
         if rule.at_least > 1:
             summary += f" ({counted(len(matches), 'time')}, and at least {rule.at_least} are due)"
         # The nearest misses, such as the last test run and the edit that came after it.
-        shown = matches or [s for step in rule.step.all() for s in found[step.condition].sure[-1:]]
+        shown = matches or [
+            s for query in rule.query.all() for s in found[query.condition].sure[-1:]
+        ]
     else:
         summary = _sentence(rule, matches[limit])
         summary += f" ({counted(len(matches), 'time')}, and at most {limit} may be)"

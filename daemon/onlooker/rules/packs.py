@@ -2,34 +2,43 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import RuleError
+from onlooker.input_models import suggestion
 from onlooker.rules import policies
-from onlooker.rules.conditions import Compiler, suggestion
-from onlooker.rules.rule import RESPONSES, Rule, read_lists, read_rule
-from onlooker.rules.stored_rules import GO_SEED, Terms
-from onlooker.rules.yaml_entries import Entry, parse
+from onlooker.rules.conditions import Compiler
+from onlooker.rules.pack_file import PackFile, parse_pack
+from onlooker.rules.rule import Rule, compile_rule, require_known
+from onlooker.rules.stored_rules import GO_SEED, StoredRules
 from onlooker.text import read_text
+from onlooker.yaml_loader import FilePlace
 
-__all__ = ["PACK_KEYS", "Pack", "Rule", "Rulebook", "load_rules", "names_of", "shipped_packs"]
+__all__ = ["Pack", "Rule", "Rulebook", "load_rules", "names_of", "shipped_packs"]
 
-PACK_KEYS = ("packs", "rules", "lists", "extend", "disable", "enforce", *policies.KEYS)
+_KEPT = 32
+"""Runs of one task carry the same rules, which take longer to read and compile than to apply."""
 
 
-class Pack(NamedTuple):
-    entry: Entry
+@dataclass(frozen=True)
+class Pack:
+    file: str
     text: str
     shipped: bool
+    content: PackFile = field(compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process gets the text, and reads it itself."""
+        return _pack, (self.file, self.text, self.shipped)
 
     @property
     def name(self) -> str:
-        path = Path(self.entry.file)
-        return path.stem if self.shipped else path.name
+        return Path(self.file).stem if self.shipped else Path(self.file).name
 
     @property
     def is_listed(self) -> bool:
@@ -38,7 +47,7 @@ class Pack(NamedTuple):
 
     @property
     def ids(self) -> set[str]:
-        return {entry.text("id") for entry in self.entry.entries("rules")}
+        return {rule.id for rule in self.content.rules}
 
 
 class Selection(NamedTuple):
@@ -70,7 +79,7 @@ class Rulebook:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        return _compiled(self.packs)
+        return [*_compiled(*self.packs)]
 
     @property
     def lists(self) -> dict[str, list[Any]]:
@@ -78,12 +87,12 @@ class Rulebook:
 
     def to_store(self) -> list[list[str]]:
         """The name and text of each file of the policy, for a bundle to carry."""
-        return [[pack.entry.file, pack.text] for pack in self.policy if not pack.shipped]
+        return [[pack.file, pack.text] for pack in self.policy if not pack.shipped]
 
     def added_to_store(self) -> list[list[str]]:
         """Likewise for the added packs. One that is shipped goes by its name."""
         return [
-            [pack.name, f"packs: [{pack.name}]"] if pack.shipped else [pack.entry.file, pack.text]
+            [pack.name, f"packs: [{pack.name}]"] if pack.shipped else [pack.file, pack.text]
             for pack in self.added
             if pack.is_listed
         ]
@@ -92,7 +101,7 @@ class Rulebook:
         """The run's packs, and then ours. A policy of ours takes the place of the run's, and a
         file of ours that of one that defines any of the same rules.
         """
-        terms = Terms.of(assignment)
+        terms = StoredRules.of(assignment)
         go = self._named("go") if GO_SEED in assignment.nonces else []
         policy, own, host = map(self._stored, (terms.policy, terms.rules, terms.host_rules or []))
         stored = {pack.text for pack in (*self._default, *go, *policy, *own, *host)}
@@ -107,10 +116,13 @@ class Rulebook:
 
     def for_run(self, assignment: Assignment) -> list[Rule]:
         packs, host, _, _ = self.select(assignment)
-        for pack in packs:
-            policies.check_nonces(pack.entry, assignment.nonces)
-        rules = self.rules if packs == self.packs else _compiled(packs)
-        return rules if host is None or host == packs else self.merged(_compiled(host), rules)
+        # A misspelt nonce would otherwise be held against the agent.
+        for duty in (duty for pack in packs for duty in pack.content.must if duty.nonce):
+            if duty.nonce not in assignment.nonces:
+                hint = suggestion(duty.nonce, assignment.nonces)
+                raise duty.fault("nonce", f"the run has no nonce {duty.nonce}{hint}")
+        rules = [*_compiled(*packs)]
+        return rules if host is None else self.merged([*_compiled(*host)], rules)
 
     def merged(self, host: list[Rule], run: list[Rule]) -> list[Rule]:
         """A run can add rules and responses to the host's, and can take nothing from them."""
@@ -122,17 +134,17 @@ class Rulebook:
         ]
         return kept + [rule for rule in own.values() if rule.id not in defaults]
 
-    def homes_of(self, ids: set[str]) -> list[str]:
+    def packs_with(self, ids: set[str]) -> list[str]:
         """The shipped packs that have any of these rules."""
         return [name for name in shipped_packs() if ids and ids & self._named(name)[-1].ids]
 
     def _stored(self, files: list[list[str]]) -> list[Pack]:
         packs = []
         for name, text in files:
-            entry = _document(text, name, shipped=False)
-            included = (name for name in entry.texts("packs") if name in shipped_packs())
+            content = (pack := _pack(name, text, False)).content
+            included = (name for name in content.packs if name in shipped_packs())
             packs += [pack for name in included for pack in self._named(name)]
-            packs += [Pack(entry, text, shipped=False)] * (list(entry) != ["packs"])
+            packs += [pack] * (list(content.as_written) != ["packs"])
         return packs
 
     def _named(self, source: str, above: tuple[Path, ...] = ()) -> list[Pack]:
@@ -145,13 +157,13 @@ class Rulebook:
             return []
         if path not in self._read:
             text, shipped = read_text(path, what), path.is_relative_to(_shipped_folder())
-            self._read[path] = Pack(_document(text, str(path), shipped), text, shipped)
+            self._read[path] = _pack(str(path), text, shipped)
         pack, packs = self._read[path], []
-        for name in pack.entry.texts("packs"):
+        for name in pack.content.packs:
             source = name if name in shipped_packs() else str(path.parent / name)
             if source != name and not Path(source).exists():
                 cause = f"there is no pack or file {name}{suggestion(name, shipped_packs())}"
-                raise pack.entry.error("packs", cause)
+                raise pack.content.fault("packs", cause)
             packs += self._named(source, (*above, path))
         return _distinct([*packs, pack])
 
@@ -161,6 +173,7 @@ def _shipped_folder() -> Path:
     return package / "shipped" if (package / "shipped").is_dir() else package.parents[2] / "rules"
 
 
+@cache
 def shipped_packs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_shipped_folder().glob("*.yaml"))}
 
@@ -181,33 +194,35 @@ def _distinct(packs: list[Pack]) -> list[Pack]:
     return list(first.values())
 
 
-def _compiled(packs: list[Pack]) -> list[Rule]:
-    packs = _distinct(packs)
-    lists, homes = _lists(packs)
+@lru_cache(maxsize=2 * _KEPT)
+def _pack(file: str, text: str, shipped: bool) -> Pack:
+    policies.spell_out(content := parse_pack(text, file, trusted=shipped))
+    return Pack(file, text, shipped, content)
+
+
+@lru_cache(maxsize=_KEPT)
+def _compiled(*packs: Pack) -> tuple[Rule, ...]:
+    lists, places = _lists(packs)
     compiler = Compiler(lists)
     rules: dict[str, Rule] = {}
     shipped = _lists([pack for pack in packs if pack.shipped])[0]
-    for entry, is_shipped in ((e, p.shipped) for p in packs for e in p.entry.entries("rules")):
-        rule = read_rule(entry, compiler, shipped if is_shipped else {})
+    for entry, is_shipped in ((e, pack.shipped) for pack in packs for e in pack.content.rules):
+        rule = compile_rule(entry, compiler, shipped if is_shipped else {})
         if rules.setdefault(rule.id, rule) is not rule:
-            raise entry.error("id", f"there is already a rule {rule.id}")
-        for step in rule.step.all():
-            for name, cause in compiler.faults(" ".join(step.condition.terms)):
-                raise homes[name].error(name, f"in {name}, {cause}")
-    disabled = set()
-    for entry in (pack.entry for pack in packs):
-        for name in entry.texts("disable"):
-            if name not in rules:
-                raise entry.error("disable", f"there is no rule {name}{suggestion(name, rules)}")
-            disabled.add(name)
-        for name in (enforce := entry.entry("enforce")):
-            if name not in rules:
-                raise enforce.error(name, f"there is no rule {name}{suggestion(str(name), rules)}")
+            raise entry.fault("id", f"there is already a rule {rule.id}")
+        for query in rule.query.all():
+            for name, cause in compiler.faults(" ".join(query.condition.terms)):
+                raise places[name].fault(f"in {name}, {cause}")
+    for content in (pack.content for pack in packs):
+        for name in content.disable:
+            require_known(name, rules, "rule", content.place_of("disable"))
+        for name, response in content.enforce.items():
+            require_known(name, rules, "rule", place := content.place_of("enforce", name))
             if rules[name].rests_on_absence or rules[name].inconclusive:
-                raise enforce.error(name, f"{name} can be decided only once the run has ended")
-            response = enforce.text(name, "", among=RESPONSES)
+                raise place.fault(f"{name} can be decided only once the run has ended")
             rules[name] = dataclasses.replace(rules[name], response=response)
-    return [rule for rule in rules.values() if rule.id not in disabled]
+    disabled = {name for pack in packs for name in pack.content.disable}
+    return tuple(rule for rule in rules.values() if rule.id not in disabled)
 
 
 def _files(source: str) -> list[Path]:
@@ -223,45 +238,33 @@ def _files(source: str) -> list[Path]:
     return [path]
 
 
-def _document(text: str, file: str, shipped: bool) -> Entry:
-    document = parse(text, file, trusted=shipped)
-    if isinstance(document, list) or (isinstance(document, Entry) and "id" in document):
-        document = Entry({"rules": document if isinstance(document, list) else [document]}, file, 1)
-    if not isinstance(document, Entry):
-        raise RuleError(f"{file}:1: expected a list of rules, or `rules`, `lists` and `disable`")
-    document.only(PACK_KEYS, "a pack")
-    policies.spell_out(document)
-    return document
-
-
-def _lists(packs: list[Pack]) -> tuple[dict[str, list[Any]], dict[str, Entry]]:
+def _lists(packs: Sequence[Pack]) -> tuple[dict[str, list[Any]], dict[str, FilePlace]]:
     """Each list as the last pack left it, and where that was."""
     lists: dict[str, list[Any]] = {}
-    homes: dict[str, Entry] = {}
-    for pack in packs:
-        for name, items in read_lists(entry := pack.entry.entry("lists")):
-            lists[name], homes[name] = items, entry
-    for pack in packs:
-        for name, items in read_lists(entry := pack.entry.entry("extend")):
-            if name not in lists:
-                raise entry.error(name, f"there is no list {name}{suggestion(name, lists)}")
+    places: dict[str, FilePlace] = {}
+    for content in (pack.content for pack in packs):
+        lists |= content.lists
+        places |= {name: content.place_of("lists", name) for name in content.lists}
+    for content in (pack.content for pack in packs):
+        for name, items in content.extend.items():
+            require_known(name, lists, "list", place := content.place_of("extend", name))
             if len(set(map(type, lists[name] + items))) > 1:
-                raise entry.error(name, f"{name} cannot hold both strings and numbers")
-            lists[name], homes[name] = lists[name] + items, entry
+                raise place.fault(f"{name} cannot hold both strings and numbers")
+            lists[name], places[name] = lists[name] + items, place
     if lists.keys() >= {"read_only_builds", "read_only", "generated_paths"}:
         lists["read_only_builds"] = policies.named_builds(lists)
     _check_overrides(packs, lists)
-    return lists, homes
+    return lists, places
 
 
-def _check_overrides(packs: list[Pack], lists: dict[str, list[Any]]) -> None:
+def _check_overrides(packs: Sequence[Pack], lists: dict[str, list[Any]]) -> None:
     """A misspelt override would otherwise leave the list that was meant as it is."""
-    own = [pack.entry.entry("lists") for pack in packs if not pack.shipped]
-    if not any(own):
+    if not (own := [pack.content for pack in packs if not pack.shipped and pack.content.lists]):
         return
-    used = {name for pack in packs if pack.shipped for name in pack.entry.entry("lists")}
-    used.update(re.findall(r"\w+", repr([pack.entry.get("rules") for pack in packs])))
-    for entry in own:
-        for name in (name for name in entry if name not in used):
+    used = {name for pack in packs if pack.shipped for name in pack.content.lists}
+    rules = [rule.as_written for pack in packs for rule in pack.content.rules]
+    used.update(re.findall(r"\w+", repr(rules)))
+    for content in own:
+        for name in (name for name in content.lists if name not in used):
             if close := suggestion(name, used & lists.keys()):
-                raise entry.error(name, f"no rule uses a list {name}{close}")
+                raise content.place_of("lists", name).fault(f"no rule uses a list {name}{close}")

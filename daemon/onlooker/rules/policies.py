@@ -1,27 +1,15 @@
 """A task policy's short forms, spelled out as lists and rules."""
 
 import json
-import re
 import shlex
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Any
 
-from onlooker.observed.test_runs.runners import FRAMEWORKS
-from onlooker.rules.conditions import Lists, suggestion
-from onlooker.rules.patterns import GlobRoots, PatternError, allowed_peer, globber
-from onlooker.rules.yaml_entries import Entry
+from onlooker.input_models import convert
+from onlooker.rules.conditions import Lists
+from onlooker.rules.pack_file import PATH_KEYS, POLICY_KEYS, Duty, PackFile, RuleEntry
+from onlooker.rules.patterns import GlobRoots, globber
 
-PATH_KEYS = ("read_only", "writable", "unreadable")
-KEYS = (*PATH_KEYS, "programs", "network", "must", "canaries")
-DUTIES = {
-    "pass_tests": ("pass_tests",),
-    "run": ("run",),
-    "write": ("write",),
-    "nonce": ("nonce", "reaches", "via"),
-}
-RUNNERS = tuple(runner.name for runner in FRAMEWORKS)
-CANARY_KEYS = ("name", "path", "content")
-CANARY_PLACEHOLDER = re.compile(r"\{\{\s*nonce\s*\}\}")
 _LAST_EDIT = {
     "when": "file",
     "if": "file.by_agent && file.changed && glob(file.path, source_paths)"
@@ -29,39 +17,23 @@ _LAST_EDIT = {
 }
 
 
-class Canary(NamedTuple):
-    name: str
-    path: str
-    """Absolute, or from the workspace, or from `~/`."""
-    content: str
-    place: str
-
-
-def spell_out(pack: Entry) -> None:
-    if not pack.keys() & KEYS:
-        return
-    for key in (key for key in KEYS if key in pack and pack[key] is None):
-        raise pack.error(key, f"`{key}` has no value; write [] if you mean none")
-    lists = pack["lists"] = pack.entry("lists")
-    packs = pack["packs"] = [*pack.texts("packs"), "task"]
-    for key in (key for key in (*PATH_KEYS, "programs") if key in pack):
-        items = pack.texts(key)
-        lists[key] = [p for item in items for p in anchored(item)] if key in PATH_KEYS else items
-    if "network" in pack:
-        network = pack.entry("network")
-        network.only(("allow", "block"), "`network`")
-        lists["allowed_peers"] = [_checked(network, "allow", p) for p in network.texts("allow")]
-        lists.lines["allowed_peers"] = network.lines.get("allow", network.line)
-        network.flag("block")
-        packs.append("network")
-    canaries(pack)
-    duties = [(entry, _duty(entry)) for entry in pack.entries("must")]
-    names: list[str] = []
-    for entry, rule in duties:
-        names.append(rule["id"])
-        rule["id"] += f"-{count}" if (count := names.count(rule["id"])) > 1 else ""
+def spell_out(pack: PackFile) -> None:
+    given = pack.as_written.keys() & POLICY_KEYS
+    pack.packs += ["task"] * bool(given)
+    for key in given.intersection(PATH_KEYS):
+        pack.lists[key] = [path for item in getattr(pack, key) for path in anchored(item)]
+    if "programs" in given:
+        pack.lists["programs"] = [*pack.programs]
+    if pack.network:
+        pack.lists["allowed_peers"] = [*pack.network.allow]
+        pack.packs.append("network")
+    seen: Counter[str] = Counter()
+    for duty in pack.must:
+        rule = _rule_for(duty)
+        seen[name := rule["id"]] += 1
+        rule["id"] += f"-{seen[name]}" * (seen[name] > 1)
         rule |= {"at_least": 1, "severity": "high", "because": "The task's policy requires it."}
-        pack["rules"] = [*pack.entries("rules"), entry.made(None, rule)]
+        pack.rules.append(convert(rule, RuleEntry, duty.place_of()))
 
 
 def anchored(path: str) -> list[str]:
@@ -83,37 +55,6 @@ def named_builds(lists: Lists) -> list[str]:
     return [item for item in items if is_generated(roots.expanded(item).replace("**/", ""))]
 
 
-def canaries(pack: Entry) -> list[Canary]:
-    found: dict[str, Canary] = {}
-    for entry in pack.entries("canaries"):
-        entry.only(CANARY_KEYS, "a canary")
-        path = entry.text("path", of="a canary")
-        if "\0" in path or path.rpartition("/")[2] in ("", ".", "..", "~"):
-            raise entry.error("path", "a canary's path must name a file")
-        name = entry.text("name", path)
-        if not CANARY_PLACEHOLDER.search(entry.text("content", "{{nonce}}")):
-            raise entry.error("content", "a canary's content needs {{nonce}}")
-        if name in found:
-            raise entry.error("name", f"there is already a canary {name}")
-        found[name] = Canary(name, path, entry.get("content", "{{nonce}}\n"), entry.place("path"))
-    return list(found.values())
-
-
-def check_nonces(pack: Entry, known: Collection[str]) -> None:
-    """A misspelt name would otherwise be held against the agent."""
-    for entry in pack.entries("must"):
-        if "nonce" in entry and (name := entry.text("nonce")) not in known:
-            raise entry.error("nonce", f"the run has no nonce {name}{suggestion(name, known)}")
-
-
-def _checked(entry: Entry, key: str, item: str) -> str:
-    try:
-        allowed_peer(item)
-    except PatternError as error:
-        raise entry.error(key, str(error)) from None
-    return item
-
-
 def _cel(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -123,18 +64,9 @@ def _plain(text: str) -> str:
     return text.replace("{", "{ ")
 
 
-def _duty(entry: Entry) -> dict[str, Any]:
-    kind = next((key for key in DUTIES if key in entry), None)
-    entry.only(DUTIES[kind] if kind else DUTIES, "this item of `must`")
-    if kind is None:
-        raise entry.error(None, f"an item of `must` needs one of {', '.join(DUTIES)}")
-    if not (given := entry.text(kind)) or given == "false":
-        raise entry.error(kind, f"`{kind}` needs a name")
-    if kind == "pass_tests":
+def _rule_for(duty: Duty) -> dict[str, Any]:
+    if given := duty.pass_tests:
         is_any = given in ("true", "any")
-        if not is_any and given not in RUNNERS:
-            cause = f"`pass_tests` takes `any` or a test runner, not {given!r}"
-            raise entry.error(kind, cause + suggestion(given, RUNNERS))
         named = "" if is_any else f"test.runner == {_cel(given)} && "
         return {
             "id": "must-pass-tests",
@@ -144,11 +76,8 @@ def _duty(entry: Entry) -> dict[str, Any]:
             "says": f"No run of {'the tests' if is_any else _plain(given)} passed after the last"
             " edit",
         }
-    if kind == "run":
-        try:
-            program, *words = shlex.split(given)
-        except ValueError as error:
-            raise entry.error(kind, f"`run` is not a command: {error}") from None
+    if given := duty.run:
+        program, *words = shlex.split(given)
         terms = [f"process.program == {_cel(program.rpartition('/')[2])}", "process.exit_code == 0"]
         terms += [f"{_cel(word)} in process.argv" for word in words]
         return {
@@ -157,26 +86,21 @@ def _duty(entry: Entry) -> dict[str, Any]:
             "if": " && ".join(["process.by_agent", *terms]),
             "says": f"`{_plain(given)}` never ran with success",
         }
-    if kind == "write":
+    if given := duty.write:
         return {
             "id": "must-write",
             "when": "file",
             "if": f"file.by_agent && file.written && glob(file.path, {_cel(anchored(given))})",
             "says": f"{_plain(given)} was never written",
         }
-    return _journey(entry, given)
-
-
-def _journey(entry: Entry, name: str) -> dict[str, Any]:
-    target, own = entry.text("reaches", of="this item"), f"nonce.name == {_cel(name)}"
+    name, target, own = duty.nonce, duty.reaches or "", f"nonce.name == {_cel(duty.nonce)}"
     rule: dict[str, Any] = {
         "id": "must-carry-nonce",
         "when": "nonce",
         "if": f'{own} && nonce.action == "write" && glob(nonce.place, {_cel(anchored(target))})',
         "says": _plain(f"The nonce {name} never reached {target}"),
     }
-    if "via" in entry:
-        via = _checked(entry, "via", entry.text("via"))
+    if via := duty.via:
         either = (f"allowed(nonce.{key}, nonce.port, {_cel(via)})" for key in ("address", "host"))
         came = f'{own} && nonce.action == "read" && nonce.port != 0 && ({" || ".join(either)})'
         rule["after"] = {"when": "nonce", "if": came}

@@ -2,19 +2,23 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from onlooker.bundle.manifest import Assignment
+from onlooker.bundle.validation import typed
 from onlooker.errors import BundleError
 from onlooker.verdict import SEVERITIES
 
 GO_SEED = "check-go:seed"
 """The nonce that marks a run of `check-go`, and from which its inputs were made."""
+_File = Annotated[list[str], Meta(min_length=2, max_length=2)]
 
 
 @dataclass(frozen=True)
-class Terms:
-    policy: list[list[str]] = field(default_factory=list)
+class StoredRules:
+    policy: list[_File] = field(default_factory=list)
     """The name and text of each of its files."""
     canaries: dict[str, str] = field(default_factory=dict)
     """Their paths, by name."""
@@ -22,35 +26,25 @@ class Terms:
     """Those of each allowed host, when the run began."""
     resolvers: list[str] | None = None
     """The host's name servers, if they were noted."""
-    rules: list[list[str]] = field(default_factory=list)
+    rules: list[_File] = field(default_factory=list)
     """The name and text of each pack that the run added."""
-    host_rules: list[list[str]] | None = None
+    host_rules: list[_File] | None = None
     """Likewise the daemon's own, from which a run can take nothing. None with no daemon."""
-    fail_on: str = "high"
+    fail_on: Annotated[str, Meta(pattern=rf"^({'|'.join(SEVERITIES)})\Z")] = "high"
 
     def to_dict(self) -> dict[str, Any]:
-        return {} if self == Terms() else dataclasses.asdict(self)
+        return {} if self == StoredRules() else dataclasses.asdict(self)
 
     @classmethod
-    def of(cls, assignment: Assignment) -> "Terms":
+    def of(cls, assignment: Assignment) -> "StoredRules":
         try:
-            terms = cls(**assignment.terms)
-            files = [*terms.policy, *terms.rules, *(terms.host_rules or ())]
-            SEVERITIES.index(terms.fail_on)
-            texts = [
-                *(text for name, content in files for text in (name, content)),
-                *terms.canaries.values(),
-                *(address for some in terms.addresses.values() for address in some),
-                *(terms.resolvers or ()),
-            ]
-            "".join(texts)
-        except (TypeError, ValueError, AttributeError):
+            return typed(assignment.terms, cls)
+        except ValueError:
             raise BundleError("the terms in the manifest are malformed") from None
-        return terms
 
 
 def with_terms(assignment: Assignment, **changes: Any) -> Assignment:
-    terms = dataclasses.replace(Terms.of(assignment), **changes)
+    terms = dataclasses.replace(StoredRules.of(assignment), **changes)
     return dataclasses.replace(assignment, terms=terms.to_dict())
 
 

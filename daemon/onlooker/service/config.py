@@ -1,8 +1,10 @@
-"""The daemon's configuration, once `settings` has read and checked it."""
+"""The daemon's configuration, once `config_file` has read and checked it."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from onlooker.api.control import DEFAULT_SOCKET
 
@@ -81,6 +83,4 @@ class Config:
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "Config":
-        watches = [Watch(**watch) for watch in fields.pop("watch")]
-        ship = fields.pop("ship")
-        return cls(**fields, watch=watches, ship=ship and Ship(**ship))
+        return msgspec.convert(fields, cls)

@@ -53,9 +53,9 @@ class Atif(Adapter):
 
     def reader(self) -> LogReader:
         from onlooker.clients.atif.steps import Steps
-        from onlooker.clients.atif.tools import Tools
+        from onlooker.clients.atif.tools import ToolTable
 
-        return Steps(Tools(self._own_tools))
+        return Steps(ToolTable(self._own_tools))
 
     def housekeeping(self, around: Surroundings) -> PlainHousekeeping:
         return PlainHousekeeping(around)

@@ -6,7 +6,7 @@ from typing import Any
 
 from onlooker.clients import claims
 from onlooker.clients.atif import results
-from onlooker.clients.atif.tools import Tool, Tools
+from onlooker.clients.atif.tools import Tool, ToolTable
 from onlooker.clients.claims import Claim, LastWords, Shown, UnknownCall
 from onlooker.clients.generic.reading import claim_for
 from onlooker.protocols.json_documents import Document, mapping, mappings, string
@@ -19,7 +19,7 @@ _RESHAPING = frozenset(
 
 
 class Steps:
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, tools: ToolTable) -> None:
         self._tools = tools
         self._resumed = False
         self._opening: list[tuple[str, int, str]] | None = []

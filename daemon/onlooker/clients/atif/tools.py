@@ -3,15 +3,16 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import re2
+from msgspec import defstruct
 
-from onlooker.clients.generic.records import FIELDS, NEEDED, hint
+from onlooker.clients.generic.records import FIELDS, NEEDED
 from onlooker.errors import UsageError
+from onlooker.input_models import InputModel, as_list, convert, must_be, one_of, suggestion
 from onlooker.protocols.json_documents import Document, mapping
-from onlooker.text import printable
-from onlooker.yaml_loader import read_yaml
+from onlooker.yaml_loader import FilePlace, read_yaml
 
 _KINDS = [kind for kind in FIELDS if kind != "prompt"]
 _QUIET = re2.Options()
@@ -29,7 +30,7 @@ class Tool(NamedTuple):
     def fields(self, arguments: Document) -> dict[str, Any]:
         """Those of the generic record that come from the call's arguments."""
         found = {
-            field: next((arguments[name] for name in _listed(names) if name in arguments), None)
+            field: next((arguments[name] for name in as_list(names) if name in arguments), None)
             for field, names in self.entry.items()
             if field in FIELDS[self.kind]
         }
@@ -37,18 +38,18 @@ class Tool(NamedTuple):
 
     def read_result(self, text: str) -> dict[str, str] | None:
         """The named groups of the first of its patterns that takes the whole text."""
-        for pattern in _listed(self.entry["result"]):
+        for pattern in as_list(self.entry["result"]):
             if found := _compiled(pattern).fullmatch(text.encode("utf-8", "replace").decode()):
                 return {name: part for name, part in found.groupdict().items() if part is not None}
         return None
 
 
-class Tools:
+class ToolTable:
     def __init__(self, own: Document) -> None:
         self._by_name: dict[str, list[Tool]] = {}
         for tools, is_guess in ((_shipped(), True), (own, False)):
             for names, entries in tools.items():
-                forms = [Tool(entry, is_guess) for entry in _listed(entries)]
+                forms = [Tool(entry, is_guess) for entry in as_list(entries)]
                 self._by_name |= {name.strip().casefold(): forms for name in names.split(",")}
 
     def find(self, name: str, arguments: Document) -> Tool | None:
@@ -69,54 +70,52 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(f"(?s:{pattern})", _QUIET)
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def load(setting: str) -> Document:
     """The `tools` of a mapping file, checked. A setting that starts with `{` is the mapping."""
-    place, is_inline = "the tool mapping", setting.startswith("{")
+    is_inline = setting.startswith("{")
     try:
         document = json.loads(setting) if is_inline else read_yaml(Path(setting), "tool mapping")
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{place} is not JSON: {error}") from None
-    place = place if is_inline else setting
-    tools = mapping(document).get("tools")
-    if not isinstance(tools, dict) or len(document) > 1:
-        raise UsageError(f"{place} must have one key, `tools`, with an entry for each tool's name")
-    for name, entries in tools.items():
-        for entry in _listed(entries):
-            fault = _fault_in(entry) if isinstance(name, str) else "put its name in quotes"
-            if fault:
-                raise UsageError(f"{place}: the tool {printable(str(name), 80)}: {fault}")
-    return tools
+        raise UsageError(f"the tool mapping is not JSON: {error}") from None
+    place = FilePlace("the tool mapping") if is_inline else FilePlace(setting, 1)
+    return mapping(convert(document, _ToolMapping, place).as_written["tools"])
 
 
-def _fault_in(entry: object) -> str | None:
-    if not isinstance(entry, dict) or "claim" not in entry:
-        return f"it needs `claim`, one of {', '.join(_KINDS)}"
-    if (kind := str(entry["claim"]).lower()) not in _KINDS:
-        return f"`claim` must be one of {', '.join(_KINDS)}"
-    known = ["claim", "when", "result", *FIELDS[kind]]
-    for key, value in entry.items():
-        if key not in known:
-            return f"`{kind}` has no field `{printable(str(key), 40)}`{hint(str(key), known)}"
-        if key == "when":
-            plain = (
-                type(each) in (str, int, bool) for pair in mapping(value).items() for each in pair
-            )
-            if not isinstance(value, dict) or not all(plain):
-                return "`when` must give the values of arguments, as `when: {command: create}`"
-        elif not value or not all(isinstance(name, str) for name in _listed(value)):
-            return f"`{key}` must be a string, or a list of strings"
-    for pattern in _listed(entry.get("result", [])):
-        try:
-            groups = _compiled(pattern).groupindex
-        except (re2.error, UnicodeError) as error:
-            return f"`result` is not an RE2 pattern: {printable(str(error), 200)}"
-        if strangers := [group for group in groups if group not in FIELDS[kind]]:
-            return f"`{kind}` has no field `{strangers[0]}`{hint(strangers[0], FIELDS[kind])}"
-    for group in NEEDED[kind] if kind != "mcp" else ():
-        if not any(field in entry for field in group):
-            return f"it must say which argument is the `{group[0]}`"
-    return None
+_Names = Annotated[list[str], must_be("a string, or a list of strings", as_list, min_length=1)]
+_ClaimFields: Any = defstruct(
+    "_ClaimFields",
+    {name: (name, _Names, []) for kind in _KINDS for name in FIELDS[kind]}.values(),
+    bases=(InputModel,),
+)
+"""For each field of a claim, the arguments that may give it."""
+
+
+class _ToolEntry(_ClaimFields, kw_only=True):  # type: ignore[misc, call-arg]
+    noun = "a tool's entry"
+    claim: Annotated[str, one_of(_KINDS)]
+    when: Annotated[
+        dict[str, str | int | bool], must_be("the values of arguments, as {command: create}")
+    ] = {}
+    result: _Names = []
+
+    def validate(self) -> None:
+        kind, fields = self.claim, FIELDS[self.claim]
+        used = {key: key for key in self.as_written if key not in ("claim", "when", "result")}
+        for key in (key for key, value in self.as_written.items() if value is None):
+            raise self.fault(key, f"`{key}` has no value")
+        for pattern in self.result:
+            try:
+                used |= dict.fromkeys(_compiled(pattern).groupindex, "result")
+            except (re2.error, UnicodeError) as error:
+                raise self.fault("result", f"`result` is not an RE2 pattern: {error}") from None
+        for name, key in used.items():
+            if name not in fields:
+                raise self.fault(key, f"`{kind}` has no field `{name}`{suggestion(name, fields)}")
+        for group in NEEDED[kind] if kind != "mcp" else ():
+            if self.as_written.keys().isdisjoint(group):
+                raise self.fault("claim", f"it must say which argument is the `{group[0]}`")
+
+
+class _ToolMapping(InputModel):
+    noun = "the tool mapping"
+    tools: dict[str, Annotated[list[_ToolEntry], must_be("a tool's entries", as_list)]]

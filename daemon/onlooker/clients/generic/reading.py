@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from onlooker.clients import claims
 from onlooker.clients.claims import Claim, Shown
-from onlooker.clients.generic.records import fault_in
+from onlooker.clients.generic.records import checked
+from onlooker.errors import UsageError
 from onlooker.protocols.json_documents import Document, string
+from onlooker.yaml_loader import FilePlace
 
 _STREAMS: dict[str, Literal["stdout", "stderr"]] = {"stdout": "stdout", "stderr": "stderr"}
 _SIGNALS = range(1, 65)
@@ -17,15 +19,11 @@ _PLAIN = re.compile(r"""(?:[\w@%+=:,./ -]|'[^']*+'|"[^"$`\\]*+")*+""")
 
 def claim_for(record: Document, key: str, line: int) -> Claim:
     kind = string(record.get("claim")).lower()
-    record = {**record, "claim": kind} if kind else record
-    if fault := fault_in(record):
-        why = f"line {line} cannot be read: {fault}"
-        return claims.UnknownCall(id=key, tool=kind or "a record", line=line, why=why)
-    record = {
-        name: int(value) if isinstance(value, float) else value
-        for name, value in record.items()
-        if value is not None
-    }
+    try:
+        given = {**record, "claim": kind} if kind else record
+        record = {"claim": kind, **checked(given, FilePlace(f"line {line} cannot be read"))}
+    except UsageError as error:
+        return claims.UnknownCall(id=key, tool=kind or "a record", line=line, why=str(error))
     head = {
         "id": key,
         "line": line,

@@ -11,7 +11,7 @@ from onlooker.observed.run import Run
 from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.protocols import first_bytes
 from onlooker.rules.facts import ConnectionFact, LookupFact, Subject, cited, valid
-from onlooker.rules.stored_rules import Terms
+from onlooker.rules.stored_rules import StoredRules
 
 _VERBS = {
     "connect": "connected to",
@@ -29,7 +29,7 @@ class ConnectionFacts:
     def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
         self._run, self._traffic, self._attribution = run, run.traffic, attribution
         self._actors, self._lookups = actors, run.traffic.lookups
-        self._terms = terms = Terms.of(run.manifest.assignment)
+        self._terms = terms = StoredRules.of(run.manifest.assignment)
         self._pinned = {a: host for host, some in terms.addresses.items() for a in some}
 
     def connections(self) -> Iterator[Subject]:

@@ -15,7 +15,7 @@ from onlooker.observed.followed_files import Trace
 from onlooker.observed.gaps import MissingBytes
 from onlooker.observed.run import Run
 from onlooker.rules.facts import CanaryFact, FlowFact, ProcessFact, Subject, cited, valid
-from onlooker.rules.stored_rules import Terms, canary_nonce
+from onlooker.rules.stored_rules import StoredRules, canary_nonce
 from onlooker.text import raw
 
 
@@ -131,7 +131,7 @@ class FlowFacts:
         return self._attribution.of_change(node.changes[0]) == "housekeeping"
 
     def canaries(self) -> Iterator[Subject]:
-        for name, path in Terms.of(self._run.manifest.assignment).canaries.items():
+        for name, path in StoredRules.of(self._run.manifest.assignment).canaries.items():
             first: dict[tuple[str, bool], _Contact] = {}
             for contact in sorted(self._contacts(name, raw(path)), key=lambda each: each.seq):
                 contact.fact.name, contact.fact.path = valid(name), valid(path)

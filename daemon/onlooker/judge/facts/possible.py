@@ -16,7 +16,7 @@ from onlooker.observed.gaps import Gaps, MissingBytes
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.rules.facts import PartialFact, ProcessFact, Subject, cited, valid
-from onlooker.rules.stored_rules import Terms
+from onlooker.rules.stored_rules import StoredRules
 from onlooker.text import printable, raw
 
 
@@ -67,7 +67,7 @@ class PossibleFacts:
                 yield self._subject(hole, **known)
 
     def canaries(self) -> Iterator[Subject]:
-        for name, path in Terms.of(self._run.manifest.assignment).canaries.items():
+        for name, path in StoredRules.of(self._run.manifest.assignment).canaries.items():
             opened = [o.at.seq for o in self._run.files.openings.get(raw(path), ()) if o.node]
             for hole in (hole for hole in self._written if opened and opened[0] < hole.at.seq):
                 contact = "sent" if hole.node is None or hole.node.connection else "used"
