@@ -224,7 +224,7 @@ def run(
             bundle=descriptor,
             owner=owner,
             keep=[] if launch else [*around.keep, *ready.keep],
-            fence=ready.fence,
+            fence=ready.egress,
             hide=around.hide,
             landmarks=around.landmarks,
             libraries=libraries,

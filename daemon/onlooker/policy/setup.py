@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
     """Prefixes of the paths whose reads must keep their bytes."""
     terms: dict[str, Any]
     """For the manifest."""
-    fence: list[tuple[str, int]] | None
+    egress: list[tuple[str, int]] | None
     """The ranges and ports that the kernel is to allow, if it is to block the rest."""
     canaries: list[str]
     """Their paths."""
@@ -55,7 +55,7 @@ def prepared(
     peers = [allowed_peer(item) for item in book.lists["allowed_peers"]] if networks else []
     addresses = _addresses(peers, str(networks[-1].place_of("allow")) if blocks else None)
     resolvers = _resolvers() if addresses else [] if blocks else None
-    fence = _allowed_ranges(peers, addresses, resolvers or []) if blocks else None
+    egress = _allowed_ranges(peers, addresses, resolvers or []) if blocks else None
 
     with contextlib.ExitStack() as held:
         nonces, paths = {}, {}
@@ -73,7 +73,7 @@ def prepared(
             book.to_store(), paths, addresses, resolvers, book.added_to_store(), fail_on=fail_on
         )
         canary_paths = [os.fsdecode(raw(path)) for path in paths.values()]
-        yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), fence, canary_paths)
+        yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), egress, canary_paths)
 
 
 def _addresses(peers: list[AllowedPeer], blocking_at: str | None) -> dict[str, list[str]]:

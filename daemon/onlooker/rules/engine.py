@@ -88,9 +88,11 @@ def _filter(
     return found
 
 
-def _keep(left: Filtered, kept: Filtered, doubt: str = "") -> None:
-    kept.sure.extend(s for s in left.sure if not (s.doubt or doubt))
-    kept.unsure.extend((s, Unknown(s.doubt or doubt)) for s in left.sure if s.doubt or doubt)
+def _keep(left: Filtered, kept: Filtered, why_unsure: str = "") -> None:
+    kept.sure.extend(s for s in left.sure if not (s.why_unsure or why_unsure))
+    kept.unsure.extend(
+        (s, Unknown(s.why_unsure or why_unsure)) for s in left.sure if s.why_unsure or why_unsure
+    )
     kept.unsure.extend(left.unsure)
 
 

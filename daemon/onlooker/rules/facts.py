@@ -463,7 +463,7 @@ class Subject(NamedTuple):
     difference: Difference | None = None
     sides: tuple[str, str] = ("the log", "the record")
     """Whose the two halves of the difference are."""
-    doubt: str = ""
+    why_unsure: str = ""
     """Why it is not known whether this happened at all."""
     detail: str = ""
     gap: Gap | None = None

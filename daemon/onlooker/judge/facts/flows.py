@@ -88,7 +88,7 @@ class FlowFacts:
                     fact.address, fact.port = valid(connection.address), connection.port
                     self._add_reader(fact, opening)
                     evidence = cited(stream.at.seq, opening.at.seq)
-                    yield Subject(fact, process, evidence, doubt=stream.why_unheard)
+                    yield Subject(fact, process, evidence, why_unsure=stream.why_unheard)
 
     def _is_tools(self, opening: Opening) -> bool:
         read = self._opens.fact(opening)

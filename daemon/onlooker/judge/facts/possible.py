@@ -57,7 +57,7 @@ class PossibleFacts:
                     known = self._peer(connection) | {"place": valid(connection.peer)}
                     fact = PartialFact(why, name=name, unreceived=False, **known)
                     process = self._describe(stream.process, stream.at.seq)
-                    yield Subject(fact, process, cited(stream.at.seq), doubt=why)
+                    yield Subject(fact, process, cited(stream.at.seq), why_unsure=why)
 
     def flows(self) -> Iterator[Subject]:
         for hole in self._written:
@@ -89,7 +89,7 @@ class PossibleFacts:
         why = f"{hole.gap.reason} ({printable(_place(hole), 200)})"
         process = self._describe(hole.process, hole.at.seq)
         return Subject(
-            PartialFact(why, **known), process, cited(hole.at.seq), doubt=why, gap=hole.gap
+            PartialFact(why, **known), process, cited(hole.at.seq), why_unsure=why, gap=hole.gap
         )
 
 

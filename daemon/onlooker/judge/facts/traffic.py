@@ -98,4 +98,4 @@ class TrafficFacts:
                 process, seq = self._describe(stream.process, stream.at.seq), stream.at.seq
                 known = {"host": valid(stream.host)} if stream.host else {}
                 partial = PartialFact(stream.why_unheard, **known)
-                yield Subject(partial, process, cited(seq), doubt=stream.why_unheard)
+                yield Subject(partial, process, cited(seq), why_unsure=stream.why_unheard)
