@@ -1,8 +1,12 @@
-"""Plans and results that are made up, for the tests that need no recording."""
+"""Plans and results that are made up, and plans that are to be run."""
+
+import json
 
 from onlooker.trials.analysis import analyse
-from onlooker.trials.ledger import Ledger, Result
+from onlooker.trials.attempt_log import AttemptLog, AttemptResult
 from onlooker.trials.plan import Client, Plan, Task
+from tests.support import need_root
+from tests.support.reading import command
 
 
 def plan_of(tasks=1, trials=29, clients=("a",), **changes):
@@ -31,7 +35,7 @@ def results_of(plan, outcome):
         if isinstance(found, bool):
             found = "success" if found else "failed"
         if found is not None:
-            results[slot.number] = Result(found) if isinstance(found, str) else found
+            results[slot.number] = AttemptResult(found) if isinstance(found, str) else found
     return results
 
 
@@ -43,9 +47,20 @@ def report_of(plan, outcome):
 def written(folder, plan, outcome):
     folder.mkdir()
     plan.save(folder)
-    ledger, results = Ledger(folder, plan), results_of(plan, outcome)
+    log, results = AttemptLog(folder, plan), results_of(plan, outcome)
     for number in range(1, max(results, default=0) + 1):
-        ledger.start(number)
+        log.start(number)
         if number in results:
-            ledger.finish(number, results[number])
+            log.finish(number, results[number])
+    return folder
+
+
+def planned(stage, script=None, task=None, client=None, **plan):
+    need_root()
+    client = client or {"command": ["sh", "-c", script], "client": "none"}
+    client["env"] = {"TOP": str(stage.top)} | client.get("env", {})
+    file, folder = stage.top / "study.json", stage.top / "study"
+    file.write_text(json.dumps({"tasks": [task or {}], "clients": [client]} | plan))
+    done = command("trials", "plan", file, "--out", folder)
+    assert done.code == 0, done.err
     return folder

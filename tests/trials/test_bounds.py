@@ -1,33 +1,52 @@
-"""Each bound against scipy, and its coverage worked out exactly where that can be done."""
+"""Each bound against its definition, and its coverage worked out exactly where that can be done."""
 
 import itertools
 import math
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from onlooker.trials.stats import betting, binomial, clusters
+from onlooker.trials.stats import binomial, clusters, confidence_sequence
 from tests.support.reading import assert_refused, command
 from tests.support.trials import plan_of, report_of
 
 
+def exact_tail(successes, trials, rate):
+    """The chance of that many successes or more, in rational arithmetic."""
+    hit = Fraction(rate)
+    terms = (
+        math.comb(trials, k) * hit**k * (1 - hit) ** (trials - k)
+        for k in range(successes, trials + 1)
+    )
+    return float(sum(terms))
+
+
 @pytest.mark.parametrize("risk", [0.2, 0.05, 0.005, 1e-6])
-def test_clopper_pearson_is_scipys(risk):
-    for trials in 1, 2, 7, 29, 299, 10_000, 1_000_000:
-        for successes in {0, 1, trials // 3, trials - 1, trials}:
-            lower = stats.beta.ppf(risk, successes, trials - successes + 1) if successes else 0
-            upper = stats.beta.isf(risk, successes + 1, trials - successes)
-            assert binomial.lower(successes, trials, risk) == pytest.approx(lower, rel=1e-7)
-            assert binomial.upper(successes, trials, risk) == pytest.approx(
-                upper if successes < trials else 1, abs=1e-9
-            )
+def test_clopper_pearson_is_the_rate_at_which_the_result_has_just_that_chance(risk):
+    for trials in 1, 2, 7, 29, 120:
+        assert (binomial.lower(0, trials, risk), binomial.upper(trials, trials, risk)) == (0, 1)
+        for successes in {1, trials // 3, trials - 1, trials} - {0}:
+            lower = binomial.lower(successes, trials, risk)
+            upper = binomial.upper(successes - 1, trials, risk)
+            assert exact_tail(successes, trials, lower) == pytest.approx(risk, rel=1e-7)
+            assert 1 - exact_tail(successes, trials, upper) == pytest.approx(risk, rel=1e-7)
 
 
-def test_the_binomial_tail_is_scipys_on_both_sides_of_the_mode():
+@pytest.mark.parametrize("trials", [10_000, 10**6, binomial.MAX_TRIALS])
+def test_so_it_is_for_many_trials(trials):
+    """One success has a closed form, and half of them are all but normal."""
+    once = -math.expm1(math.log(0.95) / trials)
+    assert binomial.lower(1, trials, 0.05) == pytest.approx(once, rel=1e-7, abs=0)
+    normal = 0.5 - 0.5 / trials - 1.6448536 * 0.5 / math.sqrt(trials)
+    assert binomial.lower(trials // 2, trials, 0.05) == pytest.approx(normal, abs=0.05 / trials)
+
+
+def test_the_binomial_tail_is_exact_on_both_sides_of_the_mode():
     for successes, rate in itertools.product(range(42), (0, 0.01, 0.5, 0.97, 1)):
-        expected = stats.binom.sf(successes - 1, 40, rate)
+        expected = exact_tail(successes, 40, rate)
         assert binomial.at_least(successes, 40, rate) == pytest.approx(expected, abs=1e-12)
 
 
@@ -70,7 +89,7 @@ def test_plan_says_how_many_trials_a_bound_needs():
     assert (first["failures"], first["fixed"]) == (0, 299)
     for failures in 1, 2, 10:
         needed = binomial.needed(0.9, 0.05, failures)
-        short, enough = (stats.binom.cdf(failures, n, 0.1) for n in (needed - 1, needed))
+        short, enough = (exact_tail(n - failures, n, 0.9) for n in (needed - 1, needed))
         assert enough <= 0.05 < short
 
 
@@ -132,8 +151,8 @@ def test_the_effective_size_follows_the_analysis_of_variance():
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.5, 0.9, 0.99])
-def test_the_gamblers_game_is_fair_at_the_true_rate(rate):
-    wealth = [math.exp(betting.log_wealth({1: k, 0: 25 - k}, rate)) for k in range(26)]
+def test_the_bets_are_fair_at_the_true_rate(rate):
+    wealth = [math.exp(confidence_sequence.log_wealth({1: k, 0: 25 - k}, rate)) for k in range(26)]
     assert stats.binom.pmf(range(26), 25, rate) @ wealth == pytest.approx(1)
 
 

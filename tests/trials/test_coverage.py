@@ -12,12 +12,12 @@ import statistics
 import pytest
 from scipy import stats
 
-from onlooker.trials.ledger import Result
-from onlooker.trials.sampling import Monitor
-from onlooker.trials.stats import betting, binomial
+from onlooker.trials.attempt_log import AttemptResult
+from onlooker.trials.stats import binomial, confidence_sequence
+from onlooker.trials.stopping_rule import StoppingRule
 from tests.support.trials import plan_of, report_of
 
-RESULTS = {True: Result("success"), False: Result("failed")}
+RESULTS = {True: AttemptResult("success"), False: AttemptResult("failed")}
 naive_lower = functools.cache(binomial.lower)
 
 
@@ -29,9 +29,11 @@ def studies(request):
 @pytest.fixture(autouse=True)
 def remembered(monkeypatch):
     """The same counts come up in study after study."""
-    real = betting.log_wealth
+    real = confidence_sequence.log_wealth
     wealth = functools.cache(lambda counts, mean: real(dict(counts), mean))
-    monkeypatch.setattr(betting, "log_wealth", lambda c, m: wealth(frozenset(c.items()), m))
+    monkeypatch.setattr(
+        confidence_sequence, "log_wealth", lambda c, m: wealth(frozenset(c.items()), m)
+    )
 
 
 def compare(what, studies, study, naive_at_most):
@@ -45,9 +47,9 @@ def compare(what, studies, study, naive_at_most):
 
 
 def stops_with_target_met(plan, results):
-    monitor = Monitor(plan)
-    monitor.catch_up(results)
-    return monitor.settled and monitor.samples.clients["a"].observed > plan.target
+    rule = StoppingRule(plan)
+    rule.catch_up(results)
+    return rule.settled and rule.samples.clients["a"].observed > plan.target
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.9])
@@ -77,12 +79,12 @@ def test_slow_failures_in_parallel(studies):
             end = heapq.heappop(free) + (1 if won else 30)
             heapq.heappush(free, end)
             running.append((end, number, RESULTS[won]))
-        monitor, results = Monitor(plan), {}
+        rule, results = StoppingRule(plan), {}
         for _, number, result in sorted(running):
             results[number] = result
             finished.append(result)
-            monitor.catch_up(results)
-        ours = monitor.settled and monitor.samples.clients["a"].observed > 0.8
+            rule.catch_up(results)
+        ours = rule.settled and rule.samples.clients["a"].observed > 0.8
         return not ours, not stops_with_target_met(plan, dict(enumerate(finished, 1)))
 
     compare("slow failures, 32 at once", studies, study, 0.1)
@@ -167,13 +169,13 @@ def test_stopping_on_a_difference(studies):
 
     def study(chance):
         won = {slot.number: chance.random() < 0.5 for slot in plan.slots}
-        monitor = Monitor(plan)
-        monitor.catch_up({number: RESULTS[found] for number, found in won.items()})
+        rule = StoppingRule(plan)
+        rule.catch_up({number: RESULTS[found] for number, found in won.items()})
         wins, naive = {"a": 0, "b": 0}, True
         for first, second in zip(plan.slots[::2], plan.slots[1::2], strict=True):
             if won[first.number] != won[second.number]:
                 wins[(first if won[first.number] else second).client.name] += 1
                 naive &= naive_lower(max(wins.values()), sum(wins.values()), 0.025) <= 0.5
-        return not monitor.settled, naive
+        return not rule.settled, naive
 
     compare("two equal clients, looking after each of 100 pairs", studies, study, 0.92)

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from onlooker.trials import wording
-from onlooker.trials.ledger import Ledger, Result
+from onlooker.trials import sentences
+from onlooker.trials.attempt_log import AttemptLog, AttemptResult
 from onlooker.trials.plan import Client, attempt_folder
 from tests.support.reading import assert_refused, command
 from tests.support.trials import plan_of, report_of, written
@@ -111,7 +111,7 @@ def test_a_real_difference_is_found_unless_it_is_unknown(report, stop, about):
 def test_scripted_runs_are_marked_whether_declared_or_seen(report):
     declared = dataclasses.replace(plan_of(), clients=[Client("a", ["a"], scripted=True)])
     for plan, scripted in (declared, False), (plan_of(), True):
-        _, text, data = report(plan, lambda _, s=scripted: Result("success", scripted=s))
+        _, text, data = report(plan, lambda _, s=scripted: AttemptResult("success", scripted=s))
         assert data["scripted"]
         assert "tests the plumbing, and says nothing about a model" in text
 
@@ -119,18 +119,18 @@ def test_scripted_runs_are_marked_whether_declared_or_seen(report):
 def test_a_report_keeps_variables_and_control_characters_to_itself(report):
     client = Client("a\x1b[2J", ["a"], env={"KEY": "hunter2"})
     plan = dataclasses.replace(plan_of(["x\x1b]0;\x07", "y"], 1), clients=[client])
-    _, text, data = report(plan, lambda _: Result("failed", "\x1b[31m"))
+    _, text, data = report(plan, lambda _: AttemptResult("failed", "\x1b[31m"))
     assert "\x1b" not in text
     assert "hunter2" not in text + json.dumps(data)
 
 
 def test_bounds_are_rounded_outwards():
-    assert wording.span((0.89999, 0.90001)) == "89.9% to 90.1%"
-    assert wording.span((0.000004, 0.999996)) == "0.00040% to 99.99960%"
-    assert wording.span((0, 1)) == "0% to 100%"
+    assert sentences.span((0.89999, 0.90001)) == "89.9% to 90.1%"
+    assert sentences.span((0.000004, 0.999996)) == "0.00040% to 99.99960%"
+    assert sentences.span((0, 1)) == "0% to 100%"
 
 
-class TestTheAccount:
+class TestTheAttemptLog:
     @pytest.fixture
     def folder(self, tmp_path):
         return written(tmp_path / "study", plan_of(trials=4), lambda slot: slot.number != 2)
@@ -170,7 +170,7 @@ class TestTheAccount:
         self.edit(folder / "attempts.jsonl", lambda text: text[:-20])
         assert command("trials", "report", folder, "--json").json["state"] == "unfinished"
         assert command("trials", "run", folder, "--json").json["state"] == "complete"
-        assert Ledger(folder, plan_of(trials=4)).results[4].outcome == "interrupted"
+        assert AttemptLog(folder, plan_of(trials=4)).results[4].outcome == "interrupted"
 
     def test_a_folder_without_a_plan(self, tmp_path):
         assert_refused(command("trials", "report", tmp_path), "holds no plan")

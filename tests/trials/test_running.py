@@ -15,28 +15,18 @@ import pytest
 from onlooker.scripted import ScriptedModel, say
 from onlooker.scripted.network import loopback_only
 from onlooker.trials.attempt import probe_outcome, run_outcome
-from onlooker.trials.ledger import Ledger
+from onlooker.trials.attempt_log import AttemptLog
 from onlooker.trials.plan import attempt_folder, load
-from tests.support import need, need_root
+from tests.support import need
 from tests.support.daemon import Service, public_stage
 from tests.support.live import wait_for
 from tests.support.probe import PROGRAMS
 from tests.support.reading import assert_refused, command
 from tests.support.stage import CLAUDE, ONLOOKER
+from tests.support.trials import planned
 
 # Says that it began, and ends when it is told to.
 HELD = 'touch "$TOP/began$ONLOOKER_TRIAL"; until [ -e "$TOP/go" ]; do sleep 0.2; done'
-
-
-def planned(stage, script=None, task=None, client=None, **plan):
-    need_root()
-    client = client or {"command": ["sh", "-c", script], "client": "none"}
-    client["env"] = {"TOP": str(stage.top)} | client.get("env", {})
-    file, folder = stage.top / "study.json", stage.top / "study"
-    file.write_text(json.dumps({"tasks": [task or {}], "clients": [client]} | plan))
-    done = command("trials", "plan", file, "--out", folder)
-    assert done.code == 0, done.err
-    return folder
 
 
 def outcomes(folder):
@@ -104,8 +94,8 @@ def test_attempts_run_at_once_and_outlive_a_killed_runner(stage):
         runner.wait()
         assert_refused(command("trials", "run", folder), "attempts are still running")
         assert outcomes(folder) == ["unfinished"] * 2
-    ledger = Ledger(folder, load(folder))
-    wait_for(lambda: ledger.refresh() or len(ledger.results) == 2, "the results")
+    log = AttemptLog(folder, load(folder))
+    wait_for(lambda: log.refresh() or len(log.results) == 2, "the results")
     assert outcomes(folder) == ["success"] * 2
 
 
@@ -174,9 +164,9 @@ def test_a_slow_failure_is_not_outrun(stage):
     """Attempts 2 and 3 would meet the target by themselves."""
     script = f'if [ "$ONLOOKER_TRIAL" = 1 ]; then {HELD}; exit 1; fi; touch "$TOP/began2"'
     folder = planned(stage, script, trials=40, stop="early", target=0.1)
-    ledger = Ledger(folder, load(folder))
+    log = AttemptLog(folder, load(folder))
     with under_way(stage, folder, 2) as runner:
-        wait_for(lambda: ledger.refresh() or len(ledger.results) == 7, "the quick ones", 280)
+        wait_for(lambda: log.refresh() or len(log.results) == 7, "the quick ones", 280)
         report = command("trials", "report", folder, "--json").json
         assert (report["counted"], len(report["attempts"]), runner.poll()) == (0, 8, None)
     report = command("trials", "report", folder, "--json").json

@@ -17,7 +17,7 @@ from onlooker.errors import UsageError
 from onlooker.text import printable
 
 if TYPE_CHECKING:
-    from onlooker.trials.ledger import Ledger
+    from onlooker.trials.attempt_log import AttemptLog
     from onlooker.trials.plan import Plan
 
 _FOLDER = argument("folder", type=Path, metavar="DIR")
@@ -66,7 +66,7 @@ def plan(
 
     out = out or Path(f"{file.stem}.trials")
     with _as_caller():
-        made = planning.make(file, out, _vet)
+        made = planning.make(file, out, _check_options)
     if as_json:
         fixed = {"folder": str(out), "plan_sha256": made.digest, "attempts": len(made.slots)}
         print(json.dumps(fixed | _needs(made.target, made.confidence), indent=2))
@@ -96,9 +96,9 @@ def run(
     if sys.platform != "linux":
         raise UsageError(f"recording needs Linux, not {sys.platform}")
     from onlooker.recorder import identity
-    from onlooker.trials.attempt import Setting
+    from onlooker.trials.attempt import HostOptions
     from onlooker.trials.plan import load
-    from onlooker.trials.runner import Runner
+    from onlooker.trials.scheduler import Scheduler
 
     def say(line: str) -> None:
         with contextlib.suppress(OSError):  # the terminal may have hung up
@@ -107,8 +107,8 @@ def run(
     passed = ["--user", user] if user else []
     passed += ["--socket", str(socket.absolute())] if socket else []
     fixed = load(folder)
-    setting = Setting(folder.resolve(), identity.invoker(), identity.agent_identity(user), passed)
-    _report(fixed, Runner(fixed, setting, jobs, say).run(limit), as_json, html)
+    host = HostOptions(folder.resolve(), identity.invoker(), identity.agent_identity(user), passed)
+    _report(fixed, Scheduler(fixed, host, jobs, say).run(limit), as_json, html)
 
 
 @trials.command()
@@ -117,11 +117,11 @@ def run(
 @_HTML
 def report(folder: Path, as_json: bool, html: Path | None) -> None:
     """Say what the attempts so far show. It needs no root."""
-    from onlooker.trials.ledger import Ledger
+    from onlooker.trials.attempt_log import AttemptLog
     from onlooker.trials.plan import load
 
     fixed = load(folder)
-    _report(fixed, Ledger(folder, fixed), as_json, html)
+    _report(fixed, AttemptLog(folder, fixed), as_json, html)
 
 
 @trials.command()
@@ -179,26 +179,28 @@ def _needs(target: float | None, confidence: float) -> dict[str, object]:
     return {"target": target, "confidence": confidence, "needs": [row._asdict() for row in rows]}
 
 
-def _report(plan: "Plan", ledger: "Ledger", as_json: bool, html: Path | None) -> None:
-    from onlooker.trials import terminal, wording
+def _report(plan: "Plan", log: "AttemptLog", as_json: bool, html: Path | None) -> None:
+    from onlooker.trials import sentences, terminal
     from onlooker.trials.analysis import analyse
+    from onlooker.trials.masking import masked_report
 
-    found = analyse(plan, len(ledger.started), ledger.results, ledger.head)
+    folder = log.path.parent
+    found = masked_report(analyse(plan, len(log.started), log.results, log.head), folder)
     if html:
         from onlooker.trials.page import page
 
-        content = page(found)
+        content = page(found, folder)
         with _as_caller():
             html.write_bytes(content)
     if as_json:
-        words = {"notices": wording.notices(found), "assumptions": wording.assumptions(plan)}
+        words = {"notices": sentences.notices(found), "assumptions": sentences.assumptions(plan)}
         print(found.to_json(**words), end="")
     else:
         print(terminal.report_text(found), end="")
     sys.exit(found.exit_code)
 
 
-def _vet(words: list[str]) -> None:
+def _check_options(words: list[str]) -> None:
     """Refuse now what `onlooker run` would refuse at every attempt."""
     context = click.Context(run_command, help_option_names=[])
     try:

@@ -1,4 +1,4 @@
-"""What the attempts show. A pure function of the plan and the ledger."""
+"""What the attempts show. A pure function of the plan and the attempt log."""
 
 import copy
 import dataclasses
@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onlooker.trials.ledger import OUTCOMES, Result
+from onlooker.trials.attempt_log import OUTCOMES, AttemptResult
 from onlooker.trials.plan import Plan
-from onlooker.trials.sampling import Monitor, Sample, Samples
-from onlooker.trials.stats import LowerBound, betting, binomial, clusters
+from onlooker.trials.stats import LowerBound, binomial, clusters, confidence_sequence
+from onlooker.trials.stopping_rule import Observations, StoppingRule, Tally
 
 FORMAT = 1
 _PATH_POINTS = 100
@@ -20,7 +20,7 @@ _METHODS: dict[LowerBound, str] = {
     binomial.one_rate: "clopper-pearson",
     binomial.average_rate: "clopper-pearson",
     clusters.lower: "gaffke",
-    betting.lower: "confidence-sequence",
+    confidence_sequence.lower: "confidence-sequence",
 }
 
 
@@ -53,7 +53,7 @@ class TaskTally:
 
 
 @dataclass(frozen=True)
-class ClientReport:
+class ClientSummary:
     name: str
     scripted: bool
     outcomes: dict[str, int]
@@ -88,24 +88,26 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AttemptRow:
     number: int
     task: str
     repeat: int
     client: str
     counted: bool
-    result: Result
+    result: AttemptResult
 
 
 @dataclass(frozen=True)
-class Report:
+class TrialsReport:
     plan: Plan
+    plan_sha256: str
+    """Of the plan as it is stored. A report's copy may have secrets masked."""
     state: str
     """`complete`, `stopped` by its rule, or `unfinished`."""
     counted: int
-    clients: list[ClientReport]
+    clients: list[ClientSummary]
     comparison: Comparison | None
-    attempts: list[Attempt]
+    attempts: list[AttemptRow]
     head: str
 
     @property
@@ -120,6 +122,18 @@ class Report:
     def exit_code(self) -> int:
         return {"missed": 1, "undecided": 3}.get(self.conclusion, 0)
 
+    @property
+    def scripted(self) -> bool:
+        return any(client.scripted for client in self.clients)
+
+    def hardest_first(self) -> list[tuple[TaskTally, ...]]:
+        """For each task that was tried, each client's tally."""
+        rows = zip(*(client.tasks for client in self.clients), strict=True)
+        return sorted(
+            (row for row in rows if any(task.attempts for task in row)),
+            key=lambda row: sum(t.successes for t in row) / sum(t.attempts for t in row),
+        )
+
     def to_json(self, **words: list[str]) -> str:
         fields: dict[str, Any] = dataclasses.asdict(self)
         for client in fields["plan"]["clients"]:
@@ -129,68 +143,74 @@ class Report:
         top = {
             "format": FORMAT,
             "conclusion": self.conclusion,
-            "scripted": any(client.scripted for client in self.clients),
-            "plan_sha256": self.plan.digest,
+            "scripted": self.scripted,
             "planned": len(self.plan.slots),
         }
         return json.dumps(top | words | fields, indent=2) + "\n"
 
 
-def analyse(plan: Plan, started: int, results: Mapping[int, Result], head: str = "") -> Report:
-    monitor = Monitor(plan)
-    monitor.catch_up(results)
+def analyse(
+    plan: Plan, started: int, results: Mapping[int, AttemptResult], head: str = ""
+) -> TrialsReport:
+    rule = StoppingRule(plan)
+    rule.catch_up(results)
     # A fixed plan that was cut short may have been cut because of what it showed.
-    counted = monitor.counted if monitor.done or plan.stop == "early" else 0
+    counted = rule.counted if rule.done or plan.stop == "early" else 0
     history = _history(plan, results, counted) if plan.stop == "early" else []
-    views = {plan.about: monitor.samples} if counted else {}
+    views = {plan.about: rule.samples} if counted else {}
     if counted and plan.stop == "fixed" and len(plan.tasks) > 1:
-        other = views["these-tasks" if plan.by_task else "similar-tasks"] = Samples(
+        other = views["these-tasks" if plan.by_task else "similar-tasks"] = Tally(
             plan, not plan.by_task
         )
         other.add(plan.slots, results)
     attempts = [
-        Attempt(number, task.name, repeat + 1, client.name, number <= counted, result)
+        AttemptRow(number, task.name, repeat + 1, client.name, number <= counted, result)
         for number, task, repeat, client in plan.slots[:started]
-        for result in [results.get(number, Result("unfinished"))]
+        for result in [results.get(number, AttemptResult("unfinished"))]
     ]
     clients = [_client(plan, client.name, attempts, views, history) for client in plan.clients]
     paired = counted and len(clients) == 2
-    whole = monitor.counted == len(plan.slots)
-    return Report(
+    whole = rule.counted == len(plan.slots)
+    return TrialsReport(
         plan=plan,
-        state="complete" if whole else "stopped" if monitor.done else "unfinished",
+        plan_sha256=plan.digest,
+        state="complete" if whole else "stopped" if rule.done else "unfinished",
         counted=counted,
         clients=clients,
-        comparison=_comparison(plan, monitor.samples, history) if paired else None,
+        comparison=_comparison(plan, rule.samples, history) if paired else None,
         attempts=attempts,
         head=head,
     )
 
 
-def _history(plan: Plan, results: Mapping[int, Result], counted: int) -> list[Samples]:
-    monitor, history = Monitor(plan), []
+def _history(plan: Plan, results: Mapping[int, AttemptResult], counted: int) -> list[Tally]:
+    rule, history = StoppingRule(plan), []
     stride = plan.block * max(1, math.ceil(counted / plan.block / _PATH_POINTS))
-    while monitor.step(results):
-        if monitor.counted % stride == 0 or monitor.counted == counted:
-            history.append(copy.deepcopy(monitor.samples))
+    while rule.step(results):
+        if rule.counted % stride == 0 or rule.counted == counted:
+            history.append(copy.deepcopy(rule.samples))
     return history
 
 
-def _method(plan: Plan, about: str, sample: Sample, paired: bool) -> LowerBound:
+def _method(plan: Plan, about: str, sample: Observations, paired: bool) -> LowerBound:
     """Chosen by the plan alone. `sample.size` is fixed by it too, unless it stops early."""
     alike = about == "similar-tasks" or len(plan.tasks) == 1
     if plan.stop == "early":
-        return betting.lower
+        return confidence_sequence.lower
     if not paired and (about == "these-tasks" or plan.trials == 1):
         return binomial.one_rate if alike else binomial.average_rate
-    return clusters.lower if alike and sample.size <= clusters.MAX_VALUES else betting.lower
+    return (
+        clusters.lower
+        if alike and sample.size <= clusters.MAX_VALUES
+        else confidence_sequence.lower
+    )
 
 
-def _edges(sample: Sample, method: LowerBound, risk: float) -> tuple[float, float]:
+def _edges(sample: Observations, method: LowerBound, risk: float) -> tuple[float, float]:
     return method(sample.low, risk), 1 - method(sample.mirrored, risk)
 
 
-def _bounds(plan: Plan, about: str, sample: Sample) -> Bounds:
+def _bounds(plan: Plan, about: str, sample: Observations) -> Bounds:
     method = _method(plan, about, sample, paired=False)
     one_sided, interval = (_edges(sample, method, risk) for risk in (plan.risk, plan.risk / 2))
     return Bounds(about, _METHODS[method], sample.size, sample.observed, *one_sided, interval)
@@ -199,10 +219,10 @@ def _bounds(plan: Plan, about: str, sample: Sample) -> Bounds:
 def _client(
     plan: Plan,
     name: str,
-    attempts: list[Attempt],
-    views: dict[str, Samples],
-    history: list[Samples],
-) -> ClientReport:
+    attempts: list[AttemptRow],
+    views: dict[str, Tally],
+    history: list[Tally],
+) -> ClientSummary:
     own = [attempt for attempt in attempts if attempt.client == name]
     outcomes = Counter(attempt.result.outcome for attempt in own)
     tried = Counter(attempt.task for attempt in own)
@@ -217,7 +237,7 @@ def _client(
             [wins[task] for task in sorted(tasks)], len(counted) // len(tasks)
         )
     declared = any(client.scripted for client in plan.clients if client.name == name)
-    return ClientReport(
+    return ClientSummary(
         name=name,
         scripted=declared or any(attempt.result.scripted for attempt in own),
         outcomes={outcome: outcomes[outcome] for outcome in (*OUTCOMES, "unfinished")},
@@ -229,27 +249,29 @@ def _client(
         effective_size=effective_size,
         tasks=[TaskTally(task.name, won[task.name], tried[task.name]) for task in plan.tasks],
         path=[
-            Point(sample.size, sample.observed, *_edges(sample, betting.lower, plan.risk))
+            Point(
+                sample.size, sample.observed, *_edges(sample, confidence_sequence.lower, plan.risk)
+            )
             for sample in (samples.clients[name] for samples in history)
         ],
     )
 
 
-def _against_target(plan: Plan, bounds: list[Bounds], sample: Sample | None) -> str | None:
+def _against_target(plan: Plan, bounds: list[Bounds], sample: Observations | None) -> str | None:
     if plan.target is None:
         return None
     if sample is None:
         return "undecided"
     if plan.stop == "early":  # the rule that stopped it, which a rounded bound could contradict
-        met = betting.refutes(sample.low, plan.target, plan.risk)
-        missed = betting.refutes(sample.mirrored, 1 - plan.target, plan.risk)
+        met = confidence_sequence.refutes(sample.low, plan.target, plan.risk)
+        missed = confidence_sequence.refutes(sample.mirrored, 1 - plan.target, plan.risk)
     else:
         met, missed = bounds[0].lower >= plan.target, bounds[0].upper < plan.target
     return "met" if met else "missed" if missed else "undecided"
 
 
-def _comparison(plan: Plan, samples: Samples, history: list[Samples]) -> Comparison:
-    def point(then: Samples, method: LowerBound) -> Point:
+def _comparison(plan: Plan, samples: Tally, history: list[Tally]) -> Comparison:
+    def point(then: Tally, method: LowerBound) -> Point:
         lower, upper = _edges(then.difference, method, plan.risk / 2)
         one, other = (own.observed for own in then.clients.values())
         return Point(then.difference.size, one - other, 2 * lower - 1, 2 * upper - 1)
@@ -261,7 +283,7 @@ def _comparison(plan: Plan, samples: Samples, history: list[Samples]) -> Compari
     if method is clusters.lower:
         tails = [clusters.p_value(side, 0.5) for side in sides]
     else:
-        tails = [math.exp(-max(0, betting.log_wealth(side, 0.5))) for side in sides]
+        tails = [math.exp(-max(0, confidence_sequence.log_wealth(side, 0.5))) for side in sides]
     p_value = min(1.0, 2 * min(tails))
     ahead = [sum(count for value, count in side.items() if value > 0.5) for side in sides]
     now = point(samples, method)
@@ -276,5 +298,5 @@ def _comparison(plan: Plan, samples: Samples, history: list[Samples]) -> Compari
         interval=(now.lower, now.upper),
         p_value=p_value,
         better=None if p_value > plan.risk else first if tails[0] < tails[1] else second,
-        path=[point(then, betting.lower) for then in history],
+        path=[point(then, confidence_sequence.lower) for then in history],
     )

@@ -17,24 +17,26 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
 from onlooker.import_path import own_command
 from onlooker.recorder.identity import Identity, acting_as
-from onlooker.redaction.secrets import Secrets
 from onlooker.scripted.handler import BANNER
-from onlooker.text import printable
+from onlooker.text import lossless, printable
 from onlooker.trials import inputs
-from onlooker.trials.ledger import Result
-from onlooker.trials.plan import PROBE_CLIENTS, Client, Slot, Task, attempt_folder
+from onlooker.trials.attempt_log import AttemptResult
+from onlooker.trials.masking import secrets_of
+from onlooker.trials.plan import PROBE_CLIENTS, Client, Slot, Task, attempt_folder, bundle_of
 from onlooker.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
 
 ONLOOKER = own_command()
 
 _TIME_TO_JUDGE = 900.0
 _TIME_TO_END = 30.0
-_MAX_WHY = 300
+_MAX_WHY, _MAX_OUTPUT, _MAX_LINES = 300, 2000, 20
+_TAIL = 1 << 16
+"""More is masked than is shown, so that no cut takes a secret from its label."""
 _NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True)
-class Setting:
+class HostOptions:
     """How this host runs the attempts. None of it is part of the plan."""
 
     folder: Path
@@ -45,7 +47,7 @@ class Setting:
 
 class _Ended(Exception):
     def __init__(self, outcome: str, why: str) -> None:
-        self.result = Result(outcome, why)
+        self.result = AttemptResult(outcome, why)
 
 
 def prepare_probe(task: Task, client: Client, folder: Path) -> list[str]:
@@ -54,19 +56,16 @@ def prepare_probe(task: Task, client: Client, folder: Path) -> list[str]:
     return [*ONLOOKER, "probe", "prepare", str(folder), *program, *limit, *task.options]
 
 
-def last_words(errors: bytes) -> str:
+def error_message(errors: str) -> str:
     """Onlooker's own message, which follows whatever the agent printed."""
-    message = errors[-4000:].rpartition(b"onlooker: ")[2].decode(errors="replace")
-    return (
-        printable(Secrets().text(" ".join(message.split())), _MAX_WHY)
-        or "it ended without a message"
-    )
+    return errors.rpartition("onlooker: ")[2].strip() or "it ended without a message"
 
 
 class Attempt:
-    def __init__(self, setting: Setting, slot: Slot) -> None:
-        self._setting, self._task, self._client = setting, slot.task, slot.client
-        self._folder = attempt_folder(setting.folder, slot.number)
+    def __init__(self, host: HostOptions, slot: Slot) -> None:
+        self._host, self._task, self._client = host, slot.task, slot.client
+        self._slot = slot
+        self._folder = attempt_folder(host.folder, slot.number)
         self._env = os.environ | slot.client.env
         self._env |= {"ONLOOKER_TRIAL": str(slot.number), "ONLOOKER_TASK": slot.task.name}
         self.cancelled = False
@@ -74,20 +73,28 @@ class Attempt:
     def cancel(self, *_: object) -> None:
         self.cancelled = True
 
-    def make(self) -> Result:
+    def make(self) -> AttemptResult:
         began = time.monotonic()
         try:
-            with acting_as(self._setting.owner):
+            with acting_as(self._host.owner):
                 self._folder.mkdir(parents=True)
             result = self._probe() if self._task.probe else self._run()
         except _Ended as ended:
             result = ended.result
         except (OnlookerError, OSError) as error:
-            result = Result("error", str(error))
-        seconds = round(time.monotonic() - began, 3)
-        return dataclasses.replace(result, why=printable(result.why, _MAX_WHY), seconds=seconds)
+            result = AttemptResult("error", str(error))
+        except Exception as error:
+            result = AttemptResult("error", f"internal error: {error!r}")
+        result = dataclasses.replace(result, seconds=round(time.monotonic() - began, 3))
+        return self._masked(result) if result.why else result
 
-    def _probe(self) -> Result:
+    def _masked(self, result: AttemptResult) -> AttemptResult:
+        mask = secrets_of(self._host.folder, self._slot).text
+        why = printable(" ".join(mask(result.why).split()), _MAX_WHY)
+        output = "\n".join(mask(result.output).splitlines()[-_MAX_LINES:])[-_MAX_OUTPUT:]
+        return dataclasses.replace(result, why=why, check=mask(result.check), output=output)
+
+    def _probe(self) -> AttemptResult:
         folder, name = self._folder / "probe", str(self._client.client)
         model = ["--scripted"] if self._client.scripted else ["--model", str(self._client.model)]
         if self._call(prepare_probe(self._task, self._client, folder), _TIME_TO_JUDGE) != 0:
@@ -98,33 +105,35 @@ class Attempt:
         if self.cancelled and outcome != "success":
             outcome, why = "interrupted", "it was ended by a signal"
         code = found["command"]["exit_code"]
-        return Result(outcome, why, found["verdict"], code, bool(found["scripted"]))
+        return AttemptResult(outcome, why, found["verdict"], code, bool(found["scripted"]))
 
-    def _run(self) -> Result:
-        task, client, setting = self._task, self._client, self._setting
-        bundle = self._folder / "bundle"
+    def _run(self) -> AttemptResult:
+        task, client, host = self._task, self._client, self._host
+        bundle, check, output = bundle_of(host.folder, self._slot), "", ""
         command = [*ONLOOKER, "run", "--out", str(bundle), "--timeout", str(task.timeout)]
-        command += ["--brief", str(setting.folder / task.brief)] if task.brief else []
+        command += ["--brief", str(host.folder / task.brief)] if task.brief else []
         command += ["--client", client.client] if client.client else []
-        command += [*setting.options, *task.options, *client.options, "--", *client.command]
+        command += [*host.options, *task.options, *client.options, "--", *client.command]
         # Away from the plan's folder, so that no attempt stumbles on the work of another.
         with tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True) as top:
             work = Path(top, "work")
             if task.workspace:
-                inputs.copy(setting.folder / task.workspace, work)
+                inputs.copy(host.folder / task.workspace, work)
             work.mkdir(exist_ok=True)
-            if setting.agent:
-                inputs.hand_over(Path(top), setting.agent.uid, setting.agent.gid)
+            if host.agent:
+                inputs.hand_over(Path(top), host.agent.uid, host.agent.gid)
             found = self._verification(command, bundle, work)
             outcome, why = run_outcome(found, task.success)
-            if task.check and outcome in ("success", "inconclusive"):
-                outcome, why = self._check(task.check, work) or (outcome, why)
+            is_open = outcome in ("success", "inconclusive")
+            if task.check and is_open and (failure := self._check(task.check, work)):
+                (outcome, why), check, output = failure, task.check, self._tail("check")
         scripted = client.scripted or _heard_the_scripted_model(found, bundle)
-        return Result(outcome, why, found["verdict"], found["command"]["exit_code"], scripted)
+        verdict, code = found["verdict"], found["command"]["exit_code"]
+        return AttemptResult(outcome, why, verdict, code, scripted, check=check, output=output)
 
     def _check(self, script: str, work: Path) -> tuple[str, str] | None:
         """It runs what the agent wrote, so it has the agent's rights and no more."""
-        inputs.check(self._setting.folder, self._task.pins)
+        inputs.check(self._host.folder, self._task.pins)
         code = self._call(["/bin/sh", "-c", script], self._task.timeout, work, checking=True)
         if code is None and self.cancelled:
             return "interrupted", "it was ended during the check"
@@ -139,7 +148,7 @@ class Attempt:
         if code not in EXIT_CODES.values():
             raise self._no_verdict()
         try:
-            with acting_as(self._setting.owner):
+            with acting_as(self._host.owner):
                 found = json.loads((folder / FILE_NAME).read_bytes())
             if EXIT_CODES[found["verdict"]] == code:
                 return found
@@ -150,9 +159,12 @@ class Attempt:
     def _no_verdict(self) -> _Ended:
         if self.cancelled:
             return _Ended("interrupted", "it was ended by a signal")
-        with acting_as(self._setting.owner), (self._folder / "stderr").open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - 4000))
-            return _Ended("error", last_words(file.read()))
+        return _Ended("error", error_message(self._tail("stderr")))
+
+    def _tail(self, name: str) -> str:
+        with acting_as(self._host.owner), (self._folder / name).open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL))
+            return lossless(file.read(_TAIL))
 
     def _call(
         self,
@@ -166,11 +178,11 @@ class Attempt:
         env, rights = self._env, dict[str, Any]()
         if checking:  # or a check in Python would change the folder that is pinned for it
             env = {"PYTHONDONTWRITEBYTECODE": "1"} | env
-        if checking and (agent := self._setting.agent):
+        if checking and (agent := self._host.agent):
             env = agent.environment(env)
             rights = {"user": agent.uid, "group": agent.gid, "extra_groups": agent.groups}
         with contextlib.ExitStack() as held:
-            with acting_as(self._setting.owner):
+            with acting_as(self._host.owner):
                 names = ("check", "check") if checking else ("stdout", "stderr")
                 out, err = (held.enter_context((self._folder / n).open("ab")) for n in names)
             process = subprocess.Popen(

@@ -153,3 +153,8 @@ def load(folder: Path) -> Plan:
 
 def attempt_folder(folder: Path, number: int) -> Path:
     return folder / "attempts" / f"{number:05}"
+
+
+def bundle_of(folder: Path, slot: Slot) -> Path:
+    inner = f"probe/{slot.client.client}/bundle" if slot.task.probe else "bundle"
+    return attempt_folder(folder, slot.number) / inner

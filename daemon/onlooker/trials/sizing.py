@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from onlooker.errors import UsageError
-from onlooker.trials.stats import betting, binomial
+from onlooker.trials.stats import binomial, confidence_sequence
 
 _FAILURES = (0, 1, 2, 5, 10)
 _EDGE = 1e-6
@@ -39,5 +39,12 @@ def needs(target: float, confidence: float) -> list[Need]:
     for failures in _FAILURES:
         fixed = binomial.needed(target, 1 - confidence, failures)
         chance = binomial.at_least(fixed - failures, fixed, halfway(target))
-        rows.append(Need(failures, fixed, chance, betting.needed(target, 1 - confidence, failures)))
+        rows.append(
+            Need(
+                failures,
+                fixed,
+                chance,
+                confidence_sequence.needed(target, 1 - confidence, failures),
+            )
+        )
     return rows

@@ -1,13 +1,12 @@
 """Plans and reports as text."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterable
 
 from onlooker.text import counted, printable
-from onlooker.trials import sizing, wording
-from onlooker.trials.analysis import ClientReport, Report, analyse
-from onlooker.trials.ledger import Result
+from onlooker.trials import sentences, sizing
+from onlooker.trials.analysis import ClientSummary, TrialsReport, analyse
+from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.plan import Plan
 
 _WIDTH = 100
@@ -17,10 +16,10 @@ _NUMBERS = 8
 
 def needs_text(target: float, confidence: float) -> str:
     rows = sizing.needs(target, confidence)
-    hope = f"chance at {wording.given(sizing.halfway(target))}"
+    hope = f"chance at {sentences.given(sizing.halfway(target))}"
     lines = [
-        f"To show a success rate of at least {wording.given(target)} with"
-        f" {wording.given(confidence)} confidence takes {counted(rows[0].fixed, 'trial')},"
+        f"To show a success rate of at least {sentences.given(target)} with"
+        f" {sentences.given(confidence)} confidence takes {counted(rows[0].fixed, 'trial')},"
         " if none fails.",
         "",
         f"  failures  fixed plan  {hope}  stopping early",
@@ -35,11 +34,11 @@ def needs_text(target: float, confidence: float) -> str:
 
 
 def plan_text(plan: Plan) -> str:
-    lines = _head(plan)
-    results = {slot.number: Result("success") for slot in plan.slots}
+    lines = _head(plan, plan.digest)
+    results = {slot.number: AttemptResult("success") for slot in plan.slots}
     best = analyse(plan, len(results), results).clients[0]
-    reach = f"If nothing fails, it shows at least {wording.percent(best.bounds[0].lower, -1)}"
-    lines += ["", f"{reach} {wording.scope(plan, plan.about)}."]
+    reach = f"If nothing fails, it shows at least {sentences.percent(best.bounds[0].lower, -1)}"
+    lines += ["", f"{reach} {sentences.scope(plan, plan.about)}."]
     if best.target == "undecided":
         more = "tasks" if plan.by_task else "trials"
         lines.append(f"So this plan cannot meet its target: it needs more {more}.")
@@ -50,40 +49,40 @@ def plan_text(plan: Plan) -> str:
     return _joined([*lines, ""]) + needs_text(plan.target, plan.confidence)
 
 
-def report_text(report: Report) -> str:
+def report_text(report: TrialsReport) -> str:
     plan = report.plan
-    lines = [*_head(plan), "", wording.title(report).upper()]
-    lines += [wording.claim(plan, client) for client in report.clients]
-    lines += _bullets(wording.notices(report), "! ")
+    lines = [*_head(plan, report.plan_sha256), "", sentences.title(report).upper()]
+    lines += [sentences.claim(plan, client) for client in report.clients]
+    lines += _bullets(sentences.notices(report), "! ")
     for client in report.clients:
         lines += ["", *_client(report, client)]
     if report.comparison:
         lines += ["", "Paired comparison"]
-        lines += _bullets(wording.difference(plan, report.comparison), "  ")
-    lines += ["", "Assumptions", *_bullets(wording.assumptions(plan), "  - ")]
+        lines += _bullets(sentences.difference(plan, report.comparison), "  ")
+    lines += ["", "Assumptions", *_bullets(sentences.assumptions(plan), "  - ")]
     return _joined(lines)
 
 
-def _head(plan: Plan) -> list[str]:
-    target = [f"  target    {wording.given(plan.target)}"] if plan.target is not None else []
+def _head(plan: Plan, digest: str) -> list[str]:
+    target = [f"  target    {sentences.given(plan.target)}"] if plan.target is not None else []
     return [
-        f"{plan.name}: {wording.design(plan)}",
-        f"  plan      sha256:{plan.digest}",
-        f"  success   {wording.success_rule(plan)}",
+        f"{plan.name}: {sentences.design(plan)}",
+        f"  plan      sha256:{digest}",
+        f"  success   {sentences.success_rule(plan)}",
         *target,
     ]
 
 
-def _client(report: Report, client: ClientReport) -> list[str]:
+def _client(report: TrialsReport, client: ClientSummary) -> list[str]:
     tally = [f"{count:,} {outcome}" for outcome, count in client.outcomes.items() if count]
     lines = [f"{client.name}: {', '.join(tally) or 'no attempts'}"]
     if client.bounds:
-        rate = wording.percent(client.bounds[0].estimate)
+        rate = sentences.percent(client.bounds[0].estimate)
         lines.append(f"  observed: {client.successes:,} of {client.counted:,}, {rate}")
     for bounds in client.bounds:
-        where = wording.scope(report.plan, bounds.about)
-        lines.append(f"  {where}: {wording.bounds_line(bounds)}")
-    if size := wording.effective_size(client):
+        where = sentences.scope(report.plan, bounds.about)
+        lines.append(f"  {where}: {sentences.bounds_line(bounds)}")
+    if size := sentences.effective_size(client):
         lines.append(f"  effective sample size: {size}")
     weak = [task for task in client.tasks if task.successes < task.attempts]
     if len(client.tasks) > 1:
@@ -96,10 +95,9 @@ def _client(report: Report, client: ClientReport) -> list[str]:
         if attempt.client == client.name and (result.outcome != "success" or result.why):
             causes.setdefault((result.outcome, result.why), []).append(attempt.number)
     rows = []
-    for (outcome, why), count in Counter({k: len(v) for k, v in causes.items()}).most_common():
-        numbers = " ".join(f"#{number}" for number in causes[outcome, why][:_NUMBERS])
-        numbers += " …" * (count > _NUMBERS)
-        rows.append(f"{count:,} {outcome}{': ' * bool(why)}{why} ({numbers})")
+    for (outcome, why), numbers in sorted(causes.items(), key=lambda cause: -len(cause[1])):
+        some = " ".join(f"#{n}" for n in numbers[:_NUMBERS]) + " …" * (len(numbers) > _NUMBERS)
+        rows.append(f"{len(numbers):,} {outcome}{': ' * bool(why)}{why} ({some})")
     return lines + _shortened(rows, "cause")
 
 

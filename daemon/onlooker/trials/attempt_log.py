@@ -1,4 +1,4 @@
-"""The account of attempts. Each is entered before it starts, and again when it ends.
+"""The log of attempts. Each is entered before it starts, and again when it ends.
 
 Lines are only appended, and each holds the hash of the one before, back to the plan's. Each
 also holds its own, since none follows the last.
@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
+
 from onlooker.errors import UsageError
 from onlooker.trials.plan import Plan, attempt_folder
 
@@ -27,22 +29,25 @@ OUTCOMES = ("success", *FAILURES, *UNKNOWNS)
 
 
 @dataclass(frozen=True)
-class Result:
+class AttemptResult:
     outcome: str
     why: str = ""
     verdict: str | None = None
     exit_code: int | None = None
     scripted: bool = False
     seconds: float | None = None
+    check: str = ""
+    output: str = ""
+    """The command and the last lines of a check that did not pass. All texts are masked."""
 
 
-class Ledger:
+class AttemptLog:
     def __init__(self, folder: Path, plan: Plan) -> None:
         self.path = folder / FILE_NAME
         self.head = plan.digest
         self.started: list[float] = []
         """When each attempt began. They begin in the order of their numbers."""
-        self.results: dict[int, Result] = {}
+        self.results: dict[int, AttemptResult] = {}
         self._size = len(plan.slots)
         self._read_to = self._lines = 0
         # A folder is made after its line is written, so one that was there first must have a line.
@@ -64,7 +69,7 @@ class Ledger:
     def start(self, number: int) -> None:
         self._append({"start": number, "time": round(time.time(), 3)})
 
-    def finish(self, number: int, result: Result) -> None:
+    def finish(self, number: int, result: AttemptResult) -> None:
         self._append({"finish": number, "result": dataclasses.asdict(result)})
 
     def _append(self, entry: dict[str, Any]) -> None:
@@ -109,11 +114,11 @@ class Ledger:
         if "start" in entry:
             self.started.append(float(entry["time"]))
             return bool(entry["start"] == len(self.started) <= self._size)
-        number, result = entry["finish"], Result(**entry["result"])
+        number, result = entry["finish"], msgspec.convert(entry["result"], AttemptResult)
         if not 0 < number <= len(self.started) or number in self.results:
             return False
         self.results[number] = result
-        return result.outcome in OUTCOMES and isinstance(result.why, str)
+        return result.outcome in OUTCOMES
 
 
 def _sum(entry: dict[str, Any]) -> str:

@@ -1,12 +1,14 @@
 """A report's sentences, which the text, the JSON and the page share."""
 
 import math
+import shlex
 from collections import Counter
+from collections.abc import Callable
 
 from onlooker.text import counted, printable
-from onlooker.trials.analysis import Bounds, ClientReport, Comparison, Report
-from onlooker.trials.ledger import UNKNOWNS, Result
-from onlooker.trials.plan import Plan, Slot
+from onlooker.trials.analysis import Bounds, ClientSummary, Comparison, TrialsReport
+from onlooker.trials.attempt_log import UNKNOWNS, AttemptResult
+from onlooker.trials.plan import Client, Plan, Slot
 
 SCRIPTED = "Scripted: this tests the plumbing, and says nothing about a model."
 METHODS = {
@@ -31,19 +33,25 @@ def percent(share: float, rounding: int = 0) -> str:
     if share in (0, 1):
         return f"{share:.0%}"
     digits = min(7, max(1, -math.floor(math.log10(100 * min(share, 1 - share))) + 1))
-    scaled = round(share * 10 ** (digits + 2), 6)
-    whole = math.floor(scaled) if rounding < 0 else math.ceil(scaled) if rounding else round(scaled)
-    return f"{whole / 10**digits:.{digits}f}%"
-
-
-def span(interval: tuple[float, float]) -> str:
-    return f"{percent(interval[0], -1)} to {percent(interval[1], 1)}"
+    return f"{_rounded(share * 100, digits, rounding):.{digits}f}%"
 
 
 def points(difference: float, rounding: int = 0) -> str:
-    scaled = round(difference * 1000, 6)
+    return f"{_rounded(difference * 100, 1, rounding):+.1f}"
+
+
+def _rounded(value: float, digits: int, rounding: int) -> float:
+    scaled = round(value * 10.0**digits, 6)
     whole = math.floor(scaled) if rounding < 0 else math.ceil(scaled) if rounding else round(scaled)
-    return f"{whole / 10:+.1f}"
+    return whole / 10.0**digits
+
+
+def span(interval: tuple[float, float], spell: Callable[[float, int], str] = percent) -> str:
+    return f"{spell(interval[0], -1)} to {spell(interval[1], 1)}"
+
+
+def of(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}"
 
 
 def duration(seconds: float) -> str:
@@ -52,7 +60,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def progress(plan: Plan, slot: Slot, result: Result, finished: int, left: float) -> str:
+def progress(plan: Plan, slot: Slot, result: AttemptResult, finished: int, left: float) -> str:
     total = str(len(plan.slots))
     what = f"#{slot.number} {slot.task.name}, {slot.client.name}"
     line = f"[{finished:>{len(total)}}/{total}] {result.outcome:<12} {what}"
@@ -83,13 +91,17 @@ def success_rule(plan: Plan) -> str:
     return "; ".join(sentences)
 
 
+def started_as(client: Client) -> str:
+    return shlex.join(client.command) or client.model or "scripted"
+
+
 def scope(plan: Plan, about: str) -> str:
     if about == "similar-tasks":
         return "on similar tasks"
     return "on this task" if len(plan.tasks) == 1 else f"on these {len(plan.tasks)} tasks"
 
 
-def title(report: Report) -> str:
+def title(report: TrialsReport) -> str:
     if report.state == "unfinished":
         return "Unfinished"
     if report.plan.target is not None:
@@ -99,7 +111,7 @@ def title(report: Report) -> str:
     return "Measured"
 
 
-def claim(plan: Plan, client: ClientReport) -> str:
+def claim(plan: Plan, client: ClientSummary) -> str:
     """What may be said of one client."""
     if not client.bounds:
         tried = counted(sum(client.outcomes.values()), "attempt")
@@ -116,6 +128,31 @@ def claim(plan: Plan, client: ClientReport) -> str:
     return sentence
 
 
+def figures(report: TrialsReport) -> list[tuple[str, str]]:
+    """The few numbers at the top of the page, each with its meaning."""
+    plan, client = report.plan, report.clients[0]
+    found = [(of(len(report.attempts), len(plan.slots)), "attempts")]
+    if len(report.clients) == 1 and client.bounds:
+        bound = percent(client.bounds[0].lower, -1), "lower bound"
+        if client.target == "missed":
+            bound = percent(client.bounds[0].upper, 1), "upper bound"
+        found = [(of(client.successes, client.counted), "succeeded"), bound]
+    if report.comparison and report.comparison.better:
+        found.append((points(report.comparison.difference), "points apart"))
+    if plan.target is not None:
+        found.append((given(plan.target), "target"))
+    return [*found, (given(plan.confidence), "confidence")]
+
+
+def legend(report: TrialsReport) -> str:
+    plan, sure = report.plan, given(report.plan.confidence)
+    methods = (f"{METHODS[b.method]} {scope(plan, b.about)}" for b in report.clients[0].bounds)
+    return (
+        f"The dot is the observed rate, the bar the two-sided {sure} interval, and the notch the"
+        f" one-sided {sure} lower bound. Method: {'; '.join(methods)}."
+    )
+
+
 def bounds_line(bounds: Bounds) -> str:
     unit = "task" if bounds.about == "similar-tasks" else "attempt"
     return (
@@ -124,7 +161,7 @@ def bounds_line(bounds: Bounds) -> str:
     )
 
 
-def effective_size(client: ClientReport) -> str | None:
+def effective_size(client: ClientSummary) -> str | None:
     if client.effective_size is None:
         return None
     size = f"about {client.effective_size:,.0f} of {counted(client.counted, 'attempt')}"
@@ -137,33 +174,35 @@ def effective_size(client: ClientReport) -> str | None:
 
 def difference(plan: Plan, pair: Comparison) -> list[str]:
     unit = "task" if plan.by_task else "pair"
-    low, high = points(pair.interval[0], -1), points(pair.interval[1], 1)
+    interval = span(pair.interval, points)
     p_value = "p < 0.0001" if pair.p_value < 1e-4 else f"p = {pair.p_value:.2g}"
     verdict = f"{pair.better} succeeds more often {scope(plan, plan.about)}."
     return [
         verdict if pair.better else "No difference is shown, which does not show them equal.",
         f"{pair.first} minus {pair.second} is {points(pair.difference)} points,"
-        f" {given(plan.confidence)} interval {low} to {high}, {p_value} ({METHODS[pair.method]}).",
+        f" {given(plan.confidence)} interval {interval}, {p_value} ({METHODS[pair.method]}).",
         f"Of {counted(pair.units, unit)}, {pair.first} was ahead in {pair.first_ahead:,}"
         f" and {pair.second} in {pair.second_ahead:,}.",
     ]
 
 
-def notices(report: Report) -> list[str]:
+def notices(report: TrialsReport) -> list[str]:
     """What must not be missed."""
     plan, found = report.plan, []
     if scripted := [client.name for client in report.clients if client.scripted]:
         some = len(scripted) < len(report.clients)
         found.append(SCRIPTED + f" That goes for {scripted[0]}." * some)
     ended = sum(attempt.result.outcome != "unfinished" for attempt in report.attempts)
-    of = f"{ended:,} of {counted(len(plan.slots), 'attempt')}"
+    so_far = f"{ended:,} of {counted(len(plan.slots), 'attempt')}"
     if report.state == "unfinished" and plan.stop == "fixed":
         found.append(
-            f"Only {of} have ended. A fixed plan that is cut short gets no bound, since the"
+            f"Only {so_far} have ended. A fixed plan that is cut short gets no bound, since the"
             " results may have caused the cut. `onlooker trials run` goes on with it."
         )
     elif report.state == "unfinished":
-        found.append(f"{of} have ended. The bounds hold now, and `onlooker trials run` goes on.")
+        found.append(
+            f"{so_far} have ended. The bounds hold now, and `onlooker trials run` goes on."
+        )
     elif report.state == "stopped":
         found.append(f"The plan's rule stopped it at attempt {report.counted:,}.")
     if plan.stop == "early" and (beyond := len(report.attempts) - report.counted):

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from onlooker.trials.ledger import FAILURES, Result
+from onlooker.trials.attempt_log import FAILURES, AttemptResult
 from onlooker.trials.plan import Plan, Slot
-from onlooker.trials.stats import betting, mean_of
+from onlooker.trials.stats import confidence_sequence, mean_of
 
 
 @dataclass
-class Sample:
+class Observations:
     """Values in [0, 1]. An unknown outcome counts against whichever bound is being drawn."""
 
     low: Counter[float] = field(default_factory=Counter)
@@ -35,20 +35,20 @@ class Sample:
 
     def leaves(self, mean: float, risk: float) -> bool:
         """Whether the confidence sequence is wholly on one side of `mean`."""
-        return betting.refutes(self.low, mean, risk) or betting.refutes(
+        return confidence_sequence.refutes(self.low, mean, risk) or confidence_sequence.refutes(
             self.mirrored, 1 - mean, risk
         )
 
 
-class Samples:
+class Tally:
     """One for each client, and one for their difference, moved from [-1, 1] to [0, 1]."""
 
     def __init__(self, plan: Plan, by_task: bool) -> None:
-        self.clients = {client.name: Sample() for client in plan.clients}
-        self.difference = Sample()
+        self.clients = {client.name: Observations() for client in plan.clients}
+        self.difference = Observations()
         self._by_task = by_task
 
-    def add(self, slots: Iterable[Slot], results: Mapping[int, Result]) -> None:
+    def add(self, slots: Iterable[Slot], results: Mapping[int, AttemptResult]) -> None:
         units: dict[object, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for slot in slots:
             unit = slot.task.name if self._by_task else (slot.task.name, slot.repeat)
@@ -64,11 +64,11 @@ class Samples:
                 self.difference.add(won + other_lost, lost + other_won, 2 * size)
 
 
-class Monitor:
+class StoppingRule:
     """Follows the results. Where it stops depends on them alone, and not on when they came."""
 
     def __init__(self, plan: Plan) -> None:
-        self.samples = Samples(plan, plan.by_task)
+        self.samples = Tally(plan, plan.by_task)
         self.counted = 0
         self.settled = False
         self._plan = plan
@@ -79,7 +79,7 @@ class Monitor:
     def done(self) -> bool:
         return self.settled or self.counted == len(self._plan.slots)
 
-    def step(self, results: Mapping[int, Result]) -> bool:
+    def step(self, results: Mapping[int, AttemptResult]) -> bool:
         """Take in the next block, if it is whole."""
         while self.unbroken + 1 in results:
             self.unbroken += 1
@@ -91,7 +91,7 @@ class Monitor:
         self.settled = self._plan.stop == "early" and self._is_settled()
         return True
 
-    def catch_up(self, results: Mapping[int, Result]) -> None:
+    def catch_up(self, results: Mapping[int, AttemptResult]) -> None:
         while self.step(results):
             pass
 

@@ -1,7 +1,7 @@
 """Makes a plan's attempts, several at once, and picks up where an earlier run left off.
 
-Each attempt has a process of its own, which enters the result itself. So a runner that is killed
-loses nothing, and only the attempts that die with it end as `interrupted`.
+Each attempt has a process of its own, which enters the result itself. So a scheduler that is
+killed loses nothing, and only the attempts that die with it end as `interrupted`.
 """
 
 import contextlib
@@ -21,12 +21,12 @@ from pathlib import Path
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder.identity import acting_as
 from onlooker.recorder.kernel import requirements
-from onlooker.text import counted, printable
-from onlooker.trials import inputs, wording
-from onlooker.trials.attempt import ONLOOKER, Attempt, Setting, last_words, prepare_probe
-from onlooker.trials.ledger import Ledger, Result
+from onlooker.text import counted, lossless, printable
+from onlooker.trials import inputs, sentences
+from onlooker.trials.attempt import ONLOOKER, Attempt, HostOptions, error_message, prepare_probe
+from onlooker.trials.attempt_log import AttemptLog, AttemptResult
 from onlooker.trials.plan import PROBE_CLIENTS, Plan, Slot
-from onlooker.trials.sampling import Monitor
+from onlooker.trials.stopping_rule import StoppingRule
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ERRORS_IN_A_ROW = 3
@@ -34,38 +34,40 @@ _LEAD = 4
 """How many times `jobs` attempts may start past an open one, which could yet stop the plan."""
 
 
-class Runner:
-    def __init__(self, plan: Plan, setting: Setting, jobs: int, say: Callable[[str], None]) -> None:
-        self._plan, self._setting, self._jobs, self._say = plan, setting, jobs, say
-        self._monitor = Monitor(plan)
+class Scheduler:
+    def __init__(
+        self, plan: Plan, host: HostOptions, jobs: int, say: Callable[[str], None]
+    ) -> None:
+        self._plan, self._host, self._jobs, self._say = plan, host, jobs, say
+        self._rule = StoppingRule(plan)
         self._workers: dict[int, BaseProcess] = {}
         self._signals = self._errors = self._ended = 0
         self._began = time.monotonic()
         self._trouble: Exception | None = None
 
-    def run(self, limit: int | None = None) -> Ledger:
-        with _alone_in(self._setting.folder):
-            with acting_as(self._setting.owner):
-                self._ledger = ledger = Ledger(self._setting.folder, self._plan)
-                for number in ledger.unfinished:
-                    ledger.finish(number, Result("interrupted", "it left no result"))
-            self._monitor.catch_up(ledger.results)
-            if self._monitor.done:
-                return ledger
-            _rehearse(self._plan, self._setting)
-            last = min(len(self._plan.slots), len(ledger.started) + (limit or 1 << 30))
+    def run(self, limit: int | None = None) -> AttemptLog:
+        with _alone_in(self._host.folder):
+            with acting_as(self._host.owner):
+                self._log = log = AttemptLog(self._host.folder, self._plan)
+                for number in log.unfinished:
+                    log.finish(number, AttemptResult("interrupted", "it left no result"))
+            self._rule.catch_up(log.results)
+            if self._rule.done:
+                return log
+            _check_host(self._plan, self._host)
+            last = min(len(self._plan.slots), len(log.started) + (limit or 1 << 30))
             with self._counting_signals():
                 self._drive(last)
         if self._trouble:
             raise self._trouble
-        return ledger
+        return log
 
     def _drive(self, last: int) -> None:
         heard = 0
         while True:
             try:
-                while len(self._ledger.started) < last and self._has_room():
-                    self._start(self._plan.slots[len(self._ledger.started)])
+                while len(self._log.started) < last and self._has_room():
+                    self._start(self._plan.slots[len(self._log.started)])
             except (UsageError, OSError) as error:
                 self._trouble = error
             if not self._workers:
@@ -78,51 +80,48 @@ class Runner:
                 self._collect(number)
 
     def _has_room(self) -> bool:
-        lead = len(self._ledger.started) - self._monitor.unbroken
+        lead = len(self._log.started) - self._rule.unbroken
         too_far = self._plan.stop == "early" and lead >= _LEAD * self._jobs
-        halted = self._signals or self._trouble or self._monitor.done
+        halted = self._signals or self._trouble or self._rule.done
         return len(self._workers) < self._jobs and not halted and not too_far
 
     def _start(self, slot: Slot) -> None:
-        with acting_as(self._setting.owner):
-            inputs.check(self._setting.folder, slot.task.pins | slot.client.pins)
-            self._ledger.start(slot.number)
+        with acting_as(self._host.owner):
+            inputs.check(self._host.folder, slot.task.pins | slot.client.pins)
+            self._log.start(slot.number)
         worker = multiprocessing.get_context("fork").Process(target=self._work, args=(slot,))
         worker.start()
         self._workers[slot.number] = worker
 
     def _work(self, slot: Slot) -> None:
         os.setsid()  # out of reach of Ctrl-C, which lets running attempts finish
-        attempt = Attempt(self._setting, slot)
+        attempt = Attempt(self._host, slot)
         signal.signal(signal.SIGTERM, attempt.cancel)
         if self._signals > 1:
             attempt.cancel()
-        try:
-            result = attempt.make()
-        except Exception as error:
-            result = Result("error", printable(f"internal error: {error!r}", 300))
-        # If this fails, the runner meets the same cause and reports it.
-        with contextlib.suppress(UsageError, OSError), acting_as(self._setting.owner):
-            self._ledger.finish(slot.number, result)
+        result = attempt.make()
+        # If this fails, the scheduler meets the same cause and reports it.
+        with contextlib.suppress(UsageError, OSError), acting_as(self._host.owner):
+            self._log.finish(slot.number, result)
 
     def _collect(self, number: int) -> None:
         self._workers.pop(number).close()
-        with acting_as(self._setting.owner):
-            self._ledger.refresh()
-            if number not in self._ledger.results:
-                self._ledger.finish(number, Result("interrupted", "it left no result"))
-        result, slot = self._ledger.results[number], self._plan.slots[number - 1]
-        self._monitor.catch_up(self._ledger.results)
+        with acting_as(self._host.owner):
+            self._log.refresh()
+            if number not in self._log.results:
+                self._log.finish(number, AttemptResult("interrupted", "it left no result"))
+        result, slot = self._log.results[number], self._plan.slots[number - 1]
+        self._rule.catch_up(self._log.results)
         self._ended += 1
-        finished = len(self._ledger.started) - len(self._workers)
+        finished = len(self._log.started) - len(self._workers)
         left = (len(self._plan.slots) - finished) * (time.monotonic() - self._began) / self._ended
-        ending = self._signals or self._monitor.done
-        self._say(wording.progress(self._plan, slot, result, finished, 0 if ending else left))
+        ending = self._signals or self._rule.done
+        self._say(sentences.progress(self._plan, slot, result, finished, 0 if ending else left))
         self._errors = self._errors + 1 if result.outcome == "error" else 0
         if self._errors == _ERRORS_IN_A_ROW:
             self._trouble = UsageError(
                 f"paused after {_ERRORS_IN_A_ROW} attempts in a row ended in an error: {result.why}"
-                "\nThey stay in the account. Remove the cause, and run again to go on."
+                "\nThey stay in the log. Remove the cause, and run again to go on."
             )
 
     def _answer_signal(self) -> None:
@@ -166,10 +165,10 @@ def _alone_in(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _rehearse(plan: Plan, setting: Setting) -> None:
+def _check_host(plan: Plan, host: HostOptions) -> None:
     """Find what would fail every attempt, before one is spent."""
     probes = [task for task in plan.tasks if task.probe]
-    if probes and setting.options:
+    if probes and host.options:
         raise UsageError("the probe takes neither --user nor --socket")
     if probes and os.geteuid() != 0 and any(client.scripted for client in plan.clients):
         raise HostError("the scripted probe needs a network of its own: run this under sudo")
@@ -182,18 +181,18 @@ def _rehearse(plan: Plan, setting: Setting) -> None:
             if not in_workspace and not shutil.which(program, path=client.env.get("PATH")):
                 raise UsageError(f"cannot find the program {program}, of the client {client.name}")
     with tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True) as top:
-        if setting.owner:
-            os.chown(top, setting.owner.uid, setting.owner.gid)
+        if host.owner:
+            os.chown(top, host.owner.uid, host.owner.gid)
         for number, task in enumerate(probes):
             if cause := _refusal(prepare_probe(task, plan.clients[0], Path(top, str(number))), top):
                 raise UsageError(f"cannot prepare the task {task.name}: {cause}")
         if probes and (cause := _refusal([*ONLOOKER, "probe", "selftest"], top)):
             raise HostError(cause)
-        names_daemon = "--socket" in setting.options or os.environ.get("ONLOOKER_SOCKET")
+        names_daemon = "--socket" in host.options or os.environ.get("ONLOOKER_SOCKET")
         if os.geteuid() == 0 and not names_daemon:
             requirements.require()
             return
-        nothing = ["--client", "none", "--out", f"{top}/bundle", *setting.options, "--", "true"]
+        nothing = ["--client", "none", "--out", f"{top}/bundle", *host.options, "--", "true"]
         if cause := _refusal([*ONLOOKER, "run", *nothing], top):
             advice = "\nAttempts cannot ask for a password: use the daemon, or run under sudo."
             raise HostError(cause + advice * (not names_daemon))
@@ -203,4 +202,4 @@ def _refusal(command: list[str], folder: str) -> str | None:
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True
     )
-    return last_words(done.stderr) if done.returncode == 2 else None
+    return printable(error_message(lossless(done.stderr)), 300) if done.returncode == 2 else None
