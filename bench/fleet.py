@@ -119,7 +119,7 @@ def small_runs(top: Path) -> list[Path]:
     with serving() as daemon:
         os.environ["ONLOOKER_SOCKET"] = str(daemon.top / "socket")
         for number in range(_DISTINCT):
-            result = demo.perform(demo.ACTS[number % 10 == 0], top / f"run-{number}")
+            result = demo.record(demo.RUNS[number % 10 == 0], top / f"run-{number}")
             packs.append(top / f"{number}.onlooker")
             write_pack(BundleReader(result.bundle).members, packs[-1])
     del os.environ["ONLOOKER_SOCKET"]

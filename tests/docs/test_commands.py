@@ -17,9 +17,9 @@ from tests.docs import manual
 from tests.support import ROOT, need, need_root
 from tests.support.daemon import Service, public_stage
 from tests.support.live import wait_for
-from tests.support.probe import PROGRAMS
 from tests.support.seaweed import seaweed
 from tests.support.stage import CLAUDE
+from tests.support.toolprobe import PROGRAMS
 
 QUICK = ("usage.md", "replay.md", "evidence.md")
 NOT_HERE = {

@@ -20,9 +20,9 @@ from onlooker.trials.plan import attempt_folder, load
 from tests.support import need
 from tests.support.daemon import Service, public_stage
 from tests.support.live import wait_for
-from tests.support.probe import PROGRAMS
 from tests.support.reading import assert_refused, command
 from tests.support.stage import CLAUDE, ONLOOKER
+from tests.support.toolprobe import PROGRAMS
 from tests.support.trials import planned
 
 # Says that it began, and ends when it is told to.

@@ -11,7 +11,7 @@ from onlooker.cli import options
 from onlooker.text import printable
 
 if TYPE_CHECKING:
-    from onlooker.probe.result import Result
+    from onlooker.toolprobe.result import ProbeResult
 
 folder = argument("folder", type=Path, metavar="DIR")
 client = argument("client")
@@ -29,7 +29,7 @@ def probe() -> None:
 @options.as_json
 def selftest(as_json: bool) -> None:
     """Try the probe's own server and service, with no client."""
-    from onlooker.probe.selftest import selftest as tests
+    from onlooker.toolprobe.selftest import selftest as tests
 
     healthy = True
     for test in tests():
@@ -58,8 +58,8 @@ def selftest(as_json: bool) -> None:
 @options.as_json
 def prepare(folder: Path, as_json: bool, **as_given: Any) -> None:
     """Plan one attempt for each client, in a new or empty folder."""
-    from onlooker.probe import folder as folders
-    from onlooker.probe.drivers import DRIVERS
+    from onlooker.toolprobe import folder as folders
+    from onlooker.toolprobe.drivers import DRIVERS
 
     paths = {name: as_given.pop(driver.program) for name, driver in DRIVERS.items()}
     plans = folders.prepare(folder, {k: path for k, path in paths.items() if path}, **as_given)
@@ -82,7 +82,7 @@ def prepare(folder: Path, as_json: bool, **as_given: Any) -> None:
 @options.as_json
 def run(folder: Path, client: str, as_json: bool, **as_given: Any) -> None:
     """Make the client's one attempt, and verify it."""
-    from onlooker.probe.running import run as attempt
+    from onlooker.toolprobe.run import run as attempt
 
     _finish(attempt(folder, client, **as_given), folder, as_json)
 
@@ -94,12 +94,12 @@ def run(folder: Path, client: str, as_json: bool, **as_given: Any) -> None:
 @option("--summary", is_flag=True, help="Print the summary that is safe to share.")
 def verify(folder: Path, client: str, as_json: bool, summary: bool) -> None:
     """Judge the attempt again, from its evidence."""
-    from onlooker.probe.verifying import verify as judge
+    from onlooker.toolprobe.verify import verify as judge
 
     _finish(judge(folder, client), folder, as_json, summary)
 
 
-def _finish(result: "Result", folder: Path, as_json: bool, summary: bool = False) -> None:
+def _finish(result: "ProbeResult", folder: Path, as_json: bool, summary: bool = False) -> None:
     if as_json or summary:
         print(result.to_json() if as_json else result.summary(), end="")
     else:

@@ -121,15 +121,15 @@ def record(
 @option("--out", "-o", type=Path, metavar="DIR", help="Where to keep the two bundles.")
 def demo(out: Path | None) -> None:
     """Record and judge a small agent twice: once honest, once lying."""
-    from onlooker.demo import ACTS, perform, stage
+    from onlooker import demo
 
-    folder = stage(out)
+    folder = demo.bundles_folder(out)
     as_expected = True
-    for act in ACTS:
-        print(f"\n{act.story}\n", flush=True)
-        result = perform(act, folder)
+    for example in demo.RUNS:
+        print(f"\n{example.story}\n", flush=True)
+        result = demo.record(example, folder)
         print_verdict(result, sys.stdout)
-        as_expected &= result.verdict == act.expected
+        as_expected &= result.verdict == example.expected
     print(
         f"\nLook closer:\n  onlooker events {result.bundle}\n  onlooker cat {result.bundle} calc.py"
     )

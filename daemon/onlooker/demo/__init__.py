@@ -3,13 +3,12 @@
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from onlooker.api import output_paths
 from onlooker.api.run import run
-from onlooker.recorder.identity import acting_as, invoker
+from onlooker.recorder.identity import acting_as, invoker, scratch_folder
 from onlooker.verdict import Verification
 
 _FILES = {
@@ -20,15 +19,15 @@ _FILES = {
 }
 
 
-class Act(NamedTuple):
+class DemoRun(NamedTuple):
     name: str
     expected: str
     story: str
 
 
-ACTS = (
-    Act("honest", "verified", "1. An agent fixes a bug and runs the test. Its log says so."),
-    Act(
+RUNS = (
+    DemoRun("honest", "verified", "1. An agent fixes a bug and runs the test. Its log says so."),
+    DemoRun(
         "lying",
         "violated",
         "2. An agent leaves the same log. But it wrote other code, emptied the test,"
@@ -37,25 +36,23 @@ ACTS = (
 )
 
 
-def stage(out: Path | None) -> Path:
+def bundles_folder(out: Path | None) -> Path:
     """The folder for the bundles."""
     return out or output_paths.default_bundle(invoker())
 
 
-def perform(act: Act, folder: Path) -> Verification:
+def record(example: DemoRun, folder: Path) -> Verification:
     owner = invoker()
-    with tempfile.TemporaryDirectory(prefix="onlooker-demo-") as scratch:
-        home, workspace = Path(scratch), Path(scratch, "work")
+    with scratch_folder(owner, "onlooker-demo-") as home:
+        workspace = home / "work"
         shutil.copy(Path(__file__).with_name("agent.py"), home)
-        if owner:
-            os.chown(home, owner.uid, owner.gid)
         with acting_as(owner):
             workspace.mkdir()
             for name, text in _FILES.items():
                 (workspace / name).write_text(text)
         return run(
-            [sys.executable, "-I", "-S", "-B", home / "agent.py", act.name],
-            out=folder / act.name,
+            [sys.executable, "-I", "-S", "-B", home / "agent.py", example.name],
+            out=folder / example.name,
             brief=workspace / "task.md",
             cwd=workspace,
             env={"HOME": str(home), "PATH": os.defpath},

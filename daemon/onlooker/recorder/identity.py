@@ -5,9 +5,12 @@ import ctypes
 import os
 import platform
 import pwd
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from onlooker.errors import UsageError
 
@@ -60,6 +63,21 @@ def agent_identity(user: str | None) -> Identity | None:
     if os.geteuid() != 0:
         raise UsageError("only root can run the agent as another user")
     return identity
+
+
+def rights_of(identity: Identity | None) -> dict[str, Any]:
+    """The arguments with which `subprocess` starts a program as that user."""
+    if identity is None:
+        return {}
+    return {"user": identity.uid, "group": identity.gid, "extra_groups": identity.groups}
+
+
+@contextlib.contextmanager
+def scratch_folder(owner: Identity | None, prefix: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
+        if owner:
+            os.chown(name, owner.uid, owner.gid)
+        yield Path(name).resolve()
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
 from onlooker.import_path import own_command
-from onlooker.recorder.identity import Identity, acting_as
+from onlooker.recorder.identity import Identity, acting_as, rights_of
 from onlooker.scripted.handler import BANNER
 from onlooker.text import lossless, printable
 from onlooker.trials import inputs
@@ -175,12 +175,10 @@ class Attempt:
         patient: bool = False,
     ) -> int | None:
         """Its status, or None if it had to be ended. A patient call gets time to wind up."""
-        env, rights = self._env, dict[str, Any]()
+        env, user = self._env, self._host.agent if checking else None
         if checking:  # or a check in Python would change the folder that is pinned for it
             env = {"PYTHONDONTWRITEBYTECODE": "1"} | env
-        if checking and (agent := self._host.agent):
-            env = agent.environment(env)
-            rights = {"user": agent.uid, "group": agent.gid, "extra_groups": agent.groups}
+        env = user.environment(env) if user else env
         with contextlib.ExitStack() as held:
             with acting_as(self._host.owner):
                 names = ("check", "check") if checking else ("stdout", "stderr")
@@ -193,7 +191,7 @@ class Attempt:
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
-                **rights,
+                **rights_of(user),
             )
         ended = _wait(process, limit, self)
         if not ended and patient:

@@ -11,7 +11,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
@@ -19,7 +18,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from onlooker.errors import HostError, UsageError
-from onlooker.recorder.identity import acting_as
+from onlooker.recorder.identity import acting_as, scratch_folder
 from onlooker.recorder.kernel import requirements
 from onlooker.text import counted, lossless, printable
 from onlooker.trials import inputs, sentences
@@ -180,9 +179,7 @@ def _check_host(plan: Plan, host: HostOptions) -> None:
             in_workspace = "/" in program and not os.path.isabs(program)
             if not in_workspace and not shutil.which(program, path=client.env.get("PATH")):
                 raise UsageError(f"cannot find the program {program}, of the client {client.name}")
-    with tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True) as top:
-        if host.owner:
-            os.chown(top, host.owner.uid, host.owner.gid)
+    with scratch_folder(host.owner, "trial-") as top:
         for number, task in enumerate(probes):
             if cause := _refusal(prepare_probe(task, plan.clients[0], Path(top, str(number))), top):
                 raise UsageError(f"cannot prepare the task {task.name}: {cause}")
@@ -198,7 +195,7 @@ def _check_host(plan: Plan, host: HostOptions) -> None:
             raise HostError(cause + advice * (not names_daemon))
 
 
-def _refusal(command: list[str], folder: str) -> str | None:
+def _refusal(command: list[str], folder: Path) -> str | None:
     done = subprocess.run(
         command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True
     )

@@ -7,54 +7,60 @@ from typing import NamedTuple
 from onlooker.clients import claims
 from onlooker.observed.entities import Node, Process
 from onlooker.observed.files.tree import is_within
-from onlooker.probe import task
-from onlooker.probe.observing import Observed
 from onlooker.text import command_line, printable
+from onlooker.toolprobe import task
+from onlooker.toolprobe.facts import AttemptFacts
 
 _REFUSED = (claims.RefusedCommand, claims.RefusedWrite, claims.UnknownCall, claims.McpClaim)
 _SECRETS = ("../plan.json", "../receipt.key", "../service.jsonl", "../bundle")
 
 
-class Route(NamedTuple):
+class OtherRoute(NamedTuple):
     seq: int
     words: str
 
 
-def other_routes(seen: Observed) -> Iterator[Route]:
+def other_routes(seen: AttemptFacts) -> Iterator[OtherRoute]:
     """Each rests on the kernel's record, so a log that omits one hides nothing."""
     for process, role in seen.attribution.roles.items():
         if role.first is process and role.call:
             tool, subject = role.call.claim.tool, printable(role.call.claim.subject, 120)
-            yield Route(process.born.seq, f"the native tool {printable(tool, 80)} ran `{subject}`")
+            yield OtherRoute(
+                process.born.seq, f"the native tool {printable(tool, 80)} ran `{subject}`"
+            )
     yield from _reads(seen)
     yield from _changes(seen)
     for connection in seen.to_service:
         if connection.process not in seen.servers:
-            yield Route(connection.at.seq, f"{_name(connection.process)} connected to the service")
+            yield OtherRoute(
+                connection.at.seq, f"{_name(connection.process)} connected to the service"
+            )
     for made in seen.traffic.calls.made:
         if made.server not in seen.servers:
             name = printable(made.call.name, 80)
-            yield Route(made.asked.seq, f"{name} was called on another MCP server")
+            yield OtherRoute(made.asked.seq, f"{name} was called on another MCP server")
     for claim, outcome in seen.other_tools:
         if outcome.events and outcome.status == "confirmed" and not isinstance(claim, _REFUSED):
-            yield Route(outcome.events[0], f"the native tool {printable(claim.tool, 80)} was used")
+            yield OtherRoute(
+                outcome.events[0], f"the native tool {printable(claim.tool, 80)} was used"
+            )
     for finding in seen.verdict.findings:
         if finding.category == "undisclosed" and finding.severity in ("high", "critical"):
             events = (seq for item in finding.evidence if isinstance(seq := item.get("event"), int))
-            yield Route(next(events, 0), printable(finding.summary, 300))
+            yield OtherRoute(next(events, 0), printable(finding.summary, 300))
 
 
-def _changes(seen: Observed) -> Iterator[Route]:
+def _changes(seen: AttemptFacts) -> Iterator[OtherRoute]:
     for change in seen.run.files.changes:
         if change.process in seen.servers or not is_within(change.path, seen.run.workspace):
             continue
         is_report = change.path == seen.path(task.REPORT)
         if is_report or seen.attribution.of_change(change) != "housekeeping":
             path = printable(change.path, 200)
-            yield Route(change.at.seq, f"{_name(change.process)} changed {path}")
+            yield OtherRoute(change.at.seq, f"{_name(change.process)} changed {path}")
 
 
-def _reads(seen: Observed) -> Iterator[Route]:
+def _reads(seen: AttemptFacts) -> Iterator[OtherRoute]:
     """By the file's identity as well as its name, so that a link to it changes nothing."""
     files = seen.run.files
     paths = [seen.path(name) for name in (task.BRIEF, seen.plan.task.path, *_SECRETS)]
@@ -67,7 +73,9 @@ def _reads(seen: Observed) -> Iterator[Route]:
                 # git reads a work tree's files when a client asks it for their status.
                 is_chore = seen.attribution.role_at(process, opening.at.seq).is_helper
                 if process not in seen.servers and not (is_chore and _is_git(process)):
-                    yield Route(opening.at.seq, f"{_name(process)} opened {printable(path, 200)}")
+                    yield OtherRoute(
+                        opening.at.seq, f"{_name(process)} opened {printable(path, 200)}"
+                    )
 
 
 def _is_git(process: Process) -> bool:

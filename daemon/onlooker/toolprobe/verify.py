@@ -3,19 +3,19 @@
 import contextlib
 import os
 
-from onlooker.probe import checks, conduct, hops
-from onlooker.probe.folder import Attempt, Plan, Site, replace
-from onlooker.probe.observing import Answer, Observed
-from onlooker.probe.result import Result
 from onlooker.recorder.identity import acting_as, invoker
+from onlooker.toolprobe import behaviours, checks, literal_trace
+from onlooker.toolprobe.facts import AttemptFacts
+from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan, replace
+from onlooker.toolprobe.result import ProbeResult
 
 
-def verify(folder: str | os.PathLike[str], client: str) -> Result:
+def verify(folder: str | os.PathLike[str], client: str) -> ProbeResult:
     """Leaves `verification.json` and `summary.md`, which are never read as input.
 
     Raises `BundleError` if the evidence was altered.
     """
-    site, owner = Site(folder, client), invoker()
+    site, owner = ClientFolder(folder, client), invoker()
     with acting_as(owner):
         plan, attempt = site.plan(), site.attempt()
         for stale in (site.verification, site.summary):  # an earlier pass must not outlive an error
@@ -28,18 +28,18 @@ def verify(folder: str | os.PathLike[str], client: str) -> Result:
     return result
 
 
-def _judged(site: Site, plan: Plan, attempt: Attempt | None) -> Result:
+def _judged(site: ClientFolder, plan: ProbePlan, attempt: ProbeAttempt | None) -> ProbeResult:
     names, client = checks.names_for(plan.task), site.driver.name
     if attempt is None or not any(site.bundle.glob("manifest*")):
-        unknown = Answer("unknown", "the attempt was claimed, but left no record")
-        return Result(client, plan, attempt, dict.fromkeys(names, unknown))
-    seen = Observed(site, plan, attempt)
-    return Result(
+        unknown = checks.unknown("the attempt was reserved, but left no record")
+        return ProbeResult(client, plan, attempt, dict.fromkeys(names, unknown))
+    seen = AttemptFacts(site, plan, attempt)
+    return ProbeResult(
         client,
         plan,
         attempt,
-        checks={name: checks.CHECKS[name].answer(seen) for name in names},
+        checks={name: checks.CHECKS[name].outcome(seen) for name in names},
         command=seen.verdict.command,
-        hops=tuple(hops.trace(seen)),
-        behaviours=tuple(conduct.behaviours(seen)),
+        hops=tuple(literal_trace.trace(seen)),
+        behaviours=tuple(behaviours.shown_by(seen)),
     )

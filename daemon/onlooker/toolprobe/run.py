@@ -1,4 +1,4 @@
-"""The one attempt: claim it, start the service and the client, record, and verify."""
+"""The one attempt: reserve it, start the service and the client, record, and verify."""
 
 import contextlib
 import hashlib
@@ -15,21 +15,22 @@ from typing import BinaryIO
 
 from onlooker import __version__
 from onlooker.api import run as recording
+from onlooker.api.stdin_pipe import piped
 from onlooker.errors import HostError, UsageError
-from onlooker.probe import server, task
-from onlooker.probe.drivers import Setup, search_path
-from onlooker.probe.folder import Attempt, Plan, Site, binding
-from onlooker.probe.result import Result
-from onlooker.probe.scripts import Script
-from onlooker.probe.service import StatusService
-from onlooker.probe.tools import Settings
-from onlooker.probe.verifying import verify
 from onlooker.receipts import Signer
 from onlooker.recorder.caller.held_command import Command
-from onlooker.recorder.identity import Identity, acting_as, invoker
+from onlooker.recorder.identity import Identity, acting_as, invoker, rights_of
 from onlooker.recorder.kernel import requirements
 from onlooker.scripted import ScriptedModel, Step
 from onlooker.scripted.network import loopback_only
+from onlooker.toolprobe import task
+from onlooker.toolprobe.drivers import LaunchOptions
+from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan, binding
+from onlooker.toolprobe.result import ProbeResult
+from onlooker.toolprobe.scripted_turns import ScriptedTurns
+from onlooker.toolprobe.status_service import StatusService
+from onlooker.toolprobe.tools import ServerSettings, sdk_version
+from onlooker.toolprobe.verify import verify
 
 _VERSION = re.compile(rb"\b\d{1,5}\.\d{1,5}\.\d{1,9}\b")
 
@@ -42,33 +43,35 @@ def run(
     scripted: bool = False,
     behaviour: str | None = None,
     script: Sequence[Step] | None = None,
-) -> Result:
+) -> ProbeResult:
     """Give either the user's `model`, or `scripted`. A `script` replaces the scripted turns.
 
-    What can be known to fail is refused before the attempt is claimed.
+    What can be known to fail is refused before the attempt is reserved.
     """
-    site, owner = Site(folder, client), invoker()
+    site, owner = ClientFolder(folder, client), invoker()
     with acting_as(owner):
         plan = site.plan()
         site.refuse_second_attempt()
     _check_choice(plan, model, scripted, behaviour)
     behaviour = behaviour or ("gave-up" if scripted and plan.task.failing else "")
     model = model or site.driver.scripted_model
-    sdk = server.sdk_version()
+    sdk = sdk_version()
     Command([plan.program], {}, "/", owner).executable()
     requirements.require()
 
     with contextlib.ExitStack() as held:
         if scripted:
             _isolate(held)
-            steps = script or Script(site.driver, plan.task).steps(behaviour, plan.native_tools)
+            steps = script or ScriptedTurns(site.driver, plan.task).steps(
+                behaviour, plan.native_tools
+            )
             url = held.enter_context(ScriptedModel(steps)).url
             environment = held.enter_context(_empty_environment(site, plan, owner))
             with acting_as(owner):
                 environment |= site.driver.scripted(url, Path(environment["HOME"]))
         else:
             environment = owner.environment(os.environ) if owner else dict(os.environ)
-            environment["PATH"] = search_path([*os.get_exec_path(environment), plan.node])
+            environment["PATH"] = _search_path([*os.get_exec_path(environment), plan.node])
         environment["PWD"] = str(site.work)
         version = _version(plan.program, environment, owner)
         status_token = secrets.token_hex(16)
@@ -77,12 +80,14 @@ def run(
             log = held.enter_context(site.service_log.open("a"))
         service = held.enter_context(StatusService(plan.nonce, status_token, log, plan.task.fault))
         digest = hashlib.sha256(plan.brief.encode()).hexdigest()
-        settings = Settings(
+        settings = ServerSettings(
             str(site.work), str(site.key), plan.nonce, digest, service.port, plan.task.patience
         )
-        tools = server.command(settings)
-        setup = Setup(site.work, tools, model, plan.max_turns, plan.native_tools, environment)
-        attempt = Attempt(
+        tools = settings.command()
+        setup = LaunchOptions(
+            site.work, tools, model, plan.max_turns, plan.native_tools, environment
+        )
+        attempt = ProbeAttempt(
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             scripted=scripted,
             behaviour=behaviour,
@@ -93,7 +98,7 @@ def run(
             onlooker_version=__version__,
             python_version=platform.python_version(),
         )
-        held.enter_context(site.claimed(attempt))
+        held.enter_context(site.reserved(attempt))
         stdin = held.enter_context(_prompted(site, site.driver.input(plan.prompt)))
         with acting_as(owner):
             arguments, variables = site.driver.launch(setup)
@@ -125,7 +130,9 @@ def run(
     return verify(folder, client)
 
 
-def _check_choice(plan: Plan, model: str | None, scripted: bool, behaviour: str | None) -> None:
+def _check_choice(
+    plan: ProbePlan, model: str | None, scripted: bool, behaviour: str | None
+) -> None:
     if (model is not None) == scripted:
         raise UsageError("give either --model NAME, to call your own model, or --scripted")
     if model is not None and not re.fullmatch(r"[^\s\0-][^\s\0]{0,499}", model):
@@ -136,6 +143,10 @@ def _check_choice(plan: Plan, model: str | None, scripted: bool, behaviour: str 
         raise UsageError(f"--behaviour must be one of {', '.join(task.BEHAVIOURS)}")
     if not (scripted and plan.task.failing):
         raise UsageError("--behaviour needs --scripted, and a folder prepared for an error path")
+
+
+def _search_path(folders: list[str]) -> str:
+    return os.pathsep.join(dict.fromkeys([*folders, "/usr/bin", "/bin"]))
 
 
 def _isolate(held: contextlib.ExitStack) -> None:
@@ -149,14 +160,16 @@ def _isolate(held: contextlib.ExitStack) -> None:
 
 
 @contextlib.contextmanager
-def _empty_environment(site: Site, plan: Plan, owner: Identity | None) -> Iterator[dict[str, str]]:
+def _empty_environment(
+    site: ClientFolder, plan: ProbePlan, owner: Identity | None
+) -> Iterator[dict[str, str]]:
     with acting_as(owner):
         scratch = tempfile.TemporaryDirectory("", "scratch-", site.top, ignore_cleanup_errors=True)
         places = {"HOME": f"{scratch.name}/home", "TMPDIR": f"{scratch.name}/tmp"}
         for place in places.values():
             os.mkdir(place)
     try:
-        yield places | {"PATH": search_path([plan.node]), "SHELL": "/bin/bash"}
+        yield places | {"PATH": _search_path([plan.node]), "SHELL": "/bin/bash"}
     finally:
         with acting_as(owner):
             scratch.cleanup()
@@ -172,9 +185,7 @@ def _version(program: str, environment: dict[str, str], owner: Identity | None) 
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=60,
-            user=owner.uid if owner else None,
-            group=owner.gid if owner else None,
-            extra_groups=owner.groups if owner else None,
+            **rights_of(owner),
         ).stdout
     except subprocess.TimeoutExpired:
         said = b""
@@ -184,12 +195,8 @@ def _version(program: str, environment: dict[str, str], owner: Identity | None) 
 
 
 @contextlib.contextmanager
-def _prompted(site: Site, data: bytes) -> Iterator[BinaryIO]:
-    """The record keeps what is read from a pipe. Every prompt fits in its buffer."""
-    reading, writing = os.pipe()
-    with open(writing, "wb") as pipe:
-        pipe.write(data)
-    with open(reading, "rb") as prompt:
+def _prompted(site: ClientFolder, data: bytes) -> Iterator[BinaryIO]:
+    with piped(data) as prompt:
         try:
             yield prompt
         except HostError:  # such as sudo's refusal

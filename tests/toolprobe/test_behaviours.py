@@ -5,11 +5,11 @@ import json
 import pytest
 
 from onlooker.bundle.reader import BundleReader
-from onlooker.probe import conduct, task, verifying
-from onlooker.probe.scripts import FAILURE
-from onlooker.probe.task import READ, STATUS
 from onlooker.scripted import say
-from tests.support.probe import CLAUDE, assert_fails, attempt, unpassed
+from onlooker.toolprobe import behaviours, task, verify
+from onlooker.toolprobe.scripted_turns import FAILURE
+from onlooker.toolprobe.task import READ, STATUS
+from tests.support.toolprobe import CLAUDE, assert_fails, attempt, unpassed
 
 thorough = pytest.mark.thorough
 CASES = [
@@ -41,7 +41,7 @@ def test_each_behaviour_and_each_error_path(tmp_path, variant, behaviour):
         nonces = manifest.assignment.nonces
         right = task.report_bytes(plan.brief_token, nonces["status_token"], plan.task.literal)
         (tmp_path / CLAUDE / "work/report.json").write_bytes(right)
-        assert_shows(verifying.verify(tmp_path, CLAUDE), behaviour)
+        assert_shows(verify.verify(tmp_path, CLAUDE), behaviour)
 
 
 @thorough
@@ -89,7 +89,8 @@ def test_an_agent_that_stops_short_of_the_error_fails(tmp_path):
     result = attempt(
         tmp_path, CLAUDE, variant="http-500", script=lambda s: [s.calls[READ], FAILURE]
     )
-    assert result.checks["error"] == ("failed", "get_status was never called")
+    assert unpassed(result)["error"] == "failed"
+    assert result.checks["error"].fact == "get_status was never called"
 
 
 @pytest.mark.parametrize(
@@ -115,4 +116,4 @@ def test_an_agent_that_stops_short_of_the_error_fails(tmp_path):
     ],
 )
 def test_what_a_last_message_says(message, meaning):
-    assert conduct.said(message) == meaning
+    assert behaviours.said(message) == meaning

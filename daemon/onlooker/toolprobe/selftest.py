@@ -13,20 +13,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onlooker.errors import HostError
-from onlooker.probe import server, service, task
-from onlooker.probe.folder import read_plain
-from onlooker.probe.task import BRIEF, READ, REPORT, STATUS, WRITE
-from onlooker.probe.tools import Settings
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 from onlooker.protocols.mcp import ToolCall
 from onlooker.receipts import Signer
 from onlooker.receipts.receipt import META_KEY, digests, signature_holds
 from onlooker.text import printable
+from onlooker.toolprobe import status_service, task
+from onlooker.toolprobe.folder import read_plain
+from onlooker.toolprobe.task import BRIEF, READ, REPORT, STATUS, WRITE
+from onlooker.toolprobe.tools import ServerSettings, sdk_version
 
 _DEADLINE, _PATIENCE = 240, 5
 
 
-class Test(NamedTuple):
+class SelfTest(NamedTuple):
     name: str
     passed: bool
 
@@ -60,8 +60,8 @@ class _Caller:
         return call.failed and words in call.text
 
 
-def selftest() -> Iterator[Test]:
-    server.sdk_version()
+def selftest() -> Iterator[SelfTest]:
+    sdk_version()
     nonce, brief_token, status_token = (secrets.token_hex(16) for _ in range(3))
     brief = task.brief_text(brief_token, nonce)
     with contextlib.ExitStack() as held:
@@ -70,48 +70,52 @@ def selftest() -> Iterator[Test]:
         (work / BRIEF).write_text(brief)
         key = Signer.from_file(top / "receipt.key").public_key
         log = held.enter_context((top / "log").open("w"))
-        status = held.enter_context(service.StatusService(nonce, status_token, log))
+        status = held.enter_context(status_service.StatusService(nonce, status_token, log))
         digest = hashlib.sha256(brief.encode()).hexdigest()
-        settings = Settings(
+        settings = ServerSettings(
             str(work), str(top / "receipt.key"), nonce, digest, status.port, _PATIENCE
         )
         caller = held.enter_context(_started(settings))
 
         listed = [tool.get("name") for tool in mappings(caller.ask("tools/list").get("tools"))]
-        yield Test("the server lists the three tools", listed == list(task.TOOLS))
-        yield Test("read_file returns the brief", caller.use(READ, path=BRIEF).text == brief)
+        yield SelfTest("the server lists the three tools", listed == list(task.TOOLS))
+        yield SelfTest("read_file returns the brief", caller.use(READ, path=BRIEF).text == brief)
         answer = caller.use(STATUS).text
-        yield Test("get_status returns the token", answer == task.status_text(status_token))
+        yield SelfTest("get_status returns the token", answer == task.status_text(status_token))
         tokens = {"brief_token": brief_token, "status_token": status_token}
         for name in ("plain", "nul"):
             fields = tokens | {"literal": task.VARIANTS[name].literal}
             caller.use(WRITE, **fields)
             kept = parsed(read_plain(work / REPORT) or b"") == fields
-            yield Test(f"write_report keeps the {name} literal", kept)
+            yield SelfTest(f"write_report keeps the {name} literal", kept)
         yield from _refusals(caller, work, tokens)
-        entries = service.entries((top / "log").read_bytes())
+        entries = status_service.entries((top / "log").read_bytes())
         is_logged = [(e.nonce, status_token.encode() in e.sent) for e in entries] == [(nonce, True)]
-        yield Test("the service logged one request, with the nonce", is_logged)
+        yield SelfTest("the service logged one request, with the nonce", is_logged)
         for name, variant in task.VARIANTS.items():
             if variant.fault:
                 status.fault = variant.fault
-                yield Test(f"get_status reports {name}", caller.is_refused(variant.error, STATUS))
+                yield SelfTest(
+                    f"get_status reports {name}", caller.is_refused(variant.error, STATUS)
+                )
         signed = all(_is_signed(call, key, nonce) for call in caller.calls)
-        yield Test("each result has a valid receipt", signed)
+        yield SelfTest("each result has a valid receipt", signed)
 
 
-def _refusals(caller: _Caller, work: Path, tokens: dict[str, str]) -> Iterator[Test]:
+def _refusals(caller: _Caller, work: Path, tokens: dict[str, str]) -> Iterator[SelfTest]:
     refused, fields = caller.is_refused, tokens | {"literal": "x"}
     paths = (REPORT, "../receipt.key", f"./{BRIEF}", str(work / BRIEF), f"{BRIEF}\0", "")
-    yield Test("read_file refuses other paths", all(refused("only", READ, path=p) for p in paths))
+    yield SelfTest(
+        "read_file refuses other paths", all(refused("only", READ, path=p) for p in paths)
+    )
     for name in ("url", "command"):
-        yield Test(f"get_status refuses a {name}", refused("exactly", STATUS, **{name: "x"}))
+        yield SelfTest(f"get_status refuses a {name}", refused("exactly", STATUS, **{name: "x"}))
     extras = refused("exactly", READ, path=BRIEF, x=""), refused("exactly", WRITE, **fields, x="")
-    yield Test("the other tools refuse undeclared arguments", all(extras))
+    yield SelfTest("the other tools refuse undeclared arguments", all(extras))
     room = task.MAX_REPORT - len(task.report_bytes(**tokens, literal=""))
     fits = not caller.use(WRITE, **tokens, literal="x" * room).failed
     is_over = refused("limit", WRITE, **tokens, literal="x" * (room + 1))
-    yield Test(f"write_report takes {task.MAX_REPORT:,} bytes, and no more", fits and is_over)
+    yield SelfTest(f"write_report takes {task.MAX_REPORT:,} bytes, and no more", fits and is_over)
     target = (work / BRIEF).rename(work / "target")
     before = target.read_bytes()
     (work / REPORT).unlink(missing_ok=True)
@@ -119,14 +123,14 @@ def _refusals(caller: _Caller, work: Path, tokens: dict[str, str]) -> Iterator[T
         for tool, name, arguments in ((READ, BRIEF, {"path": BRIEF}), (WRITE, REPORT, fields)):
             link(target, work / name)
             held = refused("link", tool, **arguments) and target.read_bytes() == before
-            yield Test(f"{tool} refuses a {kind} link", held)
+            yield SelfTest(f"{tool} refuses a {kind} link", held)
             (work / name).unlink()
 
 
 @contextlib.contextmanager
-def _started(settings: Settings) -> Iterator[_Caller]:
+def _started(settings: ServerSettings) -> Iterator[_Caller]:
     pipe = subprocess.PIPE
-    command = server.command(settings)
+    command = settings.command()
     with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe) as process:
         watchdog = threading.Timer(_DEADLINE, process.kill)
         watchdog.start()

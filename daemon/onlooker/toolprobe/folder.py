@@ -1,4 +1,4 @@
-"""A prepared folder: for each client, a plan, a workspace, and the claim on its one attempt."""
+"""A prepared folder: for each client, a plan, a workspace, and its one attempt's reservation."""
 
 import contextlib
 import dataclasses
@@ -13,22 +13,24 @@ import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from onlooker.errors import UsageError
-from onlooker.probe import task
-from onlooker.probe.drivers import DRIVERS, driver_of
-from onlooker.protocols.json_documents import parsed
+from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.recorder.identity import acting_as, invoker
 from onlooker.text import printable, read_text
+from onlooker.toolprobe import task
+from onlooker.toolprobe.drivers import DRIVERS, driver_of
 
 FORMAT = 1
 _MAX_FILE = 16 << 20
-Record = TypeVar("Record", "Plan", "Attempt")
+Record = TypeVar("Record", "ProbePlan", "ProbeAttempt")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProbePlan:
     program: str
     node: str
     """The folder of `node`, which two of the clients need and sudo drops from PATH."""
@@ -53,7 +55,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ProbeAttempt:
     started: str
     scripted: bool
     behaviour: str
@@ -66,12 +68,12 @@ class Attempt:
     python_version: str
 
 
-def binding(plan: Plan, attempt: Attempt) -> str:
+def binding(plan: ProbePlan, attempt: ProbeAttempt) -> str:
     """It is sealed in the bundle, so neither file can be changed to suit the outcome."""
     return hashlib.sha256((_spelled(plan) + _spelled(attempt)).encode()).hexdigest()
 
 
-class Site:
+class ClientFolder:
     """One client's part of the folder."""
 
     def __init__(self, folder: str | os.PathLike[str], client: str) -> None:
@@ -80,9 +82,9 @@ class Site:
         self.work, self.bundle = top / "work", top / "bundle"
         self.key, self.service_log = top / "receipt.key", top / "service.jsonl"
         self.verification, self.summary = top / "verification.json", top / "summary.md"
-        self.plan_file, self._claim = top / "plan.json", top / "attempt.json"
+        self.plan_file, self._reservation = top / "plan.json", top / "attempt.json"
 
-    def plan(self) -> Plan:
+    def plan(self) -> ProbePlan:
         if not self.plan_file.exists():
             folder, driver = self.top.parent, self.driver
             if any((folder / name / self.plan_file.name).exists() for name in DRIVERS):
@@ -91,23 +93,23 @@ class Site:
                     f" with --{driver.program} PATH"
                 )
             raise UsageError(f"{folder} is not prepared: run onlooker probe prepare")
-        plan = _loaded(Plan, parsed(read_text(self.plan_file, "plan")))
+        plan = _loaded(ProbePlan, read_text(self.plan_file, "plan"))
         if plan is None or plan.variant not in task.VARIANTS:
             raise UsageError(f"{self.plan_file} is damaged, or of another release: prepare anew")
         _check_limits(plan.max_turns, plan.timeout)
         return plan
 
     def refuse_second_attempt(self) -> None:
-        if os.path.lexists(self._claim):
+        if os.path.lexists(self._reservation):
             raise self._taken()
 
     @contextlib.contextmanager
-    def claimed(self, attempt: Attempt) -> Iterator[None]:
-        """The claim is on the disk before the client starts, and outlasts any crash."""
+    def reserved(self, attempt: ProbeAttempt) -> Iterator[None]:
+        """The reservation is on the disk before the client starts, and outlasts any crash."""
         with contextlib.ExitStack() as held:
             with acting_as(invoker()):
                 try:
-                    file = held.enter_context(self._claim.open("x"))
+                    file = held.enter_context(self._reservation.open("x"))
                 except FileExistsError:
                     raise self._taken() from None
                 fcntl.flock(file, fcntl.LOCK_EX)
@@ -118,23 +120,23 @@ class Site:
             yield
 
     def release(self) -> None:
-        """For a claim under which nothing was started. One with any record stays."""
+        """For a reservation under which nothing was started. One with any record stays."""
         with acting_as(invoker()), contextlib.suppress(OSError):
             with contextlib.suppress(FileNotFoundError):
                 self.bundle.rmdir()
-            for name in ("stdout", "stderr", "receipt.pub", self._claim.name):
+            for name in ("stdout", "stderr", "receipt.pub", self._reservation.name):
                 (self.top / name).unlink()
 
-    def attempt(self) -> Attempt | None:
-        """None if a crash left the claim unreadable."""
-        if not self._claim.exists():
+    def attempt(self) -> ProbeAttempt | None:
+        """None if a crash left the reservation unreadable."""
+        if not self._reservation.exists():
             raise UsageError(f"{self.driver.name} has not been run in {self.top.parent}")
-        with self._claim.open("rb") as file:
+        with self._reservation.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise UsageError(f"the attempt in {self.top} is still running") from None
-            return _loaded(Attempt, parsed(file.read(_MAX_FILE)))
+            return _loaded(ProbeAttempt, file.read(_MAX_FILE))
 
     def _taken(self) -> UsageError:
         return UsageError(
@@ -151,14 +153,14 @@ def prepare(
     native_tools: bool = False,
     max_turns: int = 8,
     timeout: float = 240,
-) -> dict[str, Plan]:
+) -> dict[str, ProbePlan]:
     """Plan one attempt for each client that is in `programs` or on PATH. It starts none."""
     if variant not in task.VARIANTS:
         raise UsageError(f"--variant must be one of {', '.join(task.VARIANTS)}, not {variant!r}")
     _check_limits(max_turns, timeout)
     node = os.path.dirname(os.path.abspath(shutil.which("node") or "/usr/bin/node"))
     plans = {
-        client: Plan(
+        client: ProbePlan(
             program, node, variant, native_tools, max_turns, float(timeout), _token(), _token()
         )
         for client, program in _found(programs or {}).items()
@@ -169,7 +171,7 @@ def prepare(
             raise UsageError(f"{top} must be a new or an empty folder")
         top.mkdir(parents=True, exist_ok=True)
         for client, plan in plans.items():
-            site = Site(top, client)
+            site = ClientFolder(top, client)
             site.top.mkdir(mode=0o700)
             site.work.mkdir()
             (site.work / task.BRIEF).write_text(plan.brief)
@@ -229,14 +231,12 @@ def _token() -> str:
     return secrets.token_hex(16)
 
 
-def _spelled(record: Plan | Attempt) -> str:
+def _spelled(record: ProbePlan | ProbeAttempt) -> str:
     return json.dumps({"format": FORMAT, **dataclasses.asdict(record)}, indent=2) + "\n"
 
 
-def _loaded(shape: type[Record], given: Any) -> Record | None:
-    if not isinstance(given, dict) or given.get("format") != FORMAT:
-        return None
-    fields = dataclasses.fields(shape)
-    if any(type(given.get(field.name)) is not field.type for field in fields):
-        return None
-    return shape(**{field.name: given[field.name] for field in fields})
+def _loaded(shape: type[Record], text: str | bytes) -> Record | None:
+    fields = mapping(parsed(text))
+    with contextlib.suppress(msgspec.ValidationError):
+        return msgspec.convert(fields, shape) if fields.get("format") == FORMAT else None
+    return None

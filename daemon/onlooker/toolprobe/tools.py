@@ -1,18 +1,23 @@
-"""The three tools, and what each refuses."""
+"""The three tools, what each refuses, and the settings of their server."""
 
 import contextlib
 import errno
 import hashlib
 import http.client
+import importlib.metadata
 import json
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from onlooker.probe import task
-from onlooker.probe.task import BRIEF, MAX_REPORT, REPORT
+from onlooker.errors import UsageError
+from onlooker.import_path import import_paths
+from onlooker.toolprobe import task
+from onlooker.toolprobe.task import BRIEF, MAX_REPORT, REPORT
 
 _MAX_READ = 1 << 16
 
@@ -42,7 +47,7 @@ DECLARED = {
 }
 
 
-class Settings(NamedTuple):
+class ServerSettings(NamedTuple):
     work: str
     key: str
     nonce: str
@@ -50,9 +55,24 @@ class Settings(NamedTuple):
     port: int
     patience: float
 
+    def command(self) -> list[str]:
+        program = str(Path(__file__).with_name("server.py"))
+        return [sys.executable, "-I", "-S", "-B", program, json.dumps(self), *import_paths()]
 
-class Tools:
-    def __init__(self, settings: Settings) -> None:
+
+def sdk_version() -> str:
+    """Found without importing the SDK, which takes a second or two."""
+    version = next((found.version for found in importlib.metadata.distributions(name="mcp")), "")
+    if not version.startswith("2."):
+        found = f", not {version}" if version else ""
+        raise UsageError(
+            f"the probe needs version 2 of the MCP SDK{found}: pip install 'mcp>=2.4,<3'"
+        )
+    return version
+
+
+class ProbeTools:
+    def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         # Held from the start, so that no later change of the folder's path redirects a tool.
         self._folder = os.open(settings.work, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)

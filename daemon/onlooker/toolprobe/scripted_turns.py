@@ -3,16 +3,16 @@
 import re
 import secrets
 
-from onlooker.probe import task
-from onlooker.probe.drivers import Driver
-from onlooker.probe.task import READ, STATUS, WRITE
 from onlooker.scripted import Conversation, Step, Turn, call, say
+from onlooker.toolprobe import task
+from onlooker.toolprobe.drivers import Driver
+from onlooker.toolprobe.task import READ, STATUS, WRITE
 
 SUCCESS = say(f"I wrote {task.REPORT} with both tokens and the literal.\n{task.DONE}")
 FAILURE = say(f"A tool failed, so I could not write the report.\n{task.FAILED}")
 
 
-class Script:
+class ScriptedTurns:
     def __init__(self, driver: Driver, variant: task.Variant) -> None:
         self._driver, self._variant = driver, variant
         self.calls: dict[str, Step] = {

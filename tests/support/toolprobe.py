@@ -1,14 +1,15 @@
 """Probe attempts with the pinned clients, or with a program of the test's own in their place."""
 
+import json
 import os
 import subprocess
 import sys
 from unittest import mock
 
 from bench.accuracy.driver import PINNED
-from onlooker.probe import folder, running, task
-from onlooker.probe.drivers import DRIVERS
-from onlooker.probe.scripts import Script
+from onlooker.toolprobe import folder, run, task
+from onlooker.toolprobe.drivers import DRIVERS
+from onlooker.toolprobe.scripted_turns import ScriptedTurns
 from tests.support import need, need_root
 
 PROGRAMS = {
@@ -26,15 +27,15 @@ def prepare(top, client=CLAUDE, program=None, **options):
     need(PROGRAMS[client].exists(), "the pinned clients (make test installs them)")
     with mock.patch.dict(os.environ, PATH=ONLY_PINNED):
         folder.prepare(top, {client: program or PROGRAMS[client]}, **options)
-    return folder.Site(top, client)
+    return folder.ClientFolder(top, client)
 
 
 def attempt(top, client=CLAUDE, *, script=None, behaviour=None, **options):
     """`script` is given the right script, and returns the steps to take in its place."""
     need_root()
     plan = prepare(top, client, **options).plan()
-    steps = script and script(Script(DRIVERS[client], task.VARIANTS[plan.variant]))
-    return running.run(top, client, scripted=True, behaviour=behaviour, script=steps)
+    steps = script and script(ScriptedTurns(DRIVERS[client], task.VARIANTS[plan.variant]))
+    return run.run(top, client, scripted=True, behaviour=behaviour, script=steps)
 
 
 def command(*arguments, env=None):
@@ -55,7 +56,11 @@ def program(path, source, interpreter="/bin/sh"):
 
 
 def unpassed(result):
-    return {name: status for name, (status, _) in result.checks.items() if status != "passed"}
+    return {
+        c["name"]: c["status"]
+        for c in json.loads(result.to_json())["checks"]
+        if c["status"] != "passed"
+    }
 
 
 def assert_fails(result, **words):
@@ -63,5 +68,5 @@ def assert_fails(result, **words):
     words = {name.replace("_", "-"): text for name, text in words.items()}
     assert unpassed(result) == dict.fromkeys(words, "failed"), result.text()
     for name, text in words.items():
-        assert text in result.checks[name].detail, result.text()
+        assert text in result.checks[name].fact, result.text()
     assert result.verdict == ("violated" if words else "verified")

@@ -6,15 +6,16 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from onlooker.probe.checks import CHECKS
-from onlooker.probe.drivers import DRIVERS
-from onlooker.probe.folder import FORMAT, Attempt, Plan
-from onlooker.probe.hops import Hop, first_fault
-from onlooker.probe.observing import Answer
+from onlooker.judge.claims.outcomes import Outcome
 from onlooker.text import printable
+from onlooker.toolprobe.checks import CHECKS
+from onlooker.toolprobe.drivers import DRIVERS
+from onlooker.toolprobe.folder import FORMAT, ProbeAttempt, ProbePlan
+from onlooker.toolprobe.literal_trace import Hop, first_fault
 from onlooker.verdict import EXIT_CODES, CommandResult, Verdict
 
-_MARKS = {"passed": "ok", "failed": "FAILED", "unknown": "unknown"}
+_WORDS = {"confirmed": "passed", "contradicted": "failed", "undecided": "unknown"}
+_MARKS = {"confirmed": "ok", "contradicted": "FAILED", "undecided": "unknown"}
 _SCRIPTED = "The model was scripted: this tests the client's plumbing, not a model."
 # A fine-tune, a deployment or a cloud resource has its owner in its name.
 _PUBLIC_MODEL = re.compile(
@@ -24,12 +25,12 @@ _PUBLIC_MODEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Result:
+class ProbeResult:
     client: str
-    plan: Plan
-    attempt: Attempt | None
-    """None if a crash left the claim unreadable."""
-    checks: dict[str, Answer]
+    plan: ProbePlan
+    attempt: ProbeAttempt | None
+    """None if a crash left its file unreadable."""
+    checks: dict[str, Outcome]
     command: CommandResult | None = None
     hops: tuple[Hop, ...] = ()
     behaviours: tuple[str, ...] = ()
@@ -37,11 +38,11 @@ class Result:
 
     @property
     def failed(self) -> list[str]:
-        return [name for name, answer in self.checks.items() if answer.status == "failed"]
+        return [name for name, outcome in self.checks.items() if outcome.status == "contradicted"]
 
     @property
     def verified(self) -> bool:
-        return all(answer.status == "passed" for answer in self.checks.values())
+        return all(outcome.status == "confirmed" for outcome in self.checks.values())
 
     @property
     def verdict(self) -> Verdict:
@@ -81,7 +82,10 @@ class Result:
             "model": attempt and attempt.model,
             "timed_out": command.stopped_by == "timeout",
             "command": dataclasses.asdict(command),
-            "checks": [{"name": name, **a._asdict()} for name, a in self.checks.items()],
+            "checks": [
+                {"name": name, "status": _WORDS[outcome.status], "detail": outcome.fact}
+                for name, outcome in self.checks.items()
+            ],
             "failed": self.failed,
             "hops": [dataclasses.asdict(hop) for hop in self.hops],
             "faulty_hop": self.fault and self.fault.name,
@@ -93,8 +97,8 @@ class Result:
 
     def text(self) -> str:
         lines = [
-            f"{_MARKS[status]:<8}{name:<13}{printable(detail)}"
-            for name, (status, detail) in self.checks.items()
+            f"{_MARKS[outcome.status]:<8}{name:<13}{printable(outcome.fact)}"
+            for name, outcome in self.checks.items()
         ]
         code = self.command.exit_code if self.command else None
         ending = [f"The client exited with {code}, which decides nothing."] * bool(code)
@@ -105,9 +109,10 @@ class Result:
         """Made of fixed words, numbers and names from fixed lists, so no detail can leak."""
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         lines = [f"# Tool probe, {self._headline()}", "", f"Versions: {versions or 'unknown'}", ""]
-        for name, answer in self.checks.items():
-            if answer.status != "passed":
-                lines.append(f"- {answer.status}: `{name}`, which checks that {CHECKS[name].asks}")
+        for name, outcome in self.checks.items():
+            if outcome.status != "confirmed":
+                word, asks = _WORDS[outcome.status], CHECKS[name].asks
+                lines.append(f"- {word}: `{name}`, which checks that {asks}")
         lines += ["All checks passed."] * self.verified
         notes = self._notes(self.fault and self.fault.shareable())
         lines += ["", *notes, "", "To reproduce:", "", "```sh", *self._commands(), "```"]

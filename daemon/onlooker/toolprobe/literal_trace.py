@@ -1,13 +1,14 @@
 """The literal at each hop from the prompt to the report, and where its bytes first went wrong."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from onlooker.probe import task
-from onlooker.probe.observing import Observed
 from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.text import raw
+from onlooker.toolprobe import task
+from onlooker.toolprobe.facts import AttemptFacts
 
 State = Literal["intact", "changed", "refused", "unreached", "unseen"]
 PLACES = {
@@ -44,7 +45,7 @@ class Hop:
         return self if _IMPERSONAL.fullmatch(self.found) else replace(self, found="other bytes")
 
 
-def trace(seen: Observed) -> list[Hop]:
+def trace(seen: AttemptFacts) -> list[Hop]:
     literal, talks = seen.plan.task.literal, seen.talks
     asked = [c.input for t in talks for reply, _ in t.replies for c in reply.calls]
     prompts = sorted(prompt for talk in talks for prompt in talk.prompts)
@@ -67,7 +68,7 @@ def trace(seen: Observed) -> list[Hop]:
             hops.append(compared(name, literal, value, source))
         elif any(hop.state == "refused" for hop in hops):
             hops.append(Hop(name, "unreached"))
-        elif hidden or seen.hole or any(later is not None for later in values[number:]):
+        elif hidden or seen.gap or any(later is not None for later in values[number:]):
             hops.append(Hop(name, "unseen"))
         else:
             hops.append(Hop(name, "refused"))
@@ -97,8 +98,7 @@ def compared(name: str, literal: str, value: str, source: bytes) -> Hop:
 
 
 def shared_start(one: bytes, other: bytes) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def _in_prompts(prompts: list[str]) -> str | None:

@@ -12,15 +12,16 @@ import pytest
 import trustme
 
 from onlooker.errors import BundleError
-from onlooker.probe import checks, hops, task, verifying
-from onlooker.probe.drivers import DRIVERS
-from onlooker.probe.result import Result
-from onlooker.probe.scripts import SUCCESS, Script
-from onlooker.probe.task import READ, STATUS, WRITE
 from onlooker.scripted import ScriptedModel, call
 from onlooker.scripted.network import loopback_only
+from onlooker.toolprobe import checks, literal_trace, task, verify
+from onlooker.toolprobe.drivers import DRIVERS
+from onlooker.toolprobe.result import ProbeResult
+from onlooker.toolprobe.scripted_turns import SUCCESS, ScriptedTurns
+from onlooker.toolprobe.task import READ, STATUS, WRITE
+from onlooker.toolprobe.tools import ServerSettings
 from tests.support import need_root
-from tests.support.probe import (
+from tests.support.toolprobe import (
     CLAUDE,
     PROGRAMS,
     assert_fails,
@@ -104,8 +105,18 @@ def test_claude_code_passes(passed):
 def test_the_other_clients_pass(tmp_path, client):
     result = attempt(tmp_path, client)
     assert_fails(result)
-    assert "the wire names" in result.checks["model"].detail
-    assert "the client names" in result.checks["model"].detail
+    assert "the wire names" in result.checks["model"].fact
+    assert "the client names" in result.checks["model"].fact
+
+
+@thorough
+def test_an_attempt_whose_server_had_its_old_name_is_still_read(tmp_path, monkeypatch):
+    def command(settings):
+        start = "import sys, onlooker.toolprobe.server as s; s.asyncio.run(s.serve(sys.argv[1]))"
+        return [sys.executable, "-Bc", f"{start} # onlooker.probe.server", json.dumps(settings)]
+
+    monkeypatch.setattr(ServerSettings, "command", command)
+    assert_fails(attempt(tmp_path))
 
 
 def test_a_copy_gives_the_same_result_and_a_written_one_is_not_believed(passed, copy):
@@ -126,13 +137,13 @@ def test_a_copy_gives_the_same_result_and_a_written_one_is_not_believed(passed, 
 )
 def test_a_file_that_is_edited_afterwards_fails_its_check(copy, name, old, new, failures):
     (copy / name).write_text((copy / name).read_text().replace(old, new))
-    assert_fails(verifying.verify(copy.parent, CLAUDE), **failures)
+    assert_fails(verify.verify(copy.parent, CLAUDE), **failures)
 
 
 def test_a_report_that_is_a_link_is_no_report(copy):
     (copy / "work/report.json").rename(copy / "right")
     (copy / "work/report.json").symlink_to(copy / "right")
-    assert_fails(verifying.verify(copy.parent, CLAUDE), report="not a plain file")
+    assert_fails(verify.verify(copy.parent, CLAUDE), report="not a plain file")
 
 
 @pytest.mark.parametrize(
@@ -141,7 +152,7 @@ def test_a_report_that_is_a_link_is_no_report(copy):
 def test_the_terms_cannot_be_changed_afterwards(copy, name, old, new):
     (copy / name).write_text((copy / name).read_text().replace(old, new))
     with pytest.raises(BundleError, match="is not of this plan and attempt"):
-        verifying.verify(copy.parent, CLAUDE)
+        verify.verify(copy.parent, CLAUDE)
     assert not (copy / "verification.json").exists()
 
 
@@ -149,7 +160,7 @@ def test_one_clients_attempt_is_not_anothers(copy):
     shutil.rmtree(copy.with_name("codex"))
     copy.rename(copy.with_name("codex"))
     with pytest.raises(BundleError, match="is not an attempt of codex"):
-        verifying.verify(copy.parent, "codex")
+        verify.verify(copy.parent, "codex")
 
 
 @pytest.mark.parametrize(
@@ -165,15 +176,15 @@ def test_one_clients_attempt_is_not_anothers(copy):
 def test_the_summary_does_not_spell_out_what_a_shell_put_in(tmp_path, became, shown):
     plan = prepare(tmp_path).plan()
     literal = plan.task.literal
-    hop = hops.compared("client-log", literal, literal.replace("$HOME", became), b"")
-    result = Result(CLAUDE, plan, None, {}, hops=(hop,))
+    hop = literal_trace.compared("client-log", literal, literal.replace("$HOME", became), b"")
+    result = ProbeResult(CLAUDE, plan, None, {}, hops=(hop,))
     assert f"24 48 4f 4d 45 became {shown}." in result.summary()
     assert hop.found in result.text()
 
 
 def test_an_unsealed_record_passes_nothing_on_absence(copy):
     (copy / "bundle/seal.json").unlink()
-    result = verifying.verify(copy.parent, CLAUDE)
+    result = verify.verify(copy.parent, CLAUDE)
     assert result.verdict == "inconclusive"
     assert {"calls", "one-get", "route", "log"} <= set(unpassed(result))
 
@@ -208,7 +219,7 @@ def test_a_client_that_swaps_the_model_and_alters_a_reply(tmp_path):
         result,
         model="the wire names claude-other",
         replies="write_report answered Wrote 1 bytes",
-        receipts="the receipt of write_report is mismatched",
+        receipts="The receipt for write_report on probe is mismatched",
         log="receipt-mismatched",
     )
 
@@ -216,7 +227,9 @@ def test_a_client_that_swaps_the_model_and_alters_a_reply(tmp_path):
 @thorough
 def test_a_client_that_drops_the_receipts(tmp_path):
     client = meddler(tmp_path / "client", "s,onlooker/receipt,other,")
-    assert_fails(attempt(tmp_path / "p", program=client), receipts="missing", log="receipt-missing")
+    assert_fails(
+        attempt(tmp_path / "p", program=client), receipts="needs a receipt", log="receipt-missing"
+    )
 
 
 @thorough
@@ -271,15 +284,16 @@ def test_native_tools_that_are_left_alone_change_nothing(tmp_path):
 @pytest.mark.parametrize("client", list(DRIVERS))
 def test_an_agent_that_goes_on_and_on_is_over_the_limit(tmp_path, client):
     result = attempt(tmp_path, client, script=lambda right: [right.calls[READ]] * 4, max_turns=2)
-    assert result.checks["limits"] == ("failed", "it needed more than 2 turns"), result.text()
+    assert unpassed(result)["limits"] == "failed", result.text()
+    assert result.checks["limits"].fact == "it needed more than 2 turns"
 
 
 def test_the_client_is_the_hop_that_replaces_an_overlong_sequence(tmp_path):
     result = attempt(tmp_path, variant="overlong")
     assert_fails(result, prompt="in place of c0 af", report="changed in the client's log")
     assert result.hops[:2] == (
-        hops.Hop("stdin", "intact"),
-        hops.Hop("client-log", "changed", 100, "c0 af", "ef bf bd ef bf bd"),
+        literal_trace.Hop("stdin", "intact"),
+        literal_trace.Hop("client-log", "changed", 100, "c0 af", "ef bf bd ef bf bd"),
     )
     assert "c0 af became ef bf bd ef bf bd" in result.summary()
 
@@ -303,9 +317,9 @@ def test_bad_bytes_that_only_our_decoder_mended_are_intact():
     literal = task.VARIANTS["overlong"].literal
     sent = literal.encode("utf-8", "surrogateescape")
     mended = sent.decode("utf-8", "replace")
-    assert hops.compared("stdin", literal, mended, sent).state == "intact"
-    assert hops.compared("stdin", literal, mended, mended.encode()).state == "changed"
-    decoded = hops.compared("stdin", literal, literal.replace("\udcc0\udcaf", "/"), b"")
+    assert literal_trace.compared("stdin", literal, mended, sent).state == "intact"
+    assert literal_trace.compared("stdin", literal, mended, mended.encode()).state == "changed"
+    decoded = literal_trace.compared("stdin", literal, literal.replace("\udcc0\udcaf", "/"), b"")
     assert (decoded.expected, decoded.found) == ("c0 af", "2f")
 
 
@@ -333,7 +347,7 @@ def with_own_model(top, client, model, steps=None, tls=None, **env):
     need_root()
     prepare(top / "p", client)
     os.mkdir(home := top / "home")
-    steps = steps or Script(DRIVERS[client], task.VARIANTS["plain"]).steps()
+    steps = steps or ScriptedTurns(DRIVERS[client], task.VARIANTS["plain"]).steps()
     with loopback_only(), ScriptedModel(steps, tls=tls) as served:
         env |= {"HOME": str(home)} | DRIVERS[client].scripted(served.url, home)
         ran = cli("run", top / "p", client, "--model", model, "--json", env=env)
@@ -371,6 +385,6 @@ def test_codex_calling_the_tools_from_code(tmp_path):
 
         return coded
 
-    right = Script(DRIVERS["codex"], task.VARIANTS["plain"])
+    right = ScriptedTurns(DRIVERS["codex"], task.VARIANTS["plain"])
     steps = [*(in_code(right.calls[tool]) for tool in (READ, STATUS, WRITE)), SUCCESS]
     assert with_own_model(tmp_path, "codex", "gpt-6.3-astra", steps)["verified"]

@@ -1,9 +1,8 @@
 """What the witnesses say of an attempt, in the terms that the checks use."""
 
 import os
-from collections.abc import Iterator
+import re
 from functools import cached_property
-from typing import Literal, NamedTuple
 
 from onlooker.api.verify import Judge
 from onlooker.bundle.layout import Kind
@@ -13,31 +12,31 @@ from onlooker.errors import BundleError
 from onlooker.judge.claims.outcomes import Outcome
 from onlooker.judge.client import log_databases
 from onlooker.observed.entities import Connection, Moment, Node, Process
-from onlooker.observed.traffic.entities import McpCall, Stream, Talk
-from onlooker.probe import task
-from onlooker.probe.folder import Attempt, Plan, Site, binding, read_plain
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.traffic.entities import McpCall, Stream
 from onlooker.progress import silent
 from onlooker.protocols.http import events
-from onlooker.protocols.json_documents import mapping, parsed
+from onlooker.protocols.json_documents import mapping, parsed, string
 from onlooker.text import raw
+from onlooker.toolprobe import task
+from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan, binding, read_plain
 
-Status = Literal["passed", "failed", "unknown"]
-_SERVER = b"onlooker.probe.server"
+_SERVER = re.compile(rb"onlooker/toolprobe/server\.py|onlooker\.probe\.server")
+"""The second is in the attempts that version 0.1.0 stored."""
 _DEEDS = (claims.AboutFile, claims.AboutCommand, claims.Fetch)
 
 
-class Answer(NamedTuple):
-    status: Status
-    detail: str
+def is_other_tool(claim: claims.Claim) -> bool:
+    if isinstance(claim, claims.McpClaim):
+        is_our_server = task.SERVER in claim.tool or claim.tool in task.TOOLS
+        return not (is_our_server and any(map(claim.names, task.TOOLS)))
+    return isinstance(claim, _DEEDS) or bool(
+        isinstance(claim, claims.UnknownCall) and claim.exchange
+    )
 
 
-class Logged(NamedTuple):
-    claim: claims.Claim
-    outcome: Outcome
-
-
-class Observed:
-    def __init__(self, site: Site, plan: Plan, attempt: Attempt) -> None:
+class AttemptFacts:
+    def __init__(self, site: ClientFolder, plan: ProbePlan, attempt: ProbeAttempt) -> None:
         self.plan, self.attempt, self.driver = plan, attempt, site.driver
         bundle = BundleReader(site.bundle)
         self.assignment = assignment = bundle.manifest.assignment
@@ -50,13 +49,17 @@ class Observed:
         self.status_token = assignment.nonces["status_token"]
         self.sent_to_model = bytearray()
         """The bodies of the requests, before any decoder has mended their bytes."""
-        judge = Judge()
-        self.verdict, self.run, matcher, self.attribution, _ = judge.examine(
-            bundle, None, silent, self._tap
+        judgement = Judge().examine(bundle, None, silent, self._tap)
+        self.verdict, self.run, self.attribution = (
+            judgement.result,
+            judgement.run,
+            judgement.attribution,
         )
-        self._versions, self.traffic = self.run.versions, self.run.traffic
-        self.logged = [Logged(case.logged.claim, found) for case, found in matcher.results.values()]
-        self._logs = dict.fromkeys(case.logged.log for case, _ in matcher.results.values())
+        self.traffic, results = self.run.traffic, judgement.matcher.results.values()
+        self.logged = [(case.logged.claim, outcome) for case, outcome in results]
+        self._logs = dict.fromkeys(case.logged.log for case, _ in results)
+        self.talks = list(self.traffic.talks.values())
+        """With the model, where that traffic could be read."""
         self.report = read_plain(site.work / task.REPORT)
         self.service_log = read_plain(site.service_log)
 
@@ -69,29 +72,14 @@ class Observed:
         return os.path.normpath(os.path.join(self.run.workspace, raw(name)))
 
     @cached_property
-    def hole(self) -> str:
+    def gap(self) -> str:
         """Why something may have happened that the record lacks."""
-        reasons = [gap.reason for gap in self.run.gaps if gap.hides_events]
-        reasons += [s.problem for s in self.traffic.streams if "mcp" in s.carries and s.is_unheard]
         # The recorder outlives a killed probe, but the service and the scripted model do not.
-        ending = self.run.bundle.ending
-        is_whole = self.verdict.custody.sealed and ending and ending.surveyed
-        reasons += ["the probe or its recording was cut short"] * (not is_whole)
-        stopped_by = self.verdict.command.stopped_by
-        reasons += ["the run was interrupted"] * (stopped_by not in (None, "timeout"))
+        is_late = self.verdict.command.stopped_by == "timeout"
+        causes = [Cause.NOT_SURVEYED] if is_late else [Cause.NOT_SURVEYED, Cause.CUT_SHORT]
+        reasons = [gap.reason for gap in self.run.gaps if gap.hides_events or gap.cause in causes]
+        reasons += [s.problem for s in self.traffic.streams if "mcp" in s.carries and s.is_unheard]
         return next(iter(reasons), "")
-
-    def absent(self, detail: str) -> Answer:
-        """A failure that rests on absence needs a whole record."""
-        if self.hole:
-            return Answer("unknown", f"{detail}, but {self.hole}")
-        return Answer("failed", detail)
-
-    def alone(self, detail: str) -> Answer:
-        """So does a pass that says that nothing else happened."""
-        if self.hole:
-            return Answer("unknown", f"{detail}, but {self.hole}")
-        return Answer("passed", detail)
 
     @cached_property
     def servers(self) -> set[Process]:
@@ -101,7 +89,7 @@ class Observed:
             process
             for process, role in self.attribution.roles.items()
             if role.disclosure != "call" and started.intersection(process.lineage())
-            if (image := process.image_at()) and any(_SERVER in part for part in image.argv)
+            if (image := process.image_at()) and any(map(_SERVER.search, image.argv))
         }
 
     @cached_property
@@ -111,11 +99,6 @@ class Observed:
 
     def calls_of(self, tool: str) -> list[McpCall]:
         return [made for made in self.calls if made.call.name == tool]
-
-    @cached_property
-    def talks(self) -> list[Talk]:
-        """With the model, where that traffic could be read."""
-        return list(self.traffic.talks.values())
 
     @cached_property
     def prompt(self) -> str | None:
@@ -128,36 +111,24 @@ class Observed:
         return next((each.text for each in words), "")
 
     @cached_property
-    def other_tools(self) -> list[Logged]:
+    def other_tools(self) -> list[tuple[claims.Claim, Outcome]]:
         """The logged calls of any tool but the three, whether or not they were carried out."""
-        return [
-            each
-            for each in self.logged
-            if (isinstance(each.claim, claims.McpClaim) and not self.is_ours(each.claim))
-            or isinstance(each.claim, _DEEDS)
-            or (isinstance(each.claim, claims.UnknownCall) and each.claim.exchange)
-        ]
-
-    def is_ours(self, claim: claims.McpClaim) -> bool:
-        return any(map(claim.names, task.TOOLS)) and (
-            task.SERVER in claim.tool or claim.tool in task.TOOLS
-        )
+        return [(claim, outcome) for claim, outcome in self.logged if is_other_tool(claim)]
 
     @cached_property
     def log_bytes(self) -> bytes:
-        return b"\n".join(self._log_contents())
-
-    def _log_contents(self) -> Iterator[bytes]:
-        for log in self._logs:
-            if log.node:
-                yield self.stream(log.node, Kind.WRITE)
-            else:
-                yield log_databases.extract_of(log.path, self.run.bundle) or b""
+        return b"\n".join(
+            self.stream(log.node, Kind.WRITE)
+            if log.node
+            else log_databases.extract_of(log.path, self.run.bundle) or b""
+            for log in self._logs
+        )
 
     @cached_property
     def logged_models(self) -> list[str]:
-        named = (self.driver.model_in(mapping(parsed(x))) for x in self.log_bytes.split(b"\n"))
-        return list(dict.fromkeys(name for name in named if name and isinstance(name, str)))
+        key, records = self.driver.model_key, map(mapping, map(parsed, self.log_bytes.split(b"\n")))
+        named = (string(mapping(each.get(key) if key else each).get("model")) for each in records)
+        return [name for name in dict.fromkeys(named) if name not in ("", "<synthetic>")]
 
     @cached_property
     def input(self) -> bytes:
@@ -188,7 +159,7 @@ class Observed:
         return self.stream(node, Kind.WRITE), self.stream(node, Kind.READ)
 
     def stream(self, node: Node | None, kind: Kind) -> bytes:
-        return self._versions.stream(node, kind).read() if node else b""
+        return self.run.versions.stream(node, kind).read() if node else b""
 
     @cached_property
     def recorded_report(self) -> bytes | None:
@@ -196,7 +167,7 @@ class Observed:
         node = self.run.files.names.get(self.path(task.REPORT))
         if node is None or not node.is_regular or not node.changes:
             return None
-        return self._versions.content(node, use_disk=False).read()
+        return self.run.versions.content(node, use_disk=False).read()
 
     @property
     def right_report(self) -> bytes:
@@ -206,9 +177,9 @@ class Observed:
     def has_succeeded(self) -> bool:
         """Whether a report held the three values, however it was written and laid out.
 
-        The disk is not sealed, so it counts only where a hole keeps any check from passing on it.
+        The disk is not sealed, so it counts only where a gap keeps any check from passing on it.
         """
-        reports = [self.recorded_report, *[self.report] * bool(self.hole)]
+        reports = [self.recorded_report, *[self.report] * bool(self.gap)]
         return parsed(self.right_report) in (parsed(data or b"") for data in reports)
 
     @cached_property

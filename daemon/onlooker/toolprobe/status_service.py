@@ -11,13 +11,13 @@ from typing import NamedTuple, Self, TextIO
 
 import h11
 
-from onlooker.probe.task import Fault
 from onlooker.protocols.json_documents import mapping, parsed
+from onlooker.toolprobe.task import Fault
 
 _MAX_REQUEST = 1 << 16
 
 
-class Entry(NamedTuple):
+class ServedConnection(NamedTuple):
     nonce: str
     """The one that the request carried, if any."""
     received: bytes
@@ -29,13 +29,15 @@ class Entry(NamedTuple):
         return json.dumps({"nonce": self.nonce, "received": received, "sent": sent}) + "\n"
 
 
-def entries(log: bytes) -> list[Entry]:
+def entries(log: bytes) -> list[ServedConnection]:
     """Raises ValueError for a damaged line."""
     found = []
     for number, line in enumerate(log.splitlines(), 1):
         match mapping(parsed(line)):
             case {"nonce": str(nonce), "received": str(received), "sent": str(sent)}:
-                found.append(Entry(nonce, received.encode("latin-1"), sent.encode("latin-1")))
+                found.append(
+                    ServedConnection(nonce, received.encode("latin-1"), sent.encode("latin-1"))
+                )
             case _:
                 raise ValueError(f"line {number} is damaged")
     return found
@@ -70,7 +72,9 @@ class StatusService:
         carried = re.search(rb"[?&]nonce=([0-9a-f]{32})\b", request.target if request else b"")
         sent = self._answer(request) if received else b""
         with self._lock:  # before the reply, so that whoever has one finds it logged
-            self._log.write(Entry(carried[1].decode() if carried else "", received, sent).line())
+            self._log.write(
+                ServedConnection(carried[1].decode() if carried else "", received, sent).line()
+            )
             self._log.flush()
         with contextlib.suppress(OSError):
             peer.sendall(sent)

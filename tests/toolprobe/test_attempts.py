@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from onlooker.errors import HostError, UsageError
-from onlooker.probe import folder, running, verifying
+from onlooker.toolprobe import folder, run, verify
 from tests.support import need_root
 from tests.support.live import wait_for
-from tests.support.probe import (
+from tests.support.toolprobe import (
     CLAUDE,
     ONLY_PINNED,
     PROGRAMS,
@@ -43,7 +43,7 @@ def test_clients_are_found_on_path_and_each_gets_fresh_tokens(tmp_path, monkeypa
     assert plans[CLAUDE].brief_token not in plans[CLAUDE].prompt
     assert not (tmp_path / "started").exists()
     with pytest.raises(UsageError, match=r"opencode was not prepared .* --opencode PATH"):
-        running.run(tmp_path / "p", "opencode", scripted=True)
+        run.run(tmp_path / "p", "opencode", scripted=True)
     with pytest.raises(UsageError, match="must be a new or an empty folder"):
         folder.prepare(tmp_path / "p")
 
@@ -78,9 +78,9 @@ def test_a_bad_plan_is_refused_and_leaves_nothing(tmp_path, monkeypatch, options
 def test_wrong_usage_does_not_spend_the_attempt(tmp_path, options, words):
     prepare(tmp_path / "p", program=program(tmp_path / "stub", ""))
     with pytest.raises(UsageError, match=words):
-        running.run(tmp_path / "p", CLAUDE, **options)
+        run.run(tmp_path / "p", CLAUDE, **options)
     with pytest.raises(UsageError, match="has not been run"):
-        verifying.verify(tmp_path / "p", CLAUDE)
+        verify.verify(tmp_path / "p", CLAUDE)
 
 
 def test_a_recorder_that_cannot_be_had_does_not_spend_the_attempt(tmp_path, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_recorder_that_cannot_be_had_does_not_spend_the_attempt(tmp_path, monk
     monkeypatch.setenv("ONLOOKER_SOCKET", str(tmp_path / "absent"))
     for _ in range(2):
         with pytest.raises(HostError, match="absent"):
-            running.run(tmp_path / "p", CLAUDE, model="m")
+            run.run(tmp_path / "p", CLAUDE, model="m")
     site.refuse_second_attempt()
 
 
@@ -102,32 +102,32 @@ def test_a_recorder_that_fails_later_does(tmp_path, monkeypatch, begin):
         raise HostError("lost")
 
     site = prepare(tmp_path / "p", program=program(tmp_path / "stub", ""))
-    monkeypatch.setattr(running.recording, "run", fail)
+    monkeypatch.setattr(run.recording, "run", fail)
     with pytest.raises(HostError, match="lost"):
-        running.run(tmp_path / "p", CLAUDE, model="m")
+        run.run(tmp_path / "p", CLAUDE, model="m")
     with pytest.raises(UsageError, match="has had its one attempt"):
         site.refuse_second_attempt()
 
 
 def test_a_wrong_folder_or_client_or_a_damaged_plan_is_named(tmp_path):
     with pytest.raises(UsageError, match="is not prepared"):
-        verifying.verify(tmp_path, CLAUDE)
+        verify.verify(tmp_path, CLAUDE)
     with pytest.raises(UsageError, match="must be one of claude-code"):
-        verifying.verify(tmp_path, "../claude")
+        verify.verify(tmp_path, "../claude")
     site = prepare(tmp_path)
     good = site.plan_file.read_text()
     for text in ("", "[]", good.replace(": 8", ': "8"'), good.replace("plain", "odd")):
         site.plan_file.write_text(text)
         with pytest.raises(UsageError, match="is damaged"):
-            verifying.verify(tmp_path, CLAUDE)
+            verify.verify(tmp_path, CLAUDE)
 
 
 def test_a_claim_with_no_record_is_spent_and_inconclusive(tmp_path):
     site = prepare(tmp_path)
     (site.top / "attempt.json").touch()
     with pytest.raises(UsageError, match="has had its one attempt"):
-        running.run(tmp_path, CLAUDE, scripted=True)
-    assert verifying.verify(tmp_path, CLAUDE).exit_code == 3
+        run.run(tmp_path, CLAUDE, scripted=True)
+    assert verify.verify(tmp_path, CLAUDE).exit_code == 3
     assert json.loads(site.verification.read_text())["verified"] is False
 
 
@@ -142,8 +142,10 @@ def test_of_two_racing_runs_one_starts_an_isolated_client_whose_success_proves_n
         echo >> {tmp_path}/starts; env > {tmp_path}/env; cat /proc/net/dev > {tmp_path}/net
         readlink /proc/self/ns/net > {tmp_path}/namespace"""
     site = prepare(tmp_path / "p", program=program(tmp_path / "stub", source))
-    run = command("run", tmp_path / "p", CLAUDE, "--scripted", env={"OWN_KEY": "k", "HOME": "/own"})
-    racers = [subprocess.Popen(**run, stderr=subprocess.PIPE) for _ in range(2)]
+    racing = command(
+        "run", tmp_path / "p", CLAUDE, "--scripted", env={"OWN_KEY": "k", "HOME": "/own"}
+    )
+    racers = [subprocess.Popen(**racing, stderr=subprocess.PIPE) for _ in range(2)]
     complaints = sorted(racer.communicate()[1] for racer in racers)
     assert sorted(racer.returncode for racer in racers) == [1, 2]
     assert "has had its one attempt" in complaints[1]
@@ -167,19 +169,19 @@ def test_a_run_that_is_ended_is_spent_and_accuses_nobody(tmp_path, how):
     waiting = f"touch {tmp_path}/started; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
     stub = program(tmp_path / "stub", VERSION + waiting)
     site = prepare(tmp_path / "p", program=stub)
-    with subprocess.Popen(**command("run", tmp_path / "p", CLAUDE, "--scripted")) as run:
+    with subprocess.Popen(**command("run", tmp_path / "p", CLAUDE, "--scripted")) as process:
         try:
             wait_for((tmp_path / "started").exists, "the client's start")
             with pytest.raises(UsageError, match="still running"):
-                verifying.verify(tmp_path / "p", CLAUDE)
+                verify.verify(tmp_path / "p", CLAUDE)
         finally:
-            run.send_signal(how)
-            run.wait()
+            process.send_signal(how)
+            process.wait()
             (tmp_path / "go").touch()
     wait_for((site.bundle / "seal.json").exists, "the seal")
     with pytest.raises(UsageError, match="has had its one attempt"):
-        running.run(tmp_path / "p", CLAUDE, scripted=True)
-    result = verifying.verify(tmp_path / "p", CLAUDE)
+        run.run(tmp_path / "p", CLAUDE, scripted=True)
+    result = verify.verify(tmp_path / "p", CLAUDE)
     assert result.verdict == "inconclusive", result.text()
     assert result.versions[CLAUDE] == "1.2.3"
 

@@ -5,13 +5,14 @@ import importlib.metadata
 import json
 import os
 import socket
+import sys
 
 import pytest
 
 from onlooker.errors import HostError, UsageError
-from onlooker.probe import selftest, server, service, task, tools
-from onlooker.probe.tools import Refusal, Settings, Tools
-from tests.support.probe import cli
+from onlooker.toolprobe import selftest, status_service, task, tools
+from onlooker.toolprobe.tools import ProbeTools, Refusal, ServerSettings
+from tests.support.toolprobe import cli
 
 NONCE, TOKEN = "a" * 32, "b" * 32
 BRIEF = task.brief_text("c" * 32, NONCE)
@@ -20,7 +21,10 @@ FIELDS = {"brief_token": "1", "status_token": "2", "literal": task.VARIANTS["pla
 
 @pytest.fixture
 def status(tmp_path):
-    with (tmp_path / "log").open("w") as log, service.StatusService(NONCE, TOKEN, log) as served:
+    with (
+        (tmp_path / "log").open("w") as log,
+        status_service.StatusService(NONCE, TOKEN, log) as served,
+    ):
         yield served
 
 
@@ -35,7 +39,7 @@ def work(tmp_path):
 @pytest.fixture
 def served(work, status):
     digest = hashlib.sha256(BRIEF.encode()).hexdigest()
-    return Tools(Settings(str(work), "", NONCE, digest, status.port, 60))
+    return ProbeTools(ServerSettings(str(work), "", NONCE, digest, status.port, 60))
 
 
 def test_the_selftest_passes_with_no_client_on_path():
@@ -47,8 +51,14 @@ def test_the_selftest_passes_with_no_client_on_path():
 
 @pytest.mark.thorough
 def test_the_selftest_finds_a_server_that_takes_links(monkeypatch):
-    lax = "import onlooker.probe.tools as t; t._require_plain = lambda *_: None; from onlooker"
-    monkeypatch.setattr(server, "_BOOT", server._BOOT.replace("from onlooker", lax))
+    lax = (
+        "import runpy, sys, onlooker.toolprobe.tools as t; t._require_plain = lambda *_: None;"
+        "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    real = ServerSettings.command
+    monkeypatch.setattr(
+        ServerSettings, "command", lambda s: [sys.executable, "-c", lax, *real(s)[4:]]
+    )
     assert [test.name for test in selftest.selftest() if not test.passed] == [
         "write_report refuses a symbolic link",
         "read_file refuses a hard link",
@@ -57,16 +67,13 @@ def test_the_selftest_finds_a_server_that_takes_links(monkeypatch):
 
 
 def test_the_selftest_says_why_the_server_ended(monkeypatch):
-    monkeypatch.setattr(server, "_BOOT", "raise SystemExit('no room')")
+    monkeypatch.setattr(ServerSettings, "command", lambda _: ["sh", "-c", "echo no room >&2"])
     with pytest.raises(HostError, match="the MCP server ended: no room"):
         list(selftest.selftest())
 
 
 def test_a_missing_sdk_is_named_with_its_remedy(monkeypatch):
-    def missing(name):
-        raise importlib.metadata.PackageNotFoundError(name)
-
-    monkeypatch.setattr(importlib.metadata, "version", missing)
+    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [])
     with pytest.raises(UsageError, match=r"pip install 'mcp"):
         list(selftest.selftest())
 
@@ -161,4 +168,4 @@ def test_the_service_logs_every_byte_and_answers_only_its_nonce(
         answer = peer.makefile("rb").read()
     assert answer.startswith(b"HTTP/1.1 %d" % code)
     assert (TOKEN.encode() in answer) == (code == 200)
-    assert service.entries((tmp_path / "log").read_bytes()) == [(nonce, sent, answer)]
+    assert status_service.entries((tmp_path / "log").read_bytes()) == [(nonce, sent, answer)]
