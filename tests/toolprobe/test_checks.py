@@ -219,7 +219,7 @@ def test_a_client_that_swaps_the_model_and_alters_a_reply(tmp_path):
         result,
         model="the wire names claude-other",
         replies="write_report answered Wrote 1 bytes",
-        receipts="The receipt for write_report on probe is mismatched",
+        receipts="receipt-mismatched: The receipt for write_report",
         log="receipt-mismatched",
     )
 
@@ -228,7 +228,7 @@ def test_a_client_that_swaps_the_model_and_alters_a_reply(tmp_path):
 def test_a_client_that_drops_the_receipts(tmp_path):
     client = meddler(tmp_path / "client", "s,onlooker/receipt,other,")
     assert_fails(
-        attempt(tmp_path / "p", program=client), receipts="needs a receipt", log="receipt-missing"
+        attempt(tmp_path / "p", program=client), receipts="receipt-missing", log="receipt-missing"
     )
 
 

@@ -180,7 +180,7 @@ def _receipts(seen: AttemptFacts) -> Outcome:
     """The run requires them, so the judge has held each against the key, the wire and the log."""
     for finding in seen.verdict.findings:
         if finding.rule.startswith("receipt-"):
-            return _failed(printable(finding.summary, 300))
+            return _failed(f"{finding.rule}: {printable(finding.summary, 300)}")
     if not (count := sum(made.call.result is not None for made in seen.calls)):
         return _failed("there is no result, and so no receipt", seen.gap)
     return _passed(f"{count}, each signed with this attempt's key and nonce")
