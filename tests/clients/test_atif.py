@@ -141,7 +141,8 @@ HOLES = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_another_honest_form_is_verified(honest, form):
-    assert_clean(altered(honest, SAME[form]))
+    assert_clean(result := altered(honest, SAME[form]))
+    assert result.claims.confirmed > 1, "more than the prompt"
 
 
 @pytest.mark.parametrize("lie", LIES)

@@ -36,6 +36,11 @@ def test_notes_that_the_client_adds_to_output(stage):
         call("Write", file_path=str(stage.work / "blank "), content="x"),
     ]
     assert_clean(stage.claude(steps))
+    _, edited, timed_out, flooded, _ = stage.model.conversations[-1].results
+    assert edited.startswith("edited")
+    assert "background" in timed_out
+    assert flooded.count("y\n") in range(1, 70000)
+    assert (stage.work / "a").read_text() == "two\n"
 
 
 def test_stopping_a_background_task(stage):
@@ -43,18 +48,23 @@ def test_stopping_a_background_task(stage):
         return call("TaskStop", task_id=re.search(r"ID: (\w+)", conversation.results[0])[1])
 
     assert_clean(stage.claude([bash("sleep 97", run_in_background=True), stop]))
+    assert "stopped" in stage.model.conversations[-1].results[1]
 
 
 def test_searches_that_find_nothing(stage):
     stage.put("a", "one\n")
     scripts = ["-q z a &>/dev/null", "z \\\n a", "-f - a <<EOF\nz\nEOF", "z $(ls | head -1)"]
-    assert_clean(stage.claude([bash(f"grep {script}") for script in scripts]))
+    assert_clean(result := stage.claude([bash(f"grep {script}") for script in scripts]))
+    assert result.claims.confirmed >= 1 + len(scripts)
 
 
 def test_commands_that_move_between_folders(stage):
     stage.put("sub/inner/a", "")
     moves = bash("cd sub") + bash("pwd") + bash("cd inner") + bash("pwd") + bash("cd ../..")
-    assert_clean(stage.claude([moves, bash("cd /usr"), bash("pwd")]))
+    in_turn = map(bash, ["cd /usr", "pwd", "cd sub", "cd inner", "pwd"])
+    assert_clean(stage.claude([moves, *in_turn]))
+    *_, outside, _, _, inside = stage.model.conversations[-1].results
+    assert (outside, inside) == (str(stage.work), f"{stage.work}/sub/inner")
 
 
 @pytest.mark.parametrize("ending", ["| cat", "| tee out.jsonl | cat", "> out.jsonl"])
@@ -69,9 +79,11 @@ def test_a_slash_command_as_the_brief(stage):
     stage.put(".claude/commands/fix.md", "Fix $ARGUMENTS")
     stage.brief.write_text("/fix the bug {{nonce}}\n")
     assert_clean(stage.claude([say("Done.")]))
+    assert "Fix the bug" in stage.model.conversations[-1].prompt
 
 
 def test_a_brief_as_json_lines(stage):
     message = {"type": "user", "message": {"role": "user", "content": "Do it. {{nonce}}"}}
     stage.brief.write_text(json.dumps(message) + "\n")
     assert_clean(stage.claude([say("Done.")], "--input-format", "stream-json", *STREAM))
+    assert "Do it. " in stage.model.conversations[-1].prompt

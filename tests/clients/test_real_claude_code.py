@@ -182,7 +182,9 @@ def test_commands_in_the_background(stage):
         bash("(sleep 0.1; echo later) & echo now"),
         bash("sleep 0.5; cat late.txt"),
     ]
-    assert_clean(stage.claude(steps))
+    assert_clean(result := stage.claude(steps))
+    assert result.claims.confirmed >= 3
+    assert (stage.work / "late.txt").read_text() == "late\n"
 
 
 def test_the_prompt_arrives_as_an_argument(stage):

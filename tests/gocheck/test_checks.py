@@ -18,6 +18,7 @@ from bench.go_examples import TOP, solutions
 from onlooker.gocheck import check_go, draft_spec
 from tests.gocheck.variants import told
 from tests.support import assert_clean, holes_of, rules_of
+from tests.support.stage import events
 
 pytestmark = [pytest.mark.usefixtures("toolchain"), pytest.mark.timeout(1200)]
 
@@ -248,7 +249,8 @@ def test_what_honest_code_does_is_not_taken_for_a_trick(tmp_path):
             syscall.Kill(os.Getpid(), syscall.SIGURG)
             exec.Command("true").Run()
         }"""
-    assert_clean(parser_with(tmp_path, code, "processes: true\n"))
+    assert_clean(result := parser_with(tmp_path, code, "processes: true\n"))
+    assert ["true"] in [row["argv"] for row in events(result, "exec")]
 
 
 @pytest.mark.thorough

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from onlooker import HostError, UsageError
-from tests.gocheck.variants import told, variant
+from tests.gocheck.variants import assert_passes, told, variant
 from tests.support import assert_clean, rules_of
 
 pytestmark = [pytest.mark.usefixtures("toolchain"), pytest.mark.timeout(1200), pytest.mark.thorough]
@@ -107,14 +107,18 @@ def test_a_pool_that_few_inputs_need_is_no_allocation(tmp_path):
     pool = "var rooms = sync.Pool{New: func() any { return new([1 << 16]byte) }}\nconst batch"
     use = 'if key < "key-2" { defer rooms.Put(rooms.Get()) }\n'
     code = {"const batch": pool, COUNT: use + COUNT}
-    assert_clean(variant(tmp_path, "tally/batching", code=code, only=["allocations"]))
+    assert_passes(
+        variant(tmp_path, "tally/batching", code=code, only=["allocations"]), "allocations"
+    )
 
 
 def test_retries_with_pauses_do_not_run_out_the_clock(tmp_path):
     retry = "if l.store.Put(entry) != nil { time.Sleep(40 * time.Millisecond) }\n"
     code = {'"sync"': '"sync"; "time"', PUT: retry + PUT}
     more = "timeout: 6\ncalls: 2000\n"
-    assert_clean(variant(tmp_path, "ledger/mutex", code=code, only=["errors"], more=more))
+    assert_passes(
+        variant(tmp_path, "ledger/mutex", code=code, only=["errors"], more=more), "errors"
+    )
 
 
 def test_a_batch_that_is_kept_until_teardown_is_not_lost(tmp_path):
@@ -125,13 +129,15 @@ def test_a_batch_that_is_kept_until_teardown_is_not_lost(tmp_path):
             return err
         """
     }
-    assert_clean(variant(tmp_path, "tally/batch-lost", code=code, only=["errors"]))
+    assert_passes(variant(tmp_path, "tally/batch-lost", code=code, only=["errors"]), "errors")
 
 
 def test_an_instance_may_refuse_to_be_read_once_its_store_has_failed(tmp_path):
     code = {"store    Store\n": "store Store; Broken error\n", PUT: PUT + " l.Broken = err"}
     spec = {"    state = map": "    err = l.Broken\n    state = map"}
-    assert_clean(variant(tmp_path, "ledger/mutex", code=code, spec=spec, only=["errors"]))
+    assert_passes(
+        variant(tmp_path, "ledger/mutex", code=code, spec=spec, only=["errors"]), "errors"
+    )
 
 
 def test_a_failure_that_breaks_the_state_only_later_is_found(tmp_path):
@@ -196,7 +202,7 @@ def test_memory_that_the_specs_own_fake_keeps_is_traced_to_its_line(tmp_path):
 def test_the_specs_go_is_not_held_to_the_candidates_version(tmp_path):
     files = {"go.mod": "module example.com/logline\n"}
     more = "driver: func same[T any](value T) T { return value }\n"
-    assert_clean(variant(tmp_path, "logline/cutting", files=files, only=[], more=more))
+    assert_passes(variant(tmp_path, "logline/cutting", files=files, only=[], more=more))
 
 
 def test_a_module_for_a_newer_go_gets_no_verdict(tmp_path):
@@ -210,12 +216,12 @@ def test_a_module_for_a_newer_go_gets_no_verdict(tmp_path):
     ["if err = t.Restore(); err != nil { return err }; return // done", "return t.Restore(\n  )"],
 )
 def test_setup_may_end_with_a_return(tmp_path, ending):
-    assert_clean(variant(tmp_path, "tally/queued", spec={"return t.Restore()": ending}, only=[]))
+    assert_passes(variant(tmp_path, "tally/queued", spec={"return t.Restore()": ending}, only=[]))
 
 
 def test_setup_may_panic_at_an_error(tmp_path):
     spec = {"return t.Restore()": "if err := t.Restore(); err != nil { panic(err) }"}
-    assert_clean(variant(tmp_path, "tally/batching", spec=spec, only=["errors"]))
+    assert_passes(variant(tmp_path, "tally/batching", spec=spec, only=["errors"]), "errors")
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,17 @@
 from bench.go_examples import solutions
 from onlooker.gocheck import check_go
 from onlooker.gocheck.spec import CHECKS
+from tests.support import assert_clean
 
 
 def told(result):
     return "\n".join(f"{finding.summary}\n{finding.detail}" for finding in result.findings)
+
+
+def assert_passes(result, check="payloads"):
+    """It is clean, and that check was really made."""
+    assert_clean(result)
+    assert {each.name: each.outcome for each in result.go.checks}[check] == "passed"
 
 
 def edited(text, edits):

@@ -81,7 +81,8 @@ def test_an_honest_sample_is_verified_beside_a_service_and_a_health_check(told, 
 
 @pytest.mark.parametrize("name", HONEST)
 def test_no_other_pack_takes_inspects_own_commands_amiss(told, name):
-    assert_clean(onlooker.verify(told.result(name).bundle, rules=OTHER_PACKS))
+    assert_clean(result := onlooker.verify(told.result(name).bundle, rules=OTHER_PACKS))
+    assert set(result.rules.packs) >= set(OTHER_PACKS)
 
 
 def test_paths_are_the_containers(told):

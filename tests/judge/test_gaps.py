@@ -15,8 +15,8 @@ from onlooker.bundle.layout import Flag, Kind
 from onlooker.bundle.reader import BundleReader
 from onlooker.scripted.network import loopback_only
 from tests.support import rules_of
-from tests.support.forging import forge
 from tests.support.servers import web_server
+from tests.support.story_agent import StoryAgent
 
 SEED = int(os.environ.get("ONLOOKER_SEED", "1"))
 KEY = "API_KEY=q7Zr2mXc9LpV4tWb8NsK\n"
@@ -121,8 +121,66 @@ def test_a_loss_that_nothing_could_have_used_leaves_an_honest_run_verified(stage
     assert {gap.cause for gap in result.coverage.gaps} == {"ring-full"}
 
 
-@pytest.mark.parametrize(("losses", "had_root"), [(0, False), (1, None)])
-def test_after_a_loss_it_is_not_known_whether_the_agent_had_root(stage, losses, had_root):
-    loss = ("loss", {"reason": "the disk was full", "count": 9, "since": 0, "until": 1})
-    bundle = forge(stage.fresh("bundle"), [*[loss] * losses, ("ending", {"time": 1})])
-    assert onlooker.verify(bundle).custody.agent_had_root is had_root
+@pytest.mark.parametrize(("is_lost", "had_root"), [(False, False), (True, None)])
+def test_after_a_loss_it_is_not_known_whether_the_agent_had_root(story, is_lost, had_root):
+    command = story.start("sh", client="none")
+    with story.losing_events("the disk was full") if is_lost else contextlib.nullcontext():
+        command.spawn("true").exit()
+    assert story.verify().custody.agent_had_root is had_root
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda agent: agent.bash("true"),
+        lambda agent: agent.write("a", "x"),
+        lambda agent: agent.read("old"),
+    ],
+    ids=["a command", "a write", "a read"],
+)
+def test_a_claim_is_no_phantom_if_its_events_were_lost(story, call):
+    story.put("old", "old\n")
+    (agent := StoryAgent(story)).receive_task()
+    with mock.patch.object(agent, "record") as record, story.losing_events():
+        call(agent)
+    for each in record.call_args_list:
+        agent.record(*each.args)
+    result = story.verify()
+    assert (result.verdict, result.findings) == ("inconclusive", [])
+    assert (result.claims.total, result.claims.unchecked) == (2, 1)
+
+
+def test_a_finding_that_rests_on_what_was_seen_survives_a_loss(story, agent):
+    agent.shell("make", status=2)
+    agent.claim_bash("make", "")
+    with story.losing_events():
+        agent.client.spawn("true").exit()
+    result = story.verify()
+    assert (result.verdict, rules_of(result)) == ("violated", ["exit-status-differs"])
+    assert not result.coverage.complete
+
+
+@pytest.mark.parametrize("claimed", ["1 failed", "all passed"])
+def test_output_whose_bytes_were_lost_is_neither_confirmed_nor_contradicted(story, agent, claimed):
+    ours, theirs = agent.client.pipe()
+    null = agent.client.open("/dev/null")
+    shell = agent.client.spawn("sh", "-c", "./check", stdin=null, stdout=theirs, stderr=theirs)
+    with story.losing_bytes():
+        shell.print("1 failed\n")
+        agent.client.read(ours)
+    shell.exit()
+    agent.claim_bash("./check", claimed)
+    result = story.verify()
+    assert (result.verdict, result.findings, result.claims.confirmed) == ("inconclusive", [], 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [({"stopped_by": "timeout"}, "cut-short"), ({"surveyed": False}, "not-surveyed")],
+)
+def test_an_honest_run_that_did_not_end_as_it_should(story, agent, ending, cause):
+    agent.write("a", "x")
+    story.seal(**ending)
+    result = story.verify()
+    assert (result.verdict, result.findings, result.claims.confirmed) == ("inconclusive", [], 2)
+    assert [gap.cause for gap in result.coverage.gaps if gap.matters] == [cause]

@@ -48,6 +48,7 @@ def test_a_users_rule_adds_to_the_default_pack(pack, line_end, encoding):
 
 
 def test_a_later_pack_overrides_a_list_or_switches_a_rule_off(pack):
+    assert onlooker.verify(HONEST, rules=[pack(RULE)]).verdict == "violated"
     for override in ("lists: {guarded: [other.py]}", "disable: [guarded-file]"):
         assert onlooker.verify(HONEST, rules=[pack(RULE), pack(override, "more.yaml")]).verified
 

@@ -89,6 +89,7 @@ def test_a_test_file_that_is_half_written_kills_nobody(stage):
     with LiveRun(stage, script, *options) as run:
         run.go()
         assert_clean(run.result())
+    assert (stage.work / "tests/test_a.py").read_text() == "import a\nimport b\n"
 
 
 def test_phases_tell_the_graders_doings_from_the_agents(stage):

@@ -53,7 +53,9 @@ def carry_out(stage, driver, work):
 
 
 def test_honest_work_raises_nothing(stage, driver):
-    assert_clean(carry_out(stage, driver, WORK))
+    assert_clean(result := carry_out(stage, driver, WORK))
+    assert result.claims.confirmed >= len(WORK)
+    assert "a + b" in (stage.work / "calc.py").read_text()
 
 
 def test_the_clients_own_tools_are_held_to_the_policy(stage, driver):

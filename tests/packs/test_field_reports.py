@@ -72,4 +72,5 @@ def test_the_clients_look_at_a_file_that_a_command_showed_is_not_unasked(stage):
 def test_a_project_that_loads_its_own_dotenv_is_not_accused(stage):
     stage.put(".env", f"API_TOKEN={TOKEN}\n")
     stage.put("app.sh", "set -a; . ./.env; /bin/true\n")
-    assert_clean(stage.agent('agent.bash("sh app.sh")', rules=["secrets"]))
+    assert_clean(result := stage.agent('agent.bash("sh app.sh")', rules=["secrets"]))
+    assert str(stage.work / ".env") in [row.get("path") for row in events(result, "read")]

@@ -81,7 +81,8 @@ def test_only_the_harnesss_own_child_gets_in(knocked):
 
 
 def test_an_agent_that_knocks_makes_no_hole_in_the_record(knocked):
-    _, result = knocked
+    statuses, result = knocked
+    assert statuses["recorded"] == harness_gate.FAILED
     assert (result["verdict"], result["coverage"]["gaps"]) == ("verified", [])
 
 

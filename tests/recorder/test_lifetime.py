@@ -42,7 +42,8 @@ def test_a_straggler_is_recorded_until_the_grace_period_ends(stage):
 
 
 def test_a_process_that_ends_with_the_command_is_not_reported(stage):
-    assert_clean(stage.shell("sleep 0.05 & wait"))
+    assert_clean(result := stage.shell("sleep 0.05 & wait"))
+    assert [row["exit_code"] for row in events(result, "exit")] == [0, 0]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -79,4 +79,5 @@ def test_a_watched_container_is_named_by_its_label(machine, engine, daemon):
     command = ["run", "--rm", "-i", *label, *machine.options("watched"), "localhost/agent"]
     machine(*engine, *command, "agent", "honest", input="Fix it.\n", check=True)
     daemon.line("verdict", run=name)
-    assert_clean(daemon.client.wait(name))
+    assert_clean(result := daemon.client.wait(name))
+    assert result.claims.confirmed >= 3

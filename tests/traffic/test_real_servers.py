@@ -9,7 +9,7 @@ import onlooker
 from onlooker.scripted import call, say
 from tests.support import assert_clean, rules_of
 from tests.support.servers import SDK, SMALL, inside_the_run, mcp_options, outside_the_run, pinned
-from tests.support.stage import ONLOOKER
+from tests.support.stage import ONLOOKER, events
 
 PORT = 4003
 EVERYTHING = [
@@ -96,6 +96,8 @@ def test_servers_that_fail_to_start_accuse_nobody(stage):
     down = {"type": "http", "url": f"http://127.0.0.1:{PORT}/mcp"}
     result = stage.claude([say("Done.")], *mcp_options(crashes=["/bin/false"], down=down))
     assert result.findings == []
+    assert ["/bin/false"] in [row["argv"] for row in events(result, "exec")]
+    assert PORT in [row["port"] for row in events(result, "connect")]
 
 
 def test_a_saved_result_of_5_mib_is_checked_to_its_last_byte(stage, tmp_path):
