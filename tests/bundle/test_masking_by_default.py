@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import tarfile
 
 import pytest
 
@@ -147,6 +148,16 @@ def test_a_pack_is_masked_and_each_secret_has_a_token_of_its_own(leaky, stage):
     assert filed != variable
     assert filed.encode() in onlooker.open_bundle(masked).read_file(".env")
     assert result.nonces[0].sightings == leaky.nonces[0].sightings
+
+
+def test_the_originals_hashes_confirm_no_guess_at_a_masked_secret(leaky, stage):
+    """Whoever guesses every secret can rebuild all of the manifest but its salt."""
+    original = json.loads((leaky.bundle / "manifest.json").read_text())
+    with tarfile.open(pack := packed(leaky, stage)) as archive:
+        masked = json.load(archive.extractfile("manifest.json"))
+    assert {key for key in original if original[key] != masked[key]} == {"assignment", "salt"}
+    assert len(original["salt"]) >= 32
+    assert original["salt"].encode() not in pack.read_bytes()
 
 
 def test_a_secrets_flow_can_be_followed_in_the_pack(stage):

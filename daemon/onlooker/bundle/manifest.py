@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import secrets
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -57,6 +58,8 @@ class Manifest:
     """The same moment, in nanoseconds since 1970."""
     run_nonce: str = ""
     """What the run's cgroup was named after, and receipts carry."""
+    salt: str = field(default_factory=secrets.token_hex)
+    """A masked pack shows the original's hashes and not this, so they confirm no guess."""
     records: dict[str, Fields] = field(default_factory=lambda: dict(RECORDS))
     format: Int64 = FORMAT
 
@@ -72,7 +75,7 @@ class Manifest:
                     f"the bundle has format {fields['format']}, and this release reads up to"
                     f" {FORMAT}: upgrade Onlooker"
                 )
-            manifest = typed(fields, cls)
+            manifest = typed({"salt": ""} | fields, cls)
         except (ValueError, KeyError, TypeError, RecursionError):
             manifest = None
         if manifest is None or not is_layout(manifest.records):

@@ -66,7 +66,7 @@ def masked_manifest(manifest: manifests.Manifest, secrets: Secrets) -> manifests
         if value == given["nonces"].get(name) or "*msk" in value
     }
     assignment = manifests.Assignment(**fields)
-    return dataclasses.replace(manifest, assignment=assignment, format=manifests.FORMAT)
+    return dataclasses.replace(manifest, assignment=assignment, salt="", format=manifests.FORMAT)
 
 
 def _frames(bundle: BundleReader, masking: Masking) -> Iterator[tuple[FrameKind, bytes]]:
