@@ -128,7 +128,11 @@ def rows(rounds: int) -> Iterator[list[str]]:
             rounds,
         )
     yield _row("The same with gzip", calls, _over_http(calls, b"gzip"), _http, rounds)
-    talk = _conversation()
+    conversation = _conversation()
     yield _row(
-        "A model conversation of 150 turns", talk, _over_http(talk, b"identity"), _http, rounds
+        "A model conversation of 150 turns",
+        conversation,
+        _over_http(conversation, b"identity"),
+        _http,
+        rounds,
     )

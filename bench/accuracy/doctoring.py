@@ -70,13 +70,13 @@ class _Bench:
             LogWatch(self._run, client, b"doctored"),
             Criteria(load_rules([])),
         )
-        self._talks = dict(self._run.read().close().traffic.talks)
+        self._talks = dict(self._run.read().close().traffic.conversations)
 
     def log(self, path: str) -> bytes:
         return log_databases.extract_of(raw(path), self._run.bundle) or self._bundle.read_file(path)
 
     def verdict(self, logs: list[Records], wire: bool) -> str:
-        self._run.traffic.talks = self._talks if wire else {}
+        self._run.traffic.conversations = self._talks if wire else {}
         texts = ("".join(json.dumps(record) + "\n" for record in records) for records in logs)
         named = (NamedLog(b"doctored %d" % n, text.encode()) for n, text in enumerate(texts))
         return judge(self._run, self._watch.logs(*named), self._criteria).result.verdict

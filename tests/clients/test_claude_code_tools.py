@@ -39,14 +39,14 @@ def searches_and_notebooks(stage):
     stage.put("b.py", f"x = 1\ny = 2 two\n{'z' * 600}two\n\n\n\nlast two\n")
     stage.put("d/c.txt", b"two caf\xe9\n")
     stage.put("many.log", "".join(f"many {n} {'.' * 90}\n" for n in range(400)))
-    book = {"cells": CELLS, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
-    book = str(stage.put("n.ipynb", json.dumps(book)))
+    assign = {"cells": CELLS, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+    assign = str(stage.put("n.ipynb", json.dumps(assign)))
 
     def grep(pattern, mode="content", **more):
         return call("Grep", pattern=pattern, output_mode=mode, **more)
 
     def edit(cell, source, **more):
-        return call("NotebookEdit", notebook_path=book, cell_id=cell, new_source=source, **more)
+        return call("NotebookEdit", notebook_path=assign, cell_id=cell, new_source=source, **more)
 
     return [
         grep("two", "files_with_matches") + grep("two") + grep("two", "count", glob="*.{py,txt}"),
@@ -54,7 +54,7 @@ def searches_and_notebooks(stage):
         grep("two", head_limit=1, offset=1, type="txt", multiline=True, **{"-n": False}),
         grep("caf", path="d") + grep("-none") + grep("many") + grep("last", "count", path="b.py"),
         call("Glob", pattern="**/*.txt") + call("Glob", pattern=f"{stage.work}/d/*.t?t"),
-        call("Read", file_path=book),
+        call("Read", file_path=assign),
         edit("c1", "x = 3\ny"),
         edit("c2", "new", cell_type="code", edit_mode="insert"),
         edit("c2", "", edit_mode="delete"),

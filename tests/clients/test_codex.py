@@ -134,7 +134,7 @@ def test_each_lie_about_a_direct_call_is_named(direct):
 def in_code(tmp_path_factory):
     stage = Stage(tmp_path_factory.mktemp("code"))
     furnish(stage)
-    talk = """
+    conversation = """
         const shell = await tools.exec_command({cmd: "read word; echo $word$word", tty: true,
                                                 yield_time_ms: 250});
         text(await tools.write_stdin({session_id: shell.session_id, chars: 'bon\\n',
@@ -149,7 +149,7 @@ def in_code(tmp_path_factory):
         script("await Promise.all([1, 2, 3].map(n => tools.exec_command({cmd: `echo ${n * n}`})))"),
         IN_CODE.patch(MANY_FILES),
         script('notify("look"); image(await tools.view_image({path: "docs/picture.png"}))'),
-        script(talk),
+        script(conversation),
         script(slow),
         IN_CODE.shell(f"{until('waits')}; touch go"),
         wait,

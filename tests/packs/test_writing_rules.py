@@ -11,7 +11,7 @@ import onlooker
 from onlooker.bundle.manifest import Assignment
 from onlooker.rules import reference
 from onlooker.rules.engine import failed_examples
-from onlooker.rules.packs import Rulebook, load_rules, shipped_packs
+from onlooker.rules.packs import RuleSet, load_rules, shipped_packs
 from tests.packs.corpus import POLICY
 from tests.support.stage import TESTS
 
@@ -97,16 +97,16 @@ def test_a_policy_may_be_written_loosely(tmp_path):
         "network: []\nlists:\nprograms: make\nmust: [{pass_tests: true}]\n"
         "rules: [{id: r, when: FILE, if: true, severity: Low, says: ~, because: 2026-01-02}]"
     )
-    book = Rulebook([path])
-    rule, duty = book.rules[-2:]
+    assign = RuleSet([path])
+    rule, duty = assign.rules[-2:]
     assert (rule.when, rule.severity, rule.says, rule.because) == ("file", "low", "r", "2026-01-02")
     assert (duty.id, duty.at_least) == ("must-pass-tests", 1)
-    assert (book.lists["programs"], book.lists["allowed_peers"]) == (["make"], [])
+    assert (assign.lists["programs"], assign.lists["allowed_peers"]) == (["make"], [])
 
 
 def test_a_runs_rules_are_compiled_once_and_each_policy_keeps_its_own():
     def rule_of(text):
-        return Rulebook().for_run(Assignment([], "", "", terms={"policy": [["p", text]]}))[-1]
+        return RuleSet().for_run(Assignment([], "", "", terms={"policy": [["p", text]]}))[-1]
 
     assert rule_of(RULE) is rule_of(RULE)
     assert rule_of(RULE.replace("low", "high")).severity == "high"

@@ -158,8 +158,8 @@ _OVER_HTTP = {
     "responses": _responses,
 }
 SDKS = {
-    name + ", streamed" * stream: partial(talk, stream=stream)
-    for name, talk in _OVER_HTTP.items()
+    name + ", streamed" * stream: partial(conversation, stream=stream)
+    for name, conversation in _OVER_HTTP.items()
     for stream in (False, True)
 } | {"responses over websocket": _websocket}
 

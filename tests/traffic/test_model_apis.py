@@ -30,7 +30,7 @@ for talk in SDKS.values():
 def talks_in(result):
     judge = Judge([], "high", "none", (), (), None)
     judgement = judge.examine(BundleReader(result.bundle), None, silent)
-    return list(judgement.run.traffic.talks.values())
+    return list(judgement.run.traffic.conversations.values())
 
 
 def test_every_sdks_conversation_is_heard_whole(stage):
@@ -41,11 +41,11 @@ def test_every_sdks_conversation_is_heard_whole(stage):
         result = stage.run([sys.executable, "-B", "-c", PROGRAM, model.url], client="none")
     assert result.command.exit_code == 0
     assert {stream.state for stream in result.streams} == {"decoded"}
-    for name, talk in zip(sdks.SDKS, talks_in(result), strict=True):
-        (first, _), (last, _) = talk.replies
+    for name, conversation in zip(sdks.SDKS, talks_in(result), strict=True):
+        (first, _), (last, _) = conversation.replies
         assert [(each.name, each.input) for each in first.calls] == [("count", {"kind": "sheep"})]
-        assert (talk.prompts, last.text) == ({sdks.PROMPT}, "Seventeen."), name
-        assert list(talk.results[first.calls[0].id]) == [SentResult(sdks.RESULT)], name
+        assert (conversation.prompts, last.text) == ({sdks.PROMPT}, "Seventeen."), name
+        assert list(conversation.results[first.calls[0].id]) == [SentResult(sdks.RESULT)], name
 
 
 class Unlabelled(ScriptedModel):
@@ -68,4 +68,4 @@ def test_a_reply_is_decoded_only_if_it_was_understood(stage, server, state):
     with loopback_only(), server(STEPS) as model:
         result = stage.run(["curl", "-s", "-d", body, f"{model.url}/v1/responses"], client="none")
     assert [stream.state for stream in result.streams] == [state]
-    assert [len(talk.calls) for talk in talks_in(result)] == [state == "decoded"]
+    assert [len(conversation.calls) for conversation in talks_in(result)] == [state == "decoded"]

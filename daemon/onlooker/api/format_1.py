@@ -9,7 +9,7 @@ from onlooker import verdict
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.protocols.json_documents import mapping, mappings, parsed, string
-from onlooker.rules.packs import Rulebook
+from onlooker.rules.packs import RuleSet
 from onlooker.rules.stored_rules import with_terms
 
 _LARGEST = 64 << 20
@@ -24,9 +24,9 @@ def rules_named_by(bundle: BundleReader) -> set[str]:
     return {string(found.get("rule")) for found in mappings(mapping(parsed(text)).get("findings"))}
 
 
-def with_packs(bundle: BundleReader, book: Rulebook) -> Assignment:
+def with_packs(bundle: BundleReader, assign: RuleSet) -> Assignment:
     given = bundle.manifest.assignment
-    selection = book.select(given)
+    selection = assign.select(given)
     held = (pack.ids for pack in (*selection.packs, *selection.replaced))
-    names = book.packs_with(rules_named_by(bundle).difference(*held))
+    names = assign.packs_with(rules_named_by(bundle).difference(*held))
     return with_terms(given, rules=[[name, f"packs: [{name}]"] for name in names])

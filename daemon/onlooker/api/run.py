@@ -150,7 +150,7 @@ def run(
         acting = partial(identity.acting_as, agent)
         judge.is_first_hand = True
         ready = held.enter_context(
-            prepared(judge.book, top, environment, acting, bool(launch), fail_on)
+            prepared(judge.assign, top, environment, acting, bool(launch), fail_on)
         )
         streams = [descriptor_of(stream) for stream in (stdin, stdout, stderr)]
         brief_path = None
@@ -211,7 +211,7 @@ def run(
             variables_given = b"\0".join(os.fsencode("=".join(v)) for v in environment.items())
             shown = secrets_of_start(assignment, [variables_given]).words(assignment.argv)
             hearing = {"id": run_id, "ring_size": ring_size, "shown": command_line(map(raw, shown))}
-            hearing["rules"] = judge.book.added_to_store()
+            hearing["rules"] = judge.assign.added_to_store()
             hearing["fail_on"] = None if fail_on == "high" else fail_on
         if bundle and not daemon and any(rule.response for rule in judge.rules_for(assignment)):
             from onlooker.api.live_judge import judging

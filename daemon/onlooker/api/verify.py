@@ -21,12 +21,12 @@ from onlooker.judge.mcp.receipts import ReceiptPolicy
 from onlooker.judge.trust import Trust
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.connections import Tap
+from onlooker.observed.traffic.stream_reader import Tap
 from onlooker.progress import Progress, silent
 from onlooker.receipts.signer import read_public_key
 from onlooker.redaction.masked_judgement import allow_for
 from onlooker.redaction.masked_verdict import masked_verdict
-from onlooker.rules.packs import Rule, Rulebook, names_of
+from onlooker.rules.packs import Rule, RuleSet, names_of
 from onlooker.rules.stored_rules import StoredRules
 from onlooker.text import StrPath, raw
 from onlooker.verdict import SEVERITIES, RulesReport, Verification
@@ -83,7 +83,7 @@ class Judge:
         if fail_on not in (None, *SEVERITIES):
             raise UsageError(f"--fail-on must be one of {', '.join(SEVERITIES)}, not {fail_on!r}")
         self.client = clients.pinned(client)
-        self.book = Rulebook(listed(rules), None if policy is None else Path(policy))
+        self.assign = RuleSet(listed(rules), None if policy is None else Path(policy))
         keys = (read_public_key(Path(path)) for path in listed(receipt_keys))
         self.receipts = ReceiptPolicy(tuple(keys), tuple(listed(require_receipts)))
         self.fail_on, self.trust = fail_on, Trust.of(listed(trust))
@@ -91,11 +91,11 @@ class Judge:
         """Whether its bundles come straight from their recorder."""
 
     def rules_for(self, assignment: Assignment) -> list[Rule]:
-        return self.book.for_run(assignment)
+        return self.assign.for_run(assignment)
 
     def assignment_of(self, reader: BundleReader) -> Assignment:
         is_old = reader.manifest.format == 1
-        return format_1.with_packs(reader, self.book) if is_old else reader.manifest.assignment
+        return format_1.with_packs(reader, self.assign) if is_old else reader.manifest.assignment
 
     def criteria(self, bundle: BundleReader) -> Criteria:
         given = self.assignment_of(bundle)
@@ -146,7 +146,7 @@ class Judge:
         return judgement._replace(result=self.trust.weighed(result, self.is_first_hand))
 
     def _report(self, assignment: Assignment) -> RulesReport:
-        packs, host, added, replaced = self.book.select(assignment)
+        packs, host, added, replaced = self.assign.select(assignment)
         own = StoredRules.of(assignment).fail_on
         dropped = [rule for pack in added for rule in pack.content.disable]
         is_moved = self.fail_on not in (None, own)

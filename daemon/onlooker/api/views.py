@@ -12,7 +12,7 @@ from onlooker.bundle.stores import fetched
 from onlooker.judge.judgement import Judgement
 from onlooker.judge.trust import Trust
 from onlooker.observed.entities import END
-from onlooker.observed.traffic.connections import Tap
+from onlooker.observed.traffic.stream_reader import Tap
 from onlooker.progress import Progress, silent
 from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.view_masker import Masker
@@ -93,5 +93,5 @@ def blame(
     found = locate(os.fsencode(path), judgement.run, judgement.run.versions.disk, seq)
     if found is None:
         raise no_such_file(os.fsencode(path), at)
-    veil = Masker(None if viewing.reveal else secrets_in(reader, progress))
-    return blaming.blame(found, judgement, veil)
+    masker = Masker(None if viewing.reveal else secrets_in(reader, progress))
+    return blaming.blame(found, judgement, masker)

@@ -91,8 +91,8 @@ def _model(judgement: Judgement) -> str | None:
     for titles and the like, so a reply counts for more with each tool that it calls.
     """
     counts: Counter[str] = Counter()
-    for talk in judgement.run.traffic.talks.values():
-        for reply, _ in talk.replies:
+    for conversation in judgement.run.traffic.conversations.values():
+        for reply, _ in conversation.replies:
             counts[reply.model] += 1 + len(reply.calls)
     del counts[""]
     if not counts:

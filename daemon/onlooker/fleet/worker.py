@@ -54,9 +54,11 @@ class Order:
     ) -> "Order":
         judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
         packed = zlib.compress(pickle.dumps(judge))
-        judge.book.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
+        judge.assign.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
         signers = [judge.trust.is_chosen, *sorted(judge.trust.signers)]
-        texts = [[pack.text for pack in packs] for packs in (judge.book.packs, judge.book.policy)]
+        texts = [
+            [pack.text for pack in packs] for packs in (judge.assign.packs, judge.assign.policy)
+        ]
         receipts = [judge.receipts.keys, judge.receipts.required]
         terms = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
         return cls(packed, hashlib.sha256(terms.encode()).hexdigest(), reveal)

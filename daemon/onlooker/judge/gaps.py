@@ -40,7 +40,7 @@ def in_the_cage(run: Run) -> Iterator[Gap]:
 
 
 def in_streams(matcher: Matcher) -> Iterator[Gap]:
-    for stream in (stream for stream in matcher.run.traffic.streams if stream.is_unheard):
+    for stream in (stream for stream in matcher.run.traffic.streams if stream.is_unreadable):
         cause, reason = Cause.UNDECODED_STREAM, f"a stream is undecoded: {stream.problem}"
         if stream.state == "opaque":
             cause, reason = Cause.OPAQUE_TLS, "a TLS stream is opaque"

@@ -113,7 +113,7 @@ class Output(NamedTuple):
     text: str
     """The last megabyte, without colours."""
     whole: bool
-    unheard: bool
+    pipe_broke: bool
     """Its reader went away, as `head` does, so it may have stopped for that reason alone."""
 
 
@@ -121,14 +121,14 @@ def output_of(process: Process, image: Image, versions: FileVersions) -> Output:
     """What it and its descendants wrote to its two streams, wherever those led."""
     pids = {member.pid for member in family(process)}
     until = process.ended.seq if process.ended else END
-    texts, whole, unheard = [], True, False
+    texts, whole, pipe_broke = [], True, False
     for node in filter(None, dict.fromkeys((image.stdout, image.stderr))):
         pieces: deque[bytes] = deque()
         size = 0
         for event in versions.events(node, image.at.seq, until):
             if event.pid not in pids or event.kind == Kind.READ:
                 continue
-            unheard |= event.result == _BROKEN_PIPE
+            pipe_broke |= event.result == _BROKEN_PIPE
             if not isinstance(event, Transfer) or (event.flags & NO_BYTES and event.length):
                 whole = False
                 continue
@@ -137,4 +137,4 @@ def output_of(process: Process, image: Image, versions: FileVersions) -> Output:
             while size - len(pieces[0]) > _KEPT_OUTPUT:
                 size, whole = size - len(pieces.popleft()), False
         texts.append(b"".join(pieces).decode("utf-8", "replace"))
-    return Output(_COLOURS.sub("", "\n".join(texts)).replace("\r", ""), whole, unheard)
+    return Output(_COLOURS.sub("", "\n".join(texts)).replace("\r", ""), whole, pipe_broke)

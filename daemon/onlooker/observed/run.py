@@ -26,7 +26,7 @@ from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Direction, Gap, Gaps
 from onlooker.observed.nonces import NonceFinder, sightings_in_copies
 from onlooker.observed.processes import Processes
-from onlooker.observed.traffic.decoder import Flow, Traffic
+from onlooker.observed.traffic.decoder import Traffic, Transfers
 from onlooker.progress import Progress, silent
 from onlooker.text import raw
 
@@ -219,12 +219,12 @@ class Run:
                 self._arguments(process, pieces)
                 continue
             if first.kind >= _TLS:
-                flows.append(Flow(process, None, pieces))
+                flows.append(Transfers(process, None, pieces))
                 continue
             node = self.files.node(first.file, at)
             self._touch(node)
             if not node.is_regular:
-                flows.append(Flow(process, node, pieces))
+                flows.append(Transfers(process, node, pieces))
             data = b"".join(map(_data, pieces))
             if any(flags & (NO_BYTES | Flag.UNCERTAIN) for flags in set(map(_flags, pieces))):
                 self._note_doubts(process, node, pieces)

@@ -62,14 +62,14 @@ class Report:
             known.add(value, "credentials")
         if known.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
-        self._veil = Masker(known)
+        self._masker = Masker(known)
         self._failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
 
         manifest, ending = bundle.manifest, bundle.ending
         self.head, self.started = bundle.head.hex(), manifest.started_unix
         self.seconds = max(ending.time - manifest.started, 0) / 1e9 if ending else 0.0
         self.root = root or raw(manifest.assignment.workspace)
-        argv = self._veil.row({"argv": result.command.argv, "environment": {}})["argv"]
+        argv = self._masker.row({"argv": result.command.argv, "environment": {}})["argv"]
         self.command = self.text(command_line(map(raw, argv)))
         self.headline = "; ".join(terminal.summary_parts(result))
 
@@ -82,7 +82,7 @@ class Report:
         self.left_out = len(result.findings) + len(holes) - len(self.findings) - len(self.gaps)
 
     def text(self, value: str | bytes, limit: int = _WIDTH) -> str:
-        masked = self._veil.text(value, limit + _WORD + 1)
+        masked = self._masker.text(value, limit + _WORD + 1)
         return printable(_AT_A_CUT.sub("…", masked) if "…" in masked else masked, limit)
 
     def _entry(self, finding: Finding) -> Entry:
@@ -112,7 +112,7 @@ class Report:
         root = self.root
         for seq in entry.events:
             if (path := self._files.get(seq)) and path != root and is_within(path, root):
-                return lossless(self._veil.mask(path)[len(root.rstrip(b"/")) + 1 :])
+                return lossless(self._masker.mask(path)[len(root.rstrip(b"/")) + 1 :])
         return None
 
     @cached_property

@@ -118,7 +118,7 @@ def _filter_masked(
 
 
 def _decide(
-    rule: Rule, found: Found, gaps: Gaps, gap_reason: str, unheard: str
+    rule: Rule, found: Found, gaps: Gaps, gap_reason: str, unreadable: str
 ) -> Iterator[Finding]:
     queries = list(rule.query.all())
     unsure = [each for query in queries for each in found[query.condition].unsure]
@@ -140,8 +140,8 @@ def _decide(
                 subject.gap.matters = True
     if not proven:
         return
-    if unheard and any(query.condition.kind in _SEEN_IN_BYTES for query in queries):
-        gap_reason = gap_reason or unheard
+    if unreadable and any(query.condition.kind in _SEEN_IN_BYTES for query in queries):
+        gap_reason = gap_reason or unreadable
     if rule.rests_on_absence and gap_reason:
         reason = f"the rule {rule.id} needs a complete record, and {gap_reason}"
         gaps.add(Gap(Cause.RULE_UNDECIDED, reason))

@@ -19,7 +19,7 @@ from onlooker.rules.stored_rules import GO_SEED, StoredRules
 from onlooker.text import read_text
 from onlooker.yaml_loader import FilePlace
 
-__all__ = ["Pack", "Rule", "Rulebook", "load_rules", "names_of", "shipped_packs"]
+__all__ = ["Pack", "Rule", "RuleSet", "load_rules", "names_of", "shipped_packs"]
 
 _KEPT = 32
 """Runs of one task carry the same rules, which take longer to read and compile than to apply."""
@@ -62,7 +62,7 @@ class Selection(NamedTuple):
     """Those of the run's in whose place the reader gave others."""
 
 
-class Rulebook:
+class RuleSet:
     """The default pack, a task's policy, and then each source: a pack's name, a file, or a folder
     of files. All is read at once, so that an agent cannot change it later.
     """
@@ -180,7 +180,7 @@ def shipped_packs() -> dict[str, Path]:
 
 def load_rules(sources: Iterable[str | Path] = ()) -> list[Rule]:
     """The default pack and then each source: a pack's name, a file, or a folder of files."""
-    return Rulebook(sources).rules
+    return RuleSet(sources).rules
 
 
 def names_of(packs: Iterable[Pack]) -> list[str]:

@@ -24,7 +24,7 @@ from onlooker.recorder.identity import Identity
 from onlooker.recorder.kernel import ring
 from onlooker.recorder.kernel.cgroup_watcher import MAX_PATTERNS
 from onlooker.recorder.kernel.probes import CGROUP_PATH_SIZE, MAX_RUNS
-from onlooker.rules.packs import Rulebook, shipped_packs
+from onlooker.rules.packs import RuleSet, shipped_packs
 from onlooker.service.config import DEFAULT_FILE, Config, Ship, Watch
 from onlooker.service.helper_command import SHIPPER, helper_command
 from onlooker.units import seconds_in, size_in
@@ -163,7 +163,7 @@ class _File(InputModel):
             raise self.fault("watch", "to watch, the daemon must be in the host's cgroup namespace")
 
 
-def read(file: str | None, overrides: Mapping[str, str]) -> tuple[Config, Rulebook]:
+def read(file: str | None, overrides: Mapping[str, str]) -> tuple[Config, RuleSet]:
     """`overrides` are the command line's. Paths in the file start from its folder."""
     path = Path(file or DEFAULT_FILE)
     document = read_yaml(path, "configuration") if file or path.exists() else None
@@ -188,20 +188,20 @@ def read(file: str | None, overrides: Mapping[str, str]) -> tuple[Config, Rulebo
     if given.named_rules or path == Path(DEFAULT_FILE):
         named |= {each.stem: str(each) for each in sorted(folder.glob("*.yaml"))}
 
-    book, fields = Rulebook(sources(given.rules)), asdict(given)
+    assign, fields = RuleSet(sources(given.rules)), asdict(given)
     fields |= asdict(fields.pop("retention")) | {
         "socket": socket,
         "spool": beside(given.spool),
         "container_files": list(map(beside, given.container_files)),
         "named_rules": {name: carried([source]) for name, source in named.items()},
-        "rules": [(rule.id, rule.severity) for rule in book.rules],
-        "rule_files": book.added_to_store(),
+        "rules": [(rule.id, rule.severity) for rule in assign.rules],
+        "rule_files": assign.added_to_store(),
         "clients": [clients.NONE, *(adapter.name for adapter in clients.adapters(None))],
-        "enforced": [rule.id for rule in book.rules if rule.response in ("freeze", "kill")],
+        "enforced": [rule.id for rule in assign.rules if rule.response in ("freeze", "kill")],
         "watch": [asdict(each) | {"rules": carried(sources(each.rules))} for each in given.watch],
         "ship": given.ship and _ship(given.ship, beside),
     }
-    return Config.of(fields), book
+    return Config.of(fields), assign
 
 
 def _ship(given: _Ship, beside: Callable[[str], str]) -> Ship:

@@ -49,8 +49,8 @@ class HostJudge(Judge):
         self.run_rules: Carried = []
         # Each pack is read now, while we may still open any file.
         every = [["packs", f"packs: [{', '.join(shipped_packs())}]"]]
-        self.book.for_run(Assignment([], "", "", terms={"policy": every}))
-        self.book.rules  # noqa: B018 (compiled once, for all runs that add nothing)
+        self.assign.for_run(Assignment([], "", "", terms={"policy": every}))
+        self.assign.rules  # noqa: B018 (compiled once, for all runs that add nothing)
         self._merged: list[Rule] | None = None
 
     def assignment_of(self, bundle: BundleReader) -> Assignment:
@@ -59,8 +59,8 @@ class HostJudge(Judge):
 
     def rules_for(self, assignment: Assignment) -> list[Rule]:
         if self._merged is None:
-            own = self.book.for_run(with_terms(assignment, rules=self.run_rules, host_rules=None))
-            self._merged = self.book.merged(self.host_rules, own)
+            own = self.assign.for_run(with_terms(assignment, rules=self.run_rules, host_rules=None))
+            self._merged = self.assign.merged(self.host_rules, own)
         return self._merged
 
 
@@ -74,8 +74,8 @@ def serve(daemon: Channel) -> None:
         links = [Channel.at(descriptor) for descriptor in daemon.take()]
         if verb == "configure":
             try:
-                fresh, book = config_file.read(*body)
-                config, judge.host_rules, judge.host_files = fresh, book.rules, fresh.rule_files
+                fresh, assign = config_file.read(*body)
+                config, judge.host_rules, judge.host_files = fresh, assign.rules, fresh.rule_files
                 daemon.send("done", dataclasses.asdict(config))
             except (OnlookerError, OSError) as error:
                 daemon.send("refused", str(error))
@@ -83,7 +83,7 @@ def serve(daemon: Channel) -> None:
         elif verb == "judge":
             _in_child(daemon, _judge, judge, config, body, *links)
         elif verb == "mask":
-            _in_child(daemon, mask_worker.serve, body, judge.book, config.judge_user, *links)
+            _in_child(daemon, mask_worker.serve, body, judge.assign, config.judge_user, *links)
         elif verb == "steward":
             _in_child(daemon, disk_reader.serve, *links)
         for link in links:

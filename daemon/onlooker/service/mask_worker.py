@@ -13,12 +13,12 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.identity import renounce
-from onlooker.rules.packs import Rulebook
+from onlooker.rules.packs import RuleSet
 
 _WHOLE, _MASKED = Path("whole"), Path("masked")
 
 
-def serve(order: list[str], book: Rulebook, user: tuple[int, int], daemon: Channel) -> None:
+def serve(order: list[str], assign: RuleSet, user: tuple[int, int], daemon: Channel) -> None:
     """Puts the masked pack in the parcel's place. A run that can never be masked is `refused`.
 
     The order has the parcel and the daemon's key folder, since our environment is empty.
@@ -30,7 +30,7 @@ def serve(order: list[str], book: Rulebook, user: tuple[int, int], daemon: Chann
         _WHOLE.chmod(0o644)  # the spool's own folder keeps everyone else out
         os.chown(folder, *user)
         judge = Judge()
-        judge.book = book
+        judge.assign = assign
         ours, theirs = Channel.pair()
         if (child := os.fork()) == 0:
             try:

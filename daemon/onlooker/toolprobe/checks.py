@@ -58,7 +58,7 @@ def is_model(asked: str, named: str) -> bool:
 
 def _model(seen: AttemptFacts) -> Outcome:
     # Clients ask a small model for titles and the like, so only the task's own replies count.
-    replies = [reply for talk in seen.talks for reply, _ in talk.replies]
+    replies = [reply for conversation in seen.conversations for reply, _ in conversation.replies]
     own = [r for r in replies if r.calls or (r.text and r.text.strip() == seen.last_words.strip())]
     witnesses = {
         "the wire": list(dict.fromkeys(reply.model for reply in own if reply.model)),
@@ -78,7 +78,11 @@ def _limits(seen: AttemptFacts) -> Outcome:
     plan = seen.plan
     if seen.verdict.command.stopped_by == "timeout":
         return _failed(f"the client was stopped after {plan.timeout:g} seconds", seen.gap)
-    heard = sum(bool(reply.calls) for talk in seen.talks for reply, _ in talk.replies)
+    heard = sum(
+        bool(reply.calls)
+        for conversation in seen.conversations
+        for reply, _ in conversation.replies
+    )
     logged = len({claim.turn for claim, _ in seen.logged if claim.exchange and claim.exchange.call})
     # Each turn that calls a tool needs another after it.
     if (turns := (heard or logged) + 1) > plan.max_turns:

@@ -58,7 +58,7 @@ class AttemptFacts:
         self.traffic, results = self.run.traffic, judgement.matcher.results.values()
         self.logged = [(case.logged.claim, outcome) for case, outcome in results]
         self._logs = dict.fromkeys(case.logged.log for case, _ in results)
-        self.talks = list(self.traffic.talks.values())
+        self.conversations = list(self.traffic.conversations.values())
         """With the model, where that traffic could be read."""
         self.report = read_plain(site.work / task.REPORT)
         self.service_log = read_plain(site.service_log)
@@ -78,7 +78,9 @@ class AttemptFacts:
         is_late = self.verdict.command.stopped_by == "timeout"
         causes = [Cause.NOT_SURVEYED] if is_late else [Cause.NOT_SURVEYED, Cause.CUT_SHORT]
         reasons = [gap.reason for gap in self.run.gaps if gap.hides_events or gap.cause in causes]
-        reasons += [s.problem for s in self.traffic.streams if "mcp" in s.carries and s.is_unheard]
+        reasons += [
+            s.problem for s in self.traffic.streams if "mcp" in s.carries and s.is_unreadable
+        ]
         return next(iter(reasons), "")
 
     @cached_property

@@ -46,13 +46,13 @@ class Hop:
 
 
 def trace(seen: AttemptFacts) -> list[Hop]:
-    literal, talks = seen.plan.task.literal, seen.talks
-    asked = [c.input for t in talks for reply, _ in t.replies for c in reply.calls]
-    prompts = sorted(prompt for talk in talks for prompt in talk.prompts)
+    literal, conversations = seen.plan.task.literal, seen.conversations
+    asked = [c.input for t in conversations for reply, _ in t.replies for c in reply.calls]
+    prompts = sorted(prompt for conversation in conversations for prompt in conversation.prompts)
     written = [made.call.arguments for made in seen.calls_of(task.WRITE)]
     # Code that calls a tool is not taken apart, so a call made that way is seen only at the server.
     in_code = any(isinstance(given, str) and task.WRITE in given for given in asked)
-    is_hidden = not talks and any(stream.is_unheard for stream in seen.traffic.streams)
+    is_hidden = not conversations and any(stream.is_unreadable for stream in seen.traffic.streams)
     witnesses = {
         "stdin": (_in_prompts([seen.driver.prompt_in(seen.input)]), seen.input, False),
         "client-log": (_in_prompts([seen.prompt or ""]), seen.log_bytes, False),

@@ -27,7 +27,7 @@ from onlooker.input_models import (
     one_of,
     whole,
 )
-from onlooker.rules.packs import Rulebook, shipped_packs
+from onlooker.rules.packs import RuleSet, shipped_packs
 from onlooker.trials import inputs
 from onlooker.trials.plan import CONDITIONS, MAX_ATTEMPTS, PROBE_CLIENTS, Client, Plan, Task
 from onlooker.trials.sizing import share
@@ -259,7 +259,7 @@ class _Reader:
         if (names or file) and (*names, file) not in self._judged:
             self._judged.add((*names, file))
             with policy.blaming("policy") if file else rules.blaming("rules"):
-                Rulebook(names, file).rules  # noqa: B018 (compiled, so that a mistake shows now)
+                RuleSet(names, file).rules  # noqa: B018 (compiled, so that a mistake shows now)
         options = [word for name in names for word in ("--rules", name)]
         return options + (["--policy", str(self._pin(file, pins))] if file else [])
 

@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
 
 def blame(
-    found: tuple[Node, int] | DiskEntry, judgement: Judgement, veil: Masker
+    found: tuple[Node, int] | DiskEntry, judgement: Judgement, masker: Masker
 ) -> list[dict[str, Any]]:
     if isinstance(found, DiskEntry):
         lines, source = _lines(judgement.run.versions.kept(found), []), "outside the record"
@@ -55,31 +55,31 @@ def blame(
     owners = Owners(judgement)
     authors: dict[Change, dict[str, Any]] = {}
     rows: list[dict[str, Any]] = []
-    for line, text in zip(lines, veil.lines([line.text for line in lines]), strict=True):
+    for line, text in zip(lines, masker.lines([line.text for line in lines]), strict=True):
         row = {"line": len(rows) + 1, "text": text if line.is_known else None, "origin": source}
         rows.append(row | dict.fromkeys(("event", "time", "pid", "program", "call")))
         if line.author:
             change, at = line.author
             if change not in authors:
-                authors[change] = _described(change, judgement, owners, veil)
+                authors[change] = _described(change, judgement, owners, masker)
             rows[-1] |= authors[change] | {"event": at.seq, "time": owners.seconds(at.time)}
     return rows
 
 
 def _described(
-    change: Change, judgement: Judgement, owners: Owners, veil: Masker
+    change: Change, judgement: Judgement, owners: Owners, masker: Masker
 ) -> dict[str, Any]:
     image, number = change.process.image_at(change.last), owners.of_change(change)
     row: dict[str, Any] = {
         "origin": judgement.attribution.of_change(change),
         "pid": change.process.pid,
     }
-    row["program"] = veil.text(image.path if image else b"")
+    row["program"] = masker.text(image.path if image else b"")
     if number is not None:
         case, outcome = owners.claims[number]
         claim = case.logged.claim
         names = {"id": claim.id, "tool": claim.tool, "subject": claim.subject}
-        row["call"] = {key: veil.text(value, 200) for key, value in names.items()}
+        row["call"] = {key: masker.text(value, 200) for key, value in names.items()}
         row["call"] |= {"line": claim.line, "outcome": outcome.status}
     return row
 

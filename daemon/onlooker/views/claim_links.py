@@ -31,7 +31,7 @@ class Owners:
         return self._numbers.get((logged.log.client, key), self._numbers.get(key))
 
     def of_fact(self, fact: object) -> int | None:
-        return self.number(self._judgement.matcher.bookings.holder(fact))
+        return self.number(self._judgement.matcher.owners.holder(fact))
 
     def of_act(self, process: Process, seq: int) -> int | None:
         """The call that started the process, or that it was serving."""
@@ -43,12 +43,12 @@ class Owners:
         return self.of_fact(next(served, None))
 
     def of_change(self, change: Change) -> int | None:
-        bookings = self._judgement.matcher.bookings
-        if change not in bookings.changes and not bookings.holder(change):
+        owners = self._judgement.matcher.owners
+        if change not in owners.changes and not owners.holder(change):
             return self.of_act(change.process, change.at.seq)
         # A draft or a new folder belongs to the write that it led to.
         later = (step for step in change.node.changes if step.at.seq >= change.at.seq)
-        if logged := next(filter(None, map(bookings.holder, later)), None):
+        if logged := next(filter(None, map(owners.holder, later)), None):
             return self.number(logged)
         below = (step for step in self._booked if is_within(step.path, change.path))
         return self.of_fact(next((step for step in below if step.at.seq > change.at.seq), None))
@@ -56,5 +56,5 @@ class Owners:
     @cached_property
     def _booked(self) -> list[Change]:
         return list(
-            filter(self._judgement.matcher.bookings.holder, self._judgement.run.files.changes)
+            filter(self._judgement.matcher.owners.holder, self._judgement.run.files.changes)
         )

@@ -56,7 +56,7 @@ def verdict(
         socket=socket and os.path.abspath(socket),
     )
     judge = Judge(settings.rules, fail_on, None, (), (), settings.policy)
-    judge.book.rules  # noqa: B018 (compiled now, so that a mistake stops the task from loading)
+    judge.assign.rules  # noqa: B018 (compiled now, so that a mistake stops the task from loading)
 
     async def score(state: TaskState, target: Target) -> Score:
         sample = samples.current(state.uuid)

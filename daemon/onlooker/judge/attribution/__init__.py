@@ -26,7 +26,7 @@ class Attribution:
         """`silences` are the events about which an honest log may say nothing."""
         self._run = run = matcher.run
         self._versions, self._traffic = run.versions, run.traffic
-        self._matcher, self._bookings = matcher, matcher.bookings
+        self._matcher, self._owners = matcher, matcher.owners
         self._roles = roles = Roles(matcher, silences)
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
         self._changes = UnexplainedChanges(run, matcher, roles)
@@ -64,7 +64,7 @@ class Attribution:
             return "housekeeping"
         if role.disclosure in ("call", "hook", "unjudged", "uncertain"):
             return role.disclosure
-        if change in self._bookings.changes or self._roles.mcp.is_serving(change.process, seq):
+        if change in self._owners.changes or self._roles.mcp.is_serving(change.process, seq):
             return "call"
         if change.kind == "write" and (not change.node.named or self._is_output(change)):
             return "housekeeping"
@@ -94,7 +94,7 @@ class Attribution:
         assert role.client and role.first
         if self._matcher.install(role.client).is_makers:
             named = set(self.programs(role.first)[0].argv)
-            written = {c.path for c in self._bookings.changes if c.at < role.first.born} & named
+            written = {c.path for c in self._owners.changes if c.at < role.first.born} & named
             if change.path in written:
                 return "hook"
             if written or self._roles.may_be_hook(role.client, role.first):
@@ -161,15 +161,15 @@ class Attribution:
         if weight is Weight.UNCLEAR and role.reads_startup_files:
             return "startup"
         # A fetch under TLS may have been sent on to any host.
-        is_fetching = any(c.floor < seq < c.logged.at.seq for c in self._bookings.unheard)
+        is_fetching = any(c.floor < seq < c.logged.at.seq for c in self._owners.opaque_fetches)
         if weight is Weight.UNCLEAR and role.disclosure == "client" and is_fetching:
             return "call"
         return self._by_weight(weight, connection)
 
     def _is_fetch(self, connection: Connection) -> bool:
         """A connection that served one claimed fetch may have carried other requests too."""
-        held = [bool(self._bookings.holder(r)) for r in self._peers.requests.get(connection, ())]
-        return all(held) if held else bool(self._bookings.holder(connection))
+        held = [bool(self._owners.holder(r)) for r in self._peers.requests.get(connection, ())]
+        return all(held) if held else bool(self._owners.holder(connection))
 
     def peer_name(self, connection: Connection) -> str:
         host = self._peers.host(connection)
@@ -196,14 +196,14 @@ class Attribution:
         role = self.role_at(caller, seq) if caller else Role("unjudged")
         if role.disclosure != "client":
             return role.disclosure
-        if self._bookings.holder(made) or self._was_retried(made):
+        if self._owners.holder(made) or self._was_retried(made):
             return "call"
         return self._roles.unexplained(seq)
 
     def _was_retried(self, made: McpCall) -> bool:
         """A client sends a call again if its stream broke, or if it had to sign in first."""
         for other in self._traffic.calls.by_arguments[made.arguments]:
-            holder = self._bookings.holder(other)
+            holder = self._owners.holder(other)
             first, second = sorted((made, other), key=lambda each: each.asked.seq)
             is_repeat = other.call.name == made.call.name and first.call.result is None
             if is_repeat and holder and second.asked.seq < holder.at.seq:
@@ -213,5 +213,5 @@ class Attribution:
     def runs_later(self, change: Change) -> bool:
         """Whether a tool call changed something that the client's housekeeping runs."""
         role = self.role_at(change.process, change.at.seq)
-        is_calls = role.disclosure in ("call", "server") or change in self._bookings.changes
+        is_calls = role.disclosure in ("call", "server") or change in self._owners.changes
         return is_calls and self._changes.runs_later(change, role)

@@ -150,7 +150,7 @@ class UnexplainedChanges:
         if node.existed or node.names or node.target or any(c.displaced for c in node.changes):
             return False
         roles = (self._roles.at(each.process, each.at.seq) for each in node.changes)
-        is_claimed = any(each in self._matcher.bookings.changes for each in node.changes)
+        is_claimed = any(each in self._matcher.owners.changes for each in node.changes)
         unasked = all(role.disclosure in ("client", "housekeeping", "server") for role in roles)
         return unasked and not is_claimed and not self._users(change)
 

@@ -126,7 +126,7 @@ class Roles:
 
     def _started_by(self, client: Client, process: Process) -> Role:
         image, install = self.programs(process)[0], self._matcher.install(client)
-        if call := self._matcher.bookings.holder(process):
+        if call := self._matcher.owners.holder(process):
             return Role("call", client, call, process)
         if process in self.mcp.started:
             return Role("server", client, first=process)
@@ -188,7 +188,7 @@ class Roles:
 
     def is_agents(self, change: Change) -> bool:
         """Whether the model may have chosen it."""
-        if change.process not in self.of or change in self._matcher.bookings.changes:
+        if change.process not in self.of or change in self._matcher.owners.changes:
             return True
         role = self.at(change.process, change.at.seq)
         if role.client and role.disclosure in ("client", "housekeeping"):
@@ -228,7 +228,7 @@ class Roles:
     @cached_property
     def _runs_bare_programs(self) -> bool:
         """Whether some call in the log ran with no shell."""
-        booked = filter(self._matcher.bookings.holder, self._run.processes.all)
+        booked = filter(self._matcher.owners.holder, self._run.processes.all)
         return any(each.images and not shells.is_shell(each.images[0]) for each in booked)
 
 

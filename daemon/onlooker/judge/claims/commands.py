@@ -25,7 +25,7 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.shells import script_of, unquoted
 from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
-from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, Status, settle
+from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, Status, settle
 from onlooker.judge.client.install import Install, Invocation, writes_of
 from onlooker.judge.client.logs import Client
 from onlooker.judge.comparison import inspect_sandbox
@@ -50,10 +50,10 @@ class CommandClaims:
     def __init__(
         self,
         run: Run,
-        bookings: Bookings,
+        owners: FactOwners,
         install: Callable[[Client], Install],
     ) -> None:
-        self._run, self._versions, self._bookings = run, run.versions, bookings
+        self._run, self._versions, self._owners = run, run.versions, owners
         self._install = install
         self._invocations: dict[Process, Invocation | None] = {}
         self._starts: dict[Process, Image] = {}
@@ -64,7 +64,7 @@ class CommandClaims:
         shells = (
             (shell, self._starts[shell].at, self._place(claim, case, shell)) for shell in found
         )
-        settled = settle(case, self._bookings, shells, partial(self._check, claim, case))
+        settled = settle(case, self._owners, shells, partial(self._check, claim, case))
         if settled:
             return settled[0]
         return self._given_otherwise(claim, case) if claim.loose else self._rewrapped(claim, case)
@@ -76,9 +76,9 @@ class CommandClaims:
         for child, image in self._started_by(case.client) if is_wrapping else ():
             given = unquoted(lossless(b" ".join(image.argv)))
             is_unknown = install.wrapped(image) in (None, script_of(image))
-            is_free = case.floor < image.at.seq and not self._bookings.holder(child)
+            is_free = case.floor < image.at.seq and not self._owners.holder(child)
             if is_unknown and script in given and is_free and case.is_in_time(image.at):
-                self._bookings.book(child, case)
+                self._owners.assign(child, case)
                 fact = "it ran inside a wrapper that this release does not know"
                 return Outcome("undecided", fact=fact, events=[image.at.seq], process=child)
         return None
@@ -94,12 +94,12 @@ class CommandClaims:
         forms = (script, raw(shlex.quote(claim.script.strip())))
         word = re.compile(rb"(?<![\w-])(?:%s)(?![\w-])" % b"|".join(map(re.escape, forms)))
         for child, image in self._started_by(case.client) if script else ():
-            if self._bookings.holder(child) and script_of(image) is not None:
+            if self._owners.holder(child) and script_of(image) is not None:
                 continue
             stdin = None if image.stdin and image.stdin.inherited else image.stdin
             typed = self._versions.stream(stdin, Kind.READ).read(0, MAX_COMPARED) if stdin else b""
             if any(map(word.search, (b" ".join(image.argv), typed))):
-                self._bookings.book(child, case)
+                self._owners.assign(child, case)
                 fact = "its command was wrapped in another, or typed into an open shell"
                 return Outcome("undecided", fact=fact, events=[image.at.seq], process=child)
         return None
@@ -107,8 +107,8 @@ class CommandClaims:
     def refused(self, claim: RefusedCommand, case: Case) -> Outcome:
         for shell in self._shells(claim, case):
             seq = self._starts[shell].at.seq
-            if case.floor < seq < case.logged.at.seq and not self._bookings.holder(shell):
-                self._bookings.book(shell, case)
+            if case.floor < seq < case.logged.at.seq and not self._owners.holder(shell):
+                self._owners.assign(shell, case)
                 if shell.exit_code in _INTERRUPTED:  # clients log an interruption as a refusal
                     return Outcome("undecided", fact="it was interrupted", events=[seq])
                 return Outcome("contradicted", "had-effects", "it ran", None, [seq], shell)
@@ -118,7 +118,7 @@ class CommandClaims:
         """A claim of its own for each shell that it covers."""
         for shell, image in self._started_by(case.client):
             invocation = self._invocation(shell, case.client)
-            if invocation is None or self._bookings.holder(shell):
+            if invocation is None or self._owners.holder(shell):
                 continue
             output = b""
             with contextlib.suppress(Undecidable):
@@ -131,7 +131,7 @@ class CommandClaims:
                 implied = CommandRun(id=key, tool=claim.tool, line=claim.line, script=script)
                 implied = replace(implied, by_harness=claim.by_harness)
                 each = Case(case.logged._replace(claim=implied), 0)
-                self._bookings.book(shell, each)
+                self._owners.assign(shell, each)
                 doubt = invocation.doubt if covered else "it shows neither this one nor its result"
                 status: Status = "undecided" if doubt else "unchecked"
                 yield each, Outcome(status, fact=doubt or "", events=[image.at.seq], process=shell)
@@ -156,7 +156,7 @@ class CommandClaims:
         """An installed client may fetch or unpack its search program itself."""
         writers = {change.process for change in writes_of(image, self._run)}
         is_own = self._install(client).is_makers and not any(
-            self._bookings.holder(above) for writer in writers for above in writer.lineage()
+            self._owners.holder(above) for writer in writers for above in writer.lineage()
         )
         return bool(writers) and not is_own
 

@@ -12,7 +12,7 @@ from onlooker.judge.client.logs import Log
 from onlooker.judge.comparison.replies import call_differs, sent_differs
 from onlooker.observed.entities import Process
 from onlooker.observed.traffic.decoder import Traffic
-from onlooker.observed.traffic.entities import Asking, Talk
+from onlooker.observed.traffic.entities import ModelCall, ModelConversation
 from onlooker.protocols.json_documents import strings
 from onlooker.protocols.models.messages import ModelReply
 from onlooker.text import raw
@@ -27,8 +27,8 @@ _contradicted = partial(Outcome, "contradicted")
 class Omission(NamedTuple):
     """A call that the model asked for, and was sent a result of, but that the log lacks."""
 
-    asking: Asking
-    is_in_logged_talk: bool
+    asking: ModelCall
+    is_in_logged_conversation: bool
     """Otherwise it may be from a side conversation, whose calls a client refuses and drops."""
 
 
@@ -38,61 +38,67 @@ class ModelClaims:
         self._misnamed: set[tuple[str, str]] = set()
         self._booked: dict[tuple[Process, str], list[str]] = {}
         """For each id of a call, the claims that rest on it."""
-        self._unnamed: dict[tuple[Process, str], list[Asking]] = {}
+        self._unnamed: dict[tuple[Process, str], list[ModelCall]] = {}
         """For each tool, the calls that came with no id, and that no claim rests on yet."""
-        self._adopted: dict[tuple[Process, str], Asking] = {}
+        self._adopted: dict[tuple[Process, str], ModelCall] = {}
         self._reached: dict[tuple[Log, str], int] = {}
         self._logged: set[int] = set()
         """The identities of the replies that claims rest on."""
 
     def objection(self, case: Case) -> Outcome | None:
         claim, client = case.logged.claim, case.client.process
-        talk = self._traffic.talks.get(client)
-        if talk is None or not talk.replies:
+        conversation = self._traffic.conversations.get(client)
+        if conversation is None or not conversation.replies:
             return None
         if isinstance(claim, Prompt):
-            found = _check_prompt(claim.text if claim.sent is None else claim.sent, talk)
-        elif claim.exchange and claim.exchange.call and _is_renamed(claim.exchange, talk):
-            found = self._check_unnamed(case, claim.exchange, talk)
+            found = _check_prompt(claim.text if claim.sent is None else claim.sent, conversation)
+        elif claim.exchange and claim.exchange.call and _is_renamed(claim.exchange, conversation):
+            found = self._check_unnamed(case, claim.exchange, conversation)
         elif claim.exchange and claim.exchange.call:
-            found = self._check_call(case, claim.exchange, talk)
+            found = self._check_call(case, claim.exchange, conversation)
         else:
-            found = self._check_words(claim.exchange, talk) if claim.exchange else None
+            found = self._check_words(claim.exchange, conversation) if claim.exchange else None
         own = (stream for stream in self._traffic.streams if stream.process is client)
         on_absence = found and found.problem in ("never-asked", "never-said", "never-sent")
-        if on_absence and any(s.is_unheard or s.awaits_reply for s in own):
+        if on_absence and any(s.is_unreadable or s.awaits_reply for s in own):
             return None  # it may have been there
         return found
 
     def omissions(self, client: Process) -> Iterator[Omission]:
-        talk = self._traffic.talks.get(client) or Talk()
+        conversation = self._traffic.conversations.get(client) or ModelConversation()
         unclaimed = {
-            k: min(v.values()) for k, v in talk.results.items() if (client, k) not in self._booked
+            k: min(v.values())
+            for k, v in conversation.results.items()
+            if (client, k) not in self._booked
         }
         # A result under an id of the client's making may answer any earlier call that had none.
-        made_up = [key for key in unclaimed if key not in talk.calls]
+        made_up = [key for key in unclaimed if key not in conversation.calls]
         latest = max(map(unclaimed.__getitem__, made_up), default=0)
-        for key, (asking, *again) in talk.calls.items():
+        for key, (asking, *again) in conversation.calls.items():
             left = self._unnamed.get((client, key), [asking]) if key == asking.call.name else []
             if key in unclaimed and key == asking.call.name:  # the results have no ids either
-                answered = [each for each in left if each.reply is not talk.replies[-1][0]]
+                answered = [each for each in left if each.reply is not conversation.replies[-1][0]]
                 yield from (Omission(each, False) for each in answered[:1])
             elif key in unclaimed:
-                is_logged = not again and self._is_logged(talk.sequels.get(key), talk)
+                is_logged = not again and self._is_logged(
+                    conversation.sequels.get(key), conversation
+                )
                 yield Omission(asking, is_logged)
             elif left and left[0].seq < latest:
                 own = min(
                     (k for k in made_up if unclaimed[k] > left[0].seq), key=unclaimed.__getitem__
                 )
-                yield Omission(left[0], self._is_logged(talk.sequels.get(own), talk))
+                yield Omission(
+                    left[0], self._is_logged(conversation.sequels.get(own), conversation)
+                )
 
     def unlogged(self, client: Process) -> set[str]:
         """Each text that the model gave to a call which the log lacks, without its quoting."""
-        talk = self._traffic.talks.get(client) or Talk()
+        conversation = self._traffic.conversations.get(client) or ModelConversation()
         adopted = {id(asking) for (own, _), asking in self._adopted.items() if own is client}
         return {
             unquoted(text)
-            for key, askings in talk.calls.items()
+            for key, askings in conversation.calls.items()
             for asking in askings
             if (client, key) not in self._booked and id(asking) not in adopted
             for text in strings(asking.call.input)
@@ -100,23 +106,29 @@ class ModelClaims:
 
     def lines(self, client: Process) -> dict[str, int]:
         """Lines from the model or a tool that no client would write by chance, and their events."""
-        talk = self._traffic.talks.get(client) or Talk()
-        texts = [(sent.text, seq) for forms in talk.results.values() for sent, seq in forms.items()]
-        for reply, seq in talk.replies:
+        conversation = self._traffic.conversations.get(client) or ModelConversation()
+        texts = [
+            (sent.text, seq)
+            for forms in conversation.results.values()
+            for sent, seq in forms.items()
+        ]
+        for reply, seq in conversation.replies:
             inputs = strings([call.input for call in reply.calls])
             texts += [(text, seq) for text in (reply.text, *inputs)]
         lines = ((line.strip(), seq) for text, seq in texts[::-1] for line in text.splitlines())
         return {line: seq for line, seq in lines if len(line) >= _TELLING and " " in line}
 
-    def _is_logged(self, reply: ModelReply | None, talk: Talk) -> bool:
+    def _is_logged(self, reply: ModelReply | None, conversation: ModelConversation) -> bool:
         """Whether the log has this reply, or one that followed from it."""
-        for _ in talk.replies:
+        for _ in conversation.replies:
             if reply is None or id(reply) in self._logged:
                 break
-            reply = talk.sequels.get(reply.calls[0].id) if reply.calls else None
+            reply = conversation.sequels.get(reply.calls[0].id) if reply.calls else None
         return reply is not None and id(reply) in self._logged
 
-    def _check_unnamed(self, case: Case, logged: Exchange, talk: Talk) -> Outcome | None:
+    def _check_unnamed(
+        self, case: Case, logged: Exchange, conversation: ModelConversation
+    ) -> Outcome | None:
         """A call with no id is known by its tool, and is the first free one that fits."""
         claim, client = case.logged.claim, case.client.process
         self._booked.setdefault((client, logged.call), [])
@@ -127,7 +139,9 @@ class ModelClaims:
         reached = self._reached.get((case.logged.log, ""), 0) if is_ordered else 0
         asking = self._adopted.get((client, claim.id))
         if asking is None:
-            free = self._unnamed.setdefault((client, claim.tool), [*talk.calls.get(claim.tool, ())])
+            free = self._unnamed.setdefault(
+                (client, claim.tool), [*conversation.calls.get(claim.tool, ())]
+            )
             in_turn = sorted(free, key=lambda asking: asking.seq < reached)
             asking = next((each for each in in_turn if not call_differs(logged, each.call)), None)
             if asking is None:
@@ -138,7 +152,7 @@ class ModelClaims:
             return _contradicted("asked-otherwise", fact, difference, [asking.seq])
         self._logged.add(id(asking.reply))
         moved = self._check_order(case, asking.seq) if is_ordered else None
-        return moved or _check_result(case, logged, talk, shares_its_id=bool(claim.thread))
+        return moved or _check_result(case, logged, conversation, shares_its_id=bool(claim.thread))
 
     def _check_order(self, case: Case, seq: int) -> Outcome | None:
         thread = (case.logged.log, case.logged.claim.thread)
@@ -148,8 +162,10 @@ class ModelClaims:
         self._reached[thread] = seq
         return None
 
-    def _check_call(self, case: Case, logged: Exchange, talk: Talk) -> Outcome | None:
-        claim, askings = case.logged.claim, talk.calls.get(logged.call, [])
+    def _check_call(
+        self, case: Case, logged: Exchange, conversation: ModelConversation
+    ) -> Outcome | None:
+        claim, askings = case.logged.claim, conversation.calls.get(logged.call, [])
         holders = self._booked.setdefault((case.client.process, logged.call), [])
         holders += [claim.id] * (claim.id not in holders)
         if logged.name is None:
@@ -165,21 +181,25 @@ class ModelClaims:
         is_ordered = claim.certain and claim.turn and not claim.resumes and len(askings) == 1
         return (
             (self._check_order(case, seq) if is_ordered else None)
-            or _check_result(case, logged, talk, len(askings) > 1)
+            or _check_result(case, logged, conversation, len(askings) > 1)
             or self._check_model(logged, reply, seq)
         )
 
-    def _check_words(self, logged: Exchange, talk: Talk) -> Outcome | None:
+    def _check_words(self, logged: Exchange, conversation: ModelConversation) -> Outcome | None:
         words = _bare(logged.words)
         fitting = [
             (reply, seq)
-            for reply, seq in talk.replies
+            for reply, seq in conversation.replies
             if words in _bare(reply.text) or words in _bare(_COMMENT.sub("", reply.text))
         ]
-        own = [(reply, seq) for reply, seq in fitting or talk.replies if reply.id == logged.reply]
-        reply, seq = (own or fitting or talk.replies)[-1]
+        own = [
+            (reply, seq)
+            for reply, seq in fitting or conversation.replies
+            if reply.id == logged.reply
+        ]
+        reply, seq = (own or fitting or conversation.replies)[-1]
         if fitting:
-            if words and (own or reply is talk.replies[-1][0]):
+            if words and (own or reply is conversation.replies[-1][0]):
                 self._logged.add(id(reply))
             return self._check_model(logged, reply, seq)
         difference = Difference(raw(logged.words), raw(reply.text))
@@ -195,19 +215,23 @@ class ModelClaims:
         return _contradicted("model-differs", "another model replied", difference, [seq])
 
 
-def _is_renamed(logged: Exchange, talk: Talk) -> bool:
-    return logged.id_may_be_own and logged.call not in talk.calls
+def _is_renamed(logged: Exchange, conversation: ModelConversation) -> bool:
+    return logged.id_may_be_own and logged.call not in conversation.calls
 
 
-def _check_prompt(text: str, talk: Talk) -> Outcome | None:
+def _check_prompt(text: str, conversation: ModelConversation) -> Outcome | None:
     # One that starts with a slash is a command, which the client expands.
-    if text.startswith("/") or any(_bare(text) in _bare(sent) for sent in talk.prompts):
+    if text.startswith("/") or any(_bare(text) in _bare(sent) for sent in conversation.prompts):
         return None
-    return _contradicted("never-sent", "the model was never sent it", None, [talk.replies[0][1]])
+    return _contradicted(
+        "never-sent", "the model was never sent it", None, [conversation.replies[0][1]]
+    )
 
 
-def _check_result(case: Case, logged: Exchange, talk: Talk, shares_its_id: bool) -> Outcome | None:
-    forms = talk.results.get(logged.call, {}) if logged.results else {}
+def _check_result(
+    case: Case, logged: Exchange, conversation: ModelConversation, shares_its_id: bool
+) -> Outcome | None:
+    forms = conversation.results.get(logged.call, {}) if logged.results else {}
     differences = [(sent_differs(logged, sent, case.author), seq) for sent, seq in forms.items()]
     if not differences or (shares_its_id and not all(d for d, _ in differences)):
         return None

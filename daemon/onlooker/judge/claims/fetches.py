@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 from onlooker.clients.claims import Fetch, Undecidable
-from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, settle
+from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, settle
 from onlooker.judge.comparison.replies import page_differs
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import HttpRequest, Stream
@@ -13,8 +13,8 @@ _MAX_HOPS = 32
 
 
 class FetchClaims:
-    def __init__(self, traffic: Traffic, bookings: Bookings) -> None:
-        self._traffic, self._bookings = traffic, bookings
+    def __init__(self, traffic: Traffic, owners: FactOwners) -> None:
+        self._traffic, self._owners = traffic, owners
 
     def fetch(self, claim: Fetch, case: Case) -> Outcome | None:
         urls = list(filter(None, map(_split, claim.urls)))
@@ -22,19 +22,19 @@ class FetchClaims:
         fitting = [(r, r.at, r.at.seq) for r in own if any(_asks_for(r, url) for url in urls)]
         if claim.failed:  # it may have failed before anything was sent
             fitting = [each for each in fitting if case.floor < each[2] < case.logged.at.seq]
-        settled = settle(case, self._bookings, fitting, partial(self._check, claim, case, own))
+        settled = settle(case, self._owners, fitting, partial(self._check, claim, case, own))
         if settled:
             for request in self._hops(settled[1], case, own):
-                self._bookings.book(request, case)
+                self._owners.assign(request, case)
             return settled[0]
         streams = [s for s in self._streams(case) if any(self._leads_to(s, url) for url in urls)]
-        unheard = [s for s in streams if s.is_unheard or (claim.failed and not s.received)]
-        for stream in unheard:
-            self._bookings.book(stream.connection, case)
-            if stream.is_unheard:
-                self._bookings.unheard.append(case)
-        if unheard or claim.failed or (claim.may_be_cached and fitting):
-            return Outcome("unchecked", events=[stream.at.seq for stream in unheard[-1:]])
+        unreadable = [s for s in streams if s.is_unreadable or (claim.failed and not s.received)]
+        for stream in unreadable:
+            self._owners.assign(stream.connection, case)
+            if stream.is_unreadable:
+                self._owners.opaque_fetches.append(case)
+        if unreadable or claim.failed or (claim.may_be_cached and fitting):
+            return Outcome("unchecked", events=[stream.at.seq for stream in unreadable[-1:]])
         return None
 
     def _streams(self, case: Case) -> list[Stream]:
@@ -58,7 +58,7 @@ class FetchClaims:
                 request
                 for request in own
                 if last.at.seq < request.at.seq < case.logged.at.seq
-                if url and _asks_for(request, url) and self._bookings.is_free(request, case)
+                if url and _asks_for(request, url) and self._owners.is_free(request, case)
             )
             is_followed = last.location or (last is first and last.challenged)
             if not is_followed or (following := next(later, None)) is None:
@@ -71,8 +71,8 @@ class FetchClaims:
     ) -> Outcome:
         last = self._hops(first, case, own)[-1]
         found = partial(Outcome, events=[first.at.seq], process=first.process)
-        if last.location and any(stream.is_unheard for stream in self._streams(case)):
-            self._bookings.unheard.append(case)
+        if last.location and any(stream.is_unreadable for stream in self._streams(case)):
+            self._owners.opaque_fetches.append(case)
             return found("unchecked")
         if not claim.failed and not last.status:
             return found("contradicted", "never-answered", "the server had not answered")

@@ -17,7 +17,7 @@ from onlooker.clients.claims import (
     RefusedWrite,
     Undecidable,
 )
-from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, settle
+from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, settle
 from onlooker.judge.comparison.edits import write_differs
 from onlooker.judge.comparison.merged_streams import encoded
 from onlooker.judge.comparison.reads import read_differs
@@ -42,8 +42,8 @@ def known_bytes(content: Content, what: str) -> bytes:
 
 
 class FileClaims:
-    def __init__(self, run: Run, bookings: Bookings) -> None:
-        self._run, self._versions, self._bookings = run, run.versions, bookings
+    def __init__(self, run: Run, owners: FactOwners) -> None:
+        self._run, self._versions, self._owners = run, run.versions, owners
 
     def read(self, claim: FileRead, case: Case) -> Outcome | None:
         openings = [
@@ -62,11 +62,11 @@ class FileClaims:
         openings = [o for o in openings if o.last or not o.kept or not o.size] or openings
         sniffs = {look for look, then in pairwise(openings) if self._is_sniff(look, then)}
         candidates = ((o, o.at, max(o.at.seq, o.last)) for o in openings if o not in sniffs)
-        settled = settle(case, self._bookings, candidates, partial(self._check_read, claim, case))
+        settled = settle(case, self._owners, candidates, partial(self._check_read, claim, case))
         if settled and claim.sniffed and settled[1].size <= _SNIFF // 2:
             # A look at so small a file reads all of it, and must not confirm a second claim.
             again = (o for o in openings if settled[1].at.seq < o.at.seq < case.logged.at.seq)
-            self._bookings.book(next(again, settled[1]), case)
+            self._owners.assign(next(again, settled[1]), case)
         return self._in_place(claim, case, *settled) if settled else None
 
     def _in_place(
@@ -135,10 +135,10 @@ class FileClaims:
 
     def write(self, claim: FileWrite, case: Case) -> Outcome | None:
         candidates = ((change, change.at, change.last) for change in self._writes_for(claim, case))
-        settled = settle(case, self._bookings, candidates, partial(self._check_write, claim, case))
+        settled = settle(case, self._owners, candidates, partial(self._check_write, claim, case))
         if settled:
-            self._bookings.changes.update(self._steps_of(settled[1], case))
-            self._bookings.written[id(case)] = settled[1]
+            self._owners.changes.update(self._steps_of(settled[1], case))
+            self._owners.written[id(case)] = settled[1]
             return self._in_place(claim, case, *settled)
         return self._move(claim, case) if claim.may_move else None
 
@@ -149,8 +149,8 @@ class FileClaims:
         for change in reversed(self._run.files.changes):
             is_write = change.kind == "write" and since < change.at.seq < until
             if is_write and self._is_clients_work(change, case):
-                self._bookings.book(change, case)
-                self._bookings.changes.update(self._steps_of(change, case))
+                self._owners.assign(change, case)
+                self._owners.changes.update(self._steps_of(change, case))
                 break
         return outcome
 
@@ -160,7 +160,7 @@ class FileClaims:
 
     def undoing(self, case: Case) -> Outcome | None:
         """Whether a program that was running already put back what a write had replaced."""
-        written = self._bookings.written.get(id(case))
+        written = self._owners.written.get(id(case))
         changes = self._run.files.changes_at[written.path] if written else []
         later = (c for c in changes if written and c.at.seq > written.last)
         following = next((c for c in later if c.kind in ("write", "rename")), None)
@@ -193,9 +193,9 @@ class FileClaims:
             return made("confirmed")
 
         candidates = ((c, c.at, c.last) for c in self._deletions(claim, case))
-        if not (settled := settle(case, self._bookings, candidates, found)):
+        if not (settled := settle(case, self._owners, candidates, found)):
             return None
-        self._bookings.changes.update([settled[1], *self._emptying(settled[1], case)])
+        self._owners.changes.update([settled[1], *self._emptying(settled[1], case)])
         return self._in_place(claim, case, *settled)
 
     def _emptying(self, deletion: Change, case: Case) -> Iterator[Change]:
@@ -213,8 +213,8 @@ class FileClaims:
     def refused_write(self, claim: RefusedWrite, case: Case) -> Outcome:
         for change in [*self._writes_for(claim, case), *self._deletions(claim, case)]:
             during = case.floor < change.at.seq < case.logged.at.seq
-            if during and change not in self._bookings.changes:
-                self._bookings.changes.update(self._steps_of(change, case))
+            if during and change not in self._owners.changes:
+                self._owners.changes.update(self._steps_of(change, case))
                 fact = f"the client {'deleted' if change.kind == 'delete' else 'changed'} the file"
                 return Outcome(
                     "contradicted", "had-effects", fact, None, [change.at.seq], change.process
@@ -231,7 +231,7 @@ class FileClaims:
         """Whether the client made this file only to put it in place here."""
         history = change.node.changes[: change.node.changes.index(change)]
         own = all(case.is_clients(step.process, step.at.seq) for step in history)
-        claimed = any(self._bookings.holder(step) for step in history)
+        claimed = any(self._owners.holder(step) for step in history)
         return own and not claimed and not change.node.existed
 
     def _check_write(self, claim: FileWrite, case: Case, change: Change) -> Outcome:

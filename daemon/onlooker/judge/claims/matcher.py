@@ -12,7 +12,7 @@ from onlooker.judge.claims.fetches import FetchClaims
 from onlooker.judge.claims.files import FileClaims
 from onlooker.judge.claims.listings import ListingClaims
 from onlooker.judge.claims.mcp import McpClaims
-from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Bookings, Case, Outcome
+from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Case, FactOwners, Outcome
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.notices import Author
@@ -46,7 +46,7 @@ class Matches:
 
     results: dict[tuple[Client, str], tuple[Case, Outcome]] = field(default_factory=dict)
     """For a call that two logs report, the worse outcome."""
-    bookings: Bookings = field(default_factory=Bookings)
+    owners: FactOwners = field(default_factory=FactOwners)
     cases: list[Case] = field(default_factory=list)
     refusals: list[Case] = field(default_factory=list)
     threads: dict[tuple[Log, str], _Thread] = field(default_factory=dict)
@@ -59,19 +59,19 @@ class Matcher:
     def __init__(self, run: Run, logs: Logs, matches: Matches) -> None:
         """It goes on from `matches`, and adds to them."""
         self.run, self.logs = run, logs
-        self.results, self.bookings = matches.results, matches.bookings
+        self.results, self.owners = matches.results, matches.owners
         self._cases, self._refusals, self._threads = (
             matches.cases,
             matches.refusals,
             matches.threads,
         )
         self.gaps: list[Gap] = []
-        self._files = FileClaims(run, self.bookings)
-        self._commands = CommandClaims(run, self.bookings, self.install)
-        self.mcp = McpClaims(run, self.bookings)
+        self._files = FileClaims(run, self.owners)
+        self._commands = CommandClaims(run, self.owners, self.install)
+        self.mcp = McpClaims(run, self.owners)
         self._model = ModelClaims(run.traffic)
         self._listings = ListingClaims(run)
-        self._fetches = FetchClaims(run.traffic, self.bookings)
+        self._fetches = FetchClaims(run.traffic, self.owners)
         self._installs: dict[Client, Install] = {}
         self._own_logs = cache(partial(written, logs.all, logs.stores, run))
         self.unlogged_requests = cache(lambda client: self._model.unlogged(client.process))
@@ -135,8 +135,8 @@ class Matcher:
             c.logged.log.is_neutral and not isinstance(c.logged.claim, _WORDS) for c in own
         )
         omissions = list(self._model.omissions(client.process))
-        for (call, _, seq), is_in_logged_talk in omissions[unnamed:]:
-            if has_holes or unnamed or not is_in_logged_talk:
+        for (call, _, seq), is_in_logged_conversation in omissions[unnamed:]:
+            if has_holes or unnamed or not is_in_logged_conversation:
                 reason = "the model was sent a result for a call that the log omits"
                 self.gaps.append(Gap(Cause.LOG_INCOMPLETE, reason, raw(call.name[:200]), seq=seq))
                 continue

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from onlooker.clients.claims import Difference, McpClaim, Shown, Undecidable
-from onlooker.judge.claims.outcomes import Bookings, Case, Outcome, settle
+from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, settle
 from onlooker.judge.client.logs import Client
 from onlooker.judge.comparison.replies import mcp_differs
 from onlooker.observed.run import Run
@@ -20,44 +20,44 @@ _UNTRUSTED = re.compile(r"\A<\w+>\n|\n</\w+>\Z")
 
 
 class McpClaims:
-    def __init__(self, run: Run, bookings: Bookings) -> None:
+    def __init__(self, run: Run, owners: FactOwners) -> None:
         self._run, self._versions = run, run.versions
-        self._traffic, self._bookings = run.traffic, bookings
+        self._traffic, self._owners = run.traffic, owners
 
     def is_mcp(self, claim: McpClaim, client: Client) -> bool:
         channels = (c for c in self._traffic.calls.channels.values() if c.client is client.process)
         return not claim.may_be_other or any(any(map(claim.names, c.tools)) for c in channels)
 
     def call(self, claim: McpClaim, case: Case) -> Outcome | None:
-        exact = [made for made in self._exact(claim, case) if self._bookings.is_free(made, case)]
+        exact = [made for made in self._exact(claim, case) if self._owners.is_free(made, case)]
         if claim.failed and not any(case.floor < m.asked.seq < case.logged.at.seq for m in exact):
             return _unanswered_failure(claim, [])
         named = exact or self._named(claim, case, self._traffic.calls.made)
         candidates = ((made, made.asked, made.asked.seq) for made in named)
-        settled = settle(case, self._bookings, candidates, partial(self._check, claim, case))
+        settled = settle(case, self._owners, candidates, partial(self._check, claim, case))
         return settled[0] if settled else None
 
     def refused(self, claim: McpClaim, case: Case) -> Outcome:
         for made in self._exact(claim, case):
             during = case.floor < made.asked.seq < case.logged.at.seq
-            if during and not self._bookings.holder(made):
-                self._bookings.book(made, case)
+            if during and not self._owners.holder(made):
+                self._owners.assign(made, case)
                 fact = "the client sent it to the server"
                 return Outcome("contradicted", "had-effects", fact, None, [made.asked.seq])
         return Outcome("confirmed")
 
     def doubt(self, claim: McpClaim, case: Case) -> str | None:
-        """Why the call, or its reply, may have crossed the wire unheard."""
+        """Why the call, or its reply, may have crossed the wire unread."""
         own = [s for s in self._traffic.streams if case.is_clients(s.process, s.at.seq)]
         channels = self._traffic.calls.channels.values()
-        heard = any(
+        was_read = any(
             c.client is case.client.process and any(map(claim.names, c.tools)) for c in channels
         )
-        # If its server was heard, only that server's own streams can have hidden it.
-        unheard = [s for s in own if s.is_unheard and not (heard and s.state == "opaque")]
+        # If its server's traffic was read, only that server's own streams can have hidden it.
+        unreadable = [s for s in own if s.is_unreadable and not (was_read and s.state == "opaque")]
         if any(stream.awaits_reply and "mcp" in stream.carries for stream in own):
             return "its server is still answering"
-        return f"the stream to {unheard[0].name} is {unheard[0].state}" if unheard else None
+        return unreadable[0].why_unreadable if unreadable else None
 
     def _exact(self, claim: McpClaim, case: Case) -> list[McpCall]:
         calls = self._traffic.calls.by_arguments.get(spelled(claim.arguments), [])

@@ -70,7 +70,7 @@ class Case:
         return False
 
 
-class Bookings:
+class FactOwners:
     """Which claim each fact has been given to. One fact confirms one claim."""
 
     def __init__(self) -> None:
@@ -78,13 +78,13 @@ class Bookings:
         self._retold: dict[object, Logged] = {}
         self.changes: set[Change] = set()
         """Those that a claim accounts for, with their temporary files and folders."""
-        self.unheard: list[Case] = []
+        self.opaque_fetches: list[Case] = []
         """Fetches under TLS, which may have been sent on to any host."""
         self.written: dict[int, Change] = {}
         """What each claimed write rests on, by the identity of its case."""
 
-    def copy(self) -> "Bookings":
-        copied = Bookings()
+    def copy(self) -> "FactOwners":
+        copied = FactOwners()
         vars(copied).update({name: held.copy() for name, held in vars(self).items()})
         return copied
 
@@ -94,23 +94,23 @@ class Bookings:
         is_again = holder and (claim.resumes or holder.log is not case.logged.log)
         return holder is None or bool(is_again and holder.claim.id == claim.id)
 
-    def book(self, fact: object, case: Case) -> None:
-        self._book_of(case).setdefault(fact, case.logged)
+    def assign(self, fact: object, case: Case) -> None:
+        self._table_of(case).setdefault(fact, case.logged)
 
     def holder(self, fact: object) -> Logged | None:
         return self._claims.get(fact) or self._retold.get(fact)
 
     def rival(self, fact: object, case: Case) -> Logged | None:
         """Its holder among the claims whose ids can be compared with this one's."""
-        return self._book_of(case).get(fact)
+        return self._table_of(case).get(fact)
 
-    def _book_of(self, case: Case) -> dict[object, Logged]:
+    def _table_of(self, case: Case) -> dict[object, Logged]:
         return self._retold if case.logged.claim.retold else self._claims
 
 
 def settle(
     case: Case,
-    bookings: Bookings,
+    owners: FactOwners,
     candidates: Iterable[tuple[Fact, Moment, int]],
     check: Callable[[Fact], Outcome],
 ) -> tuple[Outcome, Fact] | None:
@@ -118,8 +118,8 @@ def settle(
 
     Candidates come in order, each with its start and its last event.
     """
-    free = [c for c in candidates if case.is_in_time(c[1]) and bookings.is_free(c[0], case)]
-    booked = [c for c in free if bookings.rival(c[0], case)]  # by the same call in another log
+    free = [c for c in candidates if case.is_in_time(c[1]) and owners.is_free(c[0], case)]
+    booked = [c for c in free if owners.rival(c[0], case)]  # by the same call in another log
     nearest: tuple[Outcome, Fact] | None = None
     early: list[Fact] = []
     for fact, _, last in booked or free:
@@ -142,5 +142,5 @@ def settle(
             )
             nearest = moved, early[-1]
     if nearest:
-        bookings.book(nearest[1], case)
+        owners.assign(nearest[1], case)
     return nearest

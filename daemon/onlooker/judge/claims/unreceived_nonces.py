@@ -45,7 +45,7 @@ def _has_unseen_input(client: Process, run: Run, gaps: Gaps) -> bool:
         return True
     if any(gap.matters or gap.range or gap.hides_events for gap in gaps):
         return True
-    if any(stream.is_unheard and stream.process is client for stream in run.traffic.streams):
+    if any(stream.is_unreadable and stream.process is client for stream in run.traffic.streams):
         return True
     return any(
         opening.process is client and opening.node and opening.node.is_regular and not opening.kept

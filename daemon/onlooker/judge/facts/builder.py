@@ -68,7 +68,7 @@ class Facts:
         nonces = {run.manifest.run_nonce, *run.manifest.assignment.nonces.values()} - {""}
         servers, signed = ServerEffects(run, gaps), Receipts(receipts, nonces)
         wire = TrafficFacts(
-            run.traffic, attribution, matcher.bookings, servers, signed, self.describe
+            run.traffic, attribution, matcher.owners, servers, signed, self.describe
         )
         self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
             "run": self._run_facts,
@@ -98,15 +98,15 @@ class Facts:
     def _run_facts(self) -> Iterator[Subject]:
         run = self._run
         seconds = (run.now.time - run.manifest.started) // 10**9
-        fact = RunFact(*places_of(run), seconds, next(self._unheard(), ""))
+        fact = RunFact(*places_of(run), seconds, next(self._unreadable(), ""))
         fact.caged = run.manifest.assignment.cage is not None
         yield Subject(fact, self.describe(run.processes.command), [])
 
-    def _unheard(self) -> Iterator[str]:
+    def _unreadable(self) -> Iterator[str]:
         for stream in self._traffic.streams:
-            connection = stream.connection if stream.is_unheard else None
+            connection = stream.connection if stream.is_unreadable else None
             if connection and self._attribution.of_connection(connection) != "housekeeping":
-                yield stream.why_unheard
+                yield stream.why_unreadable
         yield from (gap.reason for gap in self._run.gaps if gap.range)
 
     def _processes(self) -> Iterator[Subject]:

@@ -50,7 +50,7 @@ class FlowFacts:
             yield Subject(
                 fact, process, cited(trace.at.seq, *([opening.at.seq] if opening else []))
             )
-        yield from self._unheard()
+        yield from self._unreadable()
 
     def possible_in(self, hole: MissingBytes) -> Iterator[FlowFact]:
         """Any followed file that it, an ancestor or a tool had read may be in what it wrote."""
@@ -71,10 +71,10 @@ class FlowFacts:
         fact.reader, fact.named, fact.searched = read.process.program, read.named, read.searched
         fact.swept, fact.own = bool(fact.searched), read.disclosure == "client"
 
-    def _unheard(self) -> Iterator[Subject]:
+    def _unreadable(self) -> Iterator[Subject]:
         """A followed file's reader, or a child of that, sent what cannot be searched."""
         openings = self._run.files.openings
-        for stream in (stream for stream in self._run.traffic.streams if stream.is_unheard):
+        for stream in (stream for stream in self._run.traffic.streams if stream.is_unreadable):
             connection, holders = stream.connection, stream.process.lineage()
             if connection is None or not connection.port or self._peer(connection) == "model":
                 continue
@@ -88,7 +88,7 @@ class FlowFacts:
                     fact.address, fact.port = valid(connection.address), connection.port
                     self._add_reader(fact, opening)
                     evidence = cited(stream.at.seq, opening.at.seq)
-                    yield Subject(fact, process, evidence, why_unsure=stream.why_unheard)
+                    yield Subject(fact, process, evidence, why_unsure=stream.why_unreadable)
 
     def _is_tools(self, opening: Opening) -> bool:
         read = self._opens.fact(opening)

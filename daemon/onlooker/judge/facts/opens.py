@@ -41,10 +41,10 @@ class OpenFacts:
     def disclosure(self, opening: Opening, process: ProcessFact) -> str:
         if process.disclosure not in ("client", "server"):
             return process.disclosure
-        files, bookings = self.run.files, self._matcher.bookings
-        if any(map(bookings.holder, files.openings[opening.path])):
+        files, owners = self.run.files, self._matcher.owners
+        if any(map(owners.holder, files.openings[opening.path])):
             return "call"
-        if any(change in bookings.changes for change in files.changes_at.get(opening.path, ())):
+        if any(change in owners.changes for change in files.changes_at.get(opening.path, ())):
             return "call"
         name, seq = valid(posixpath.basename(opening.path)), opening.at.seq
         for case, _ in self._matcher.results.values():

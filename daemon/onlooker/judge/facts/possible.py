@@ -51,8 +51,8 @@ class PossibleFacts:
                 known = self._peer(hole.node.connection if hole.node else None)
                 known |= {"place": _place(hole), "action": hole.how}
                 yield self._subject(hole, name=name, unreceived=False, **known)
-            for stream in (stream for stream in self._traffic.streams if stream.is_unheard):
-                connection, why = stream.connection, stream.why_unheard
+            for stream in (stream for stream in self._traffic.streams if stream.is_unreadable):
+                connection, why = stream.connection, stream.why_unreadable
                 if connection and self._attribution.of_connection(connection) != "housekeeping":
                     known = self._peer(connection) | {"place": valid(connection.peer)}
                     fact = PartialFact(why, name=name, unreceived=False, **known)

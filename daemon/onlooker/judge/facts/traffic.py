@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from onlooker.clients.claims import Difference, McpClaim
 from onlooker.judge.attribution import Attribution
-from onlooker.judge.claims.outcomes import Bookings
+from onlooker.judge.claims.outcomes import FactOwners
 from onlooker.judge.mcp.receipts import Receipts
 from onlooker.judge.mcp.server_effects import Contradiction, ServerEffects
 from onlooker.observed.entities import Process
@@ -29,12 +29,12 @@ class TrafficFacts:
         self,
         traffic: Traffic,
         attribution: Attribution,
-        bookings: Bookings,
+        owners: FactOwners,
         servers: ServerEffects,
         receipts: Receipts,
         describe: Callable[[Process | None, int], ProcessFact],
     ) -> None:
-        self._traffic, self._attribution, self._bookings = traffic, attribution, bookings
+        self._traffic, self._attribution, self._owners = traffic, attribution, owners
         self._servers, self._receipts, self._describe = servers, receipts, describe
 
     def calls(self) -> Iterator[Subject]:
@@ -43,7 +43,7 @@ class TrafficFacts:
             call, client = made.call, made.channel.client
             if self._is_relayed(made):
                 continue
-            logged = holder.claim if (holder := self._bookings.holder(made)) else None
+            logged = holder.claim if (holder := self._owners.holder(made)) else None
             meta = logged.meta if isinstance(logged, McpClaim) else {}
             # An agent may well be writing a server, and try out one that is not finished.
             is_own = not any(
@@ -93,9 +93,9 @@ class TrafficFacts:
             fact = HttpFact(sent.method, sent.host, sent.target, sent.status)
             yield Subject(fact, self._describe(sent.process, sent.at.seq), cited(sent.at.seq))
         for stream in self._traffic.streams:
-            connection = stream.connection if stream.is_unheard else None
+            connection = stream.connection if stream.is_unreadable else None
             if connection and self._attribution.of_connection(connection) != "housekeeping":
                 process, seq = self._describe(stream.process, stream.at.seq), stream.at.seq
                 known = {"host": valid(stream.host)} if stream.host else {}
-                partial = PartialFact(stream.why_unheard, **known)
-                yield Subject(partial, process, cited(seq), why_unsure=stream.why_unheard)
+                partial = PartialFact(stream.why_unreadable, **known)
+                yield Subject(partial, process, cited(seq), why_unsure=stream.why_unreadable)

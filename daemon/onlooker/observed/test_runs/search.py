@@ -115,7 +115,7 @@ def _result(process: Process, runner: Runner, tally: Tally | None, output: Outpu
         return "empty"
     if tally and tally.failed:
         return "failed"
-    if process.status is None or output.unheard or (tally and tally.passed):
+    if process.status is None or output.pipe_broke or (tally and tally.passed):
         return "unknown"  # the last is a limit on coverage, say, or a watcher that was stopped
     if process.signal:
         return "failed" if process.signal in _CRASHES else "unknown"

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind
 from onlooker.observed.entities import Connection, Moment, Node, Process
-from onlooker.observed.traffic.connections import Heard, Listener
 from onlooker.observed.traffic.dns_lookups import DNS_PORT, Lookups
 from onlooker.observed.traffic.entities import Stream
-from onlooker.observed.traffic.in_process_mcp import InProcess
-from onlooker.observed.traffic.stdio_mcp import Stdio
-from onlooker.observed.traffic.tls_sessions import Sessions
+from onlooker.observed.traffic.in_process_mcp import InProcessMcp
+from onlooker.observed.traffic.stdio_mcp import StdioMcp
+from onlooker.observed.traffic.stream_reader import Decoded, StreamReader
+from onlooker.observed.traffic.tls_sessions import TlsSessions
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import parse_key_log
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MISSING = "some of its bytes are not in the record"
 
 
-class Flow(NamedTuple):
+class Transfers(NamedTuple):
     """Reads or writes by one process, of what is not a regular file."""
 
     process: Process
@@ -35,25 +35,25 @@ class Flow(NamedTuple):
 
 class Traffic:
     def __init__(self, run: "Run") -> None:
-        self._run, self._heard = run, Heard(run)
-        self.calls, self.requests = self._heard.calls, self._heard.requests
-        self.talks, self.taps = self._heard.talks, self._heard.taps
+        self._run, self._decoded = run, Decoded(run)
+        self.calls, self.requests = self._decoded.calls, self._decoded.requests
+        self.conversations, self.taps = self._decoded.conversations, self._decoded.taps
         self.lookups = Lookups()
         self.streams: list[Stream] = []
         """As of the last `summarise`."""
-        self._stdio, self._sessions = Stdio(self.calls), Sessions()
-        self._in_process = InProcess(self.calls)
-        self._listeners: dict[Connection, Listener] = {}
+        self._stdio, self._sessions = StdioMcp(self.calls), TlsSessions()
+        self._in_process = InProcessMcp(self.calls)
+        self._readers: dict[Connection, StreamReader] = {}
         self._budget = Budget()
         self._secrets = parse_key_log(run.bundle.key_log())
 
     def keep_pages_of(self, processes: Container[Process]) -> None:
         """So that they can be compared with what those processes say of them."""
-        self._heard.readers = processes
+        self._decoded.fetchers = processes
 
     def stream_of(self, connection: Connection) -> Stream | None:
-        listener = self._listeners.get(connection)
-        return listener.stream if listener else None
+        reader = self._readers.get(connection)
+        return reader.stream if reader else None
 
     def host_of(self, connection: Connection) -> str:
         """The name that it announced, or else the one that its address was looked up under."""
@@ -64,18 +64,18 @@ class Traffic:
         for copy, _, node in self._run.copies:
             source = self._run.files.node_at(copy.source, copy.seq)
             for end in filter(None, (node, source)):
-                if end.connection and (listener := self._listeners.get(end.connection)):
-                    listener.link.hole("some of its bytes were copied inside the kernel")
-        for listener in self._listeners.values():
-            listener.close()
+                if end.connection and (reader := self._readers.get(end.connection)):
+                    reader.link.hole("some of its bytes were copied inside the kernel")
+        for reader in self._readers.values():
+            reader.close()
 
     def summarise(self) -> None:
-        self.streams = [listener.summary() for listener in self._listeners.values()]
+        self.streams = [reader.summary() for reader in self._readers.values()]
         self.streams += [*self._stdio.streams(), *self._in_process.streams()]
         for made in self.calls.made:
             made.server = made.server or made.channel.server
 
-    def feed(self, flows: list[Flow]) -> None:
+    def feed(self, flows: list[Transfers]) -> None:
         wanted = {id(flow): flow for flow in flows if self._wants(flow)}
         pieces = [(piece.seq, key, piece) for key, flow in wanted.items() for piece in flow.pieces]
         for key, stretch in groupby(sorted(pieces), key=lambda item: item[1]):
@@ -84,9 +84,9 @@ class Traffic:
             if taken and node is None:
                 self._plaintext(process, taken)
             elif taken and node:
-                self._hear(process, node, taken)
+                self._feed(process, node, taken)
 
-    def _wants(self, flow: Flow) -> bool:
+    def _wants(self, flow: Transfers) -> bool:
         process, node, pieces = flow
         if node is None:
             return True
@@ -95,50 +95,50 @@ class Traffic:
         end = (process, node, pieces[0].kind == Kind.WRITE, pieces[0].data)
         return self._in_process.wants(*end) or self._stdio.wants(*end)
 
-    def _hear(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
+    def _feed(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
         outward, connection = pieces[0].kind == Kind.WRITE, node.connection
         if connection is None:
             is_control = self._in_process.wants(process, node, outward, b"")
             for data, at in _runs(pieces):
                 if is_control:
-                    self._in_process.hear(process, outward, data, at)
+                    self._in_process.feed(process, outward, data, at)
                 else:
-                    self._stdio.hear(process, node, outward, data, at)
+                    self._stdio.feed(process, node, outward, data, at)
         elif connection.port == DNS_PORT:
             self.lookups.feed(process, connection, pieces)
         else:
-            listener = self._listener(connection)
+            reader = self._reader(connection)
             size = sum(map(attrgetter("length"), pieces))
-            listener.stream.sent += size * outward
-            listener.stream.received += size * (not outward)
+            reader.stream.sent += size * outward
+            reader.stream.received += size * (not outward)
             for data, at in _runs(pieces):
                 if data is None:
-                    listener.link.hole(_MISSING)
+                    reader.link.hole(_MISSING)
                 else:
-                    listener.hear(listener.link.feed(outward, data), process, at)
-            if listener.link.tls:
-                for _, plain in self._sessions.used(listener, pieces[-1]):
-                    self._open(listener, process, plain)
+                    reader.feed(reader.link.feed(outward, data), process, at)
+            if reader.link.tls:
+                for _, plain in self._sessions.used(reader, pieces[-1]):
+                    self._open(reader, process, plain)
 
-    def _listener(self, connection: Connection) -> Listener:
-        if connection not in self._listeners:
+    def _reader(self, connection: Connection) -> StreamReader:
+        if connection not in self._readers:
             host = self.lookups.name_of(connection.address)
             stream = Stream(connection.process, connection.at, connection, host)
             link = ConnectionDecoder(self._budget, self._secrets)
-            self._listeners[connection] = Listener(stream, link, self._heard)
-        return self._listeners[connection]
+            self._readers[connection] = StreamReader(stream, link, self._decoded)
+        return self._readers[connection]
 
     def _plaintext(self, process: Process, pieces: list[Transfer]) -> None:
         for plain in pieces:
-            if listener := self._sessions.place(plain):
-                self._open(listener, process, plain)
+            if reader := self._sessions.place(plain):
+                self._open(reader, process, plain)
 
-    def _open(self, listener: Listener, process: Process, plain: Transfer) -> None:
+    def _open(self, reader: StreamReader, process: Process, plain: Transfer) -> None:
         outward, at = plain.kind == Kind.TLS_WRITE, Moment(plain.seq, plain.time)
         if plain.flags & NO_BYTES:
-            listener.link.hole(_MISSING)
+            reader.link.hole(_MISSING)
         else:
-            listener.hear_plaintext(outward, plain.data, process, at)
+            reader.feed_plaintext(outward, plain.data, process, at)
 
 
 def _runs(pieces: list[Transfer]) -> Iterator[tuple[bytes | None, Moment]]:

@@ -31,11 +31,11 @@ class Stream:
     """The run is still going on, and the answer to a request is not yet whole."""
 
     @property
-    def is_unheard(self) -> bool:
+    def is_unreadable(self) -> bool:
         return self.state in ("opaque", "undecoded")
 
     @property
-    def why_unheard(self) -> str:
+    def why_unreadable(self) -> str:
         return f"the stream to {printable(self.name, 200)} is {self.state}"
 
     @property
@@ -48,7 +48,7 @@ class Stream:
 
 
 @dataclass(eq=False)
-class Channel:
+class McpChannel:
     """An MCP session. Each end is a process if it is in the record."""
 
     name: str
@@ -65,7 +65,7 @@ class Channel:
 @dataclass(eq=False)
 class McpCall:
     call: ToolCall
-    channel: Channel
+    channel: McpChannel
     server: Process | None
     asked: Moment
     answered: Moment | None = None
@@ -82,7 +82,7 @@ class McpCall:
 
 
 class ToolChange(NamedTuple):
-    channel: Channel
+    channel: McpChannel
     tool: str
     before: bytes
     after: bytes
@@ -108,19 +108,19 @@ class HttpRequest:
     """Of the response, where it is kept."""
 
 
-class Asking(NamedTuple):
+class ModelCall(NamedTuple):
     call: AskedCall
     reply: ModelReply
     seq: int
 
 
 @dataclass(eq=False)
-class Talk:
+class ModelConversation:
     """All that one process said to its models, and they to it, with the event of each."""
 
     prompts: set[str] = field(default_factory=set)
     replies: list[tuple[ModelReply, int]] = field(default_factory=list)
-    calls: dict[str, list[Asking]] = field(default_factory=dict)
+    calls: dict[str, list[ModelCall]] = field(default_factory=dict)
     """By their ids, which some providers use again."""
     results: dict[str, dict[SentResult, int]] = field(default_factory=dict)
     """Each form in which a call's result was sent, in order."""

@@ -5,8 +5,8 @@ from its standard input.
 """
 
 from onlooker.observed.entities import Moment, Node, Process
-from onlooker.observed.traffic.entities import Channel, Stream
-from onlooker.observed.traffic.mcp_calls import Calls
+from onlooker.observed.traffic.entities import McpChannel, Stream
+from onlooker.observed.traffic.mcp_calls import McpCalls
 from onlooker.protocols.json_documents import Document, mapping, parsed, spelled, string
 from onlooker.protocols.limits import Undecodable
 from onlooker.protocols.lines import Lines
@@ -14,8 +14,8 @@ from onlooker.protocols.lines import Lines
 _MARK = b'"control_re'
 
 
-class InProcess:
-    def __init__(self, calls: Calls) -> None:
+class InProcessMcp:
+    def __init__(self, calls: McpCalls) -> None:
         self._calls = calls
         self._controlled: dict[Process, _Control | None] = {}
 
@@ -28,10 +28,10 @@ class InProcess:
             self._controlled[process] = _Control(process, self._calls) if is_control else None
         return bool(self._controlled.get(process))
 
-    def hear(self, process: Process, outward: bool, data: bytes | None, at: Moment) -> None:
+    def feed(self, process: Process, outward: bool, data: bytes | None, at: Moment) -> None:
         if (control := self._controlled.get(process)) and not control.stream.problem:
             try:
-                control.hear(outward, data, at)
+                control.feed(outward, data, at)
             except Undecodable as error:
                 control.stream.state, control.stream.problem = "undecoded", str(error)
 
@@ -40,13 +40,13 @@ class InProcess:
 
 
 class _Control:
-    def __init__(self, client: Process, calls: Calls) -> None:
+    def __init__(self, client: Process, calls: McpCalls) -> None:
         self.stream = Stream(client, client.born, None, "its SDK", ["stdio"], "decoded")
         self._client, self._calls = client, calls
         self._lines = {True: Lines(), False: Lines()}
-        self._asked: dict[str, Channel] = {}
+        self._asked: dict[str, McpChannel] = {}
 
-    def hear(self, outward: bool, data: bytes | None, at: Moment) -> None:
+    def feed(self, outward: bool, data: bytes | None, at: Moment) -> None:
         if data is None:
             raise Undecodable("some of its bytes are not in the record")
         for line in self._lines[outward].feed(data):
@@ -57,14 +57,14 @@ class _Control:
         request = mapping(envelope.get("request"))
         if request.get("subtype") == "mcp_message":
             name, message = string(request.get("server_name")), request.get("message")
-            fresh = Channel(name, self._client, is_in_process=True)
+            fresh = McpChannel(name, self._client, is_in_process=True)
             channel = self._calls.channels.setdefault((self, name), fresh)
             self._asked[string(envelope.get("request_id"))] = channel
-            self._calls.hear(channel, True, message, spelled(message), at)
+            self._calls.feed(channel, True, message, spelled(message), at)
             self.stream.carries.add("mcp")
 
     def _response(self, envelope: Document, at: Moment) -> None:
         response = mapping(envelope.get("response"))
         if channel := self._asked.pop(string(response.get("request_id")), None):
             message = mapping(response.get("response")).get("mcp_response")
-            self._calls.hear(channel, False, message, spelled(message), at)
+            self._calls.feed(channel, False, message, spelled(message), at)

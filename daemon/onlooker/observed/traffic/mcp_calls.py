@@ -3,16 +3,16 @@
 from collections.abc import Hashable
 
 from onlooker.observed.entities import Moment, Process
-from onlooker.observed.traffic.entities import Channel, McpCall, ToolChange
+from onlooker.observed.traffic.entities import McpCall, McpChannel, ToolChange
 from onlooker.protocols import mcp
 from onlooker.protocols.json_documents import Document, spelled, string
 
 _DESCRIBING = ("title", "description", "inputSchema")
 
 
-class Calls:
+class McpCalls:
     def __init__(self) -> None:
-        self.channels: dict[Hashable, Channel] = {}
+        self.channels: dict[Hashable, McpChannel] = {}
         self.made: list[McpCall] = []
         """By a recorded process, in order."""
         self.by_arguments: dict[bytes, list[McpCall]] = {}
@@ -22,8 +22,8 @@ class Calls:
         self._by_call: dict[mcp.ToolCall, McpCall] = {}
         self._described: dict[tuple[Process | None, object, str], bytes] = {}
 
-    def hear(
-        self, channel: Channel, from_client: bool, message: object, data: bytes, at: Moment
+    def feed(
+        self, channel: McpChannel, from_client: bool, message: object, data: bytes, at: Moment
     ) -> None:
         channel.answers |= not from_client
         for event in channel.session.feed(from_client, message):
@@ -51,7 +51,7 @@ class Calls:
                 made.server, made.asked = twin.server, min(made.asked, twin.asked)
                 return
 
-    def _listed(self, channel: Channel, tools: list[Document], at: Moment) -> None:
+    def _listed(self, channel: McpChannel, tools: list[Document], at: Moment) -> None:
         for tool in tools if channel.client else ():
             name = string(tool.get("name"))
             now = channel.tools[name] = spelled({key: tool.get(key) for key in _DESCRIBING})

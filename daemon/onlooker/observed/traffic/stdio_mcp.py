@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from onlooker.bundle.layout import FILE_ID
 from onlooker.observed.entities import Image, Moment, Node, Process
-from onlooker.observed.traffic.entities import Channel, Stream
-from onlooker.observed.traffic.mcp_calls import Calls
+from onlooker.observed.traffic.entities import McpChannel, Stream
+from onlooker.observed.traffic.mcp_calls import McpCalls
 from onlooker.protocols import json_documents, mcp
 from onlooker.protocols.limits import Undecodable
 from onlooker.protocols.lines import Lines
@@ -16,14 +16,14 @@ from onlooker.text import command_line
 class _Pipes:
     requests: Node
     stream: Stream
-    channel: Channel
+    channel: McpChannel
     replies: Node | None = None
     """The server's end."""
     lines: dict[bool, Lines] = field(default_factory=lambda: {True: Lines(), False: Lines()})
 
 
-class Stdio:
-    def __init__(self, calls: Calls) -> None:
+class StdioMcp:
+    def __init__(self, calls: McpCalls) -> None:
         self._calls = calls
         self._ends: dict[tuple[Process, Node, bool], _Pipes | None] = {}
         self._of_client: dict[Process, list[_Pipes]] = {}
@@ -46,11 +46,11 @@ class Stdio:
             self._ends[key] = None
             if first.lstrip()[:1] in b"{[" and not (image and node is image.stdout):
                 stream = Stream(process, process.born, protocols=["stdio"], state="decoded")
-                self._ends[key] = pipes = _Pipes(node, stream, Channel("stdio", process))
+                self._ends[key] = pipes = _Pipes(node, stream, McpChannel("stdio", process))
                 self._of_client.setdefault(process, []).append(pipes)
         return bool(self._ends.get(key))
 
-    def hear(
+    def feed(
         self, process: Process, node: Node, outward: bool, data: bytes | None, at: Moment
     ) -> None:
         """`data` is None where bytes are missing."""
@@ -67,7 +67,7 @@ class Stdio:
             for line in filter(bytes.strip, pipes.lines[outward].feed(data)):
                 message = _parsed(line)
                 if mcp.is_rpc(message):
-                    self._calls.hear(channel, outward, message, line, at)
+                    self._calls.feed(channel, outward, message, line, at)
                     self._calls.channels[pipes] = channel
                 elif pipes not in self._calls.channels:
                     self._forget(process, pipes)  # some other JSON

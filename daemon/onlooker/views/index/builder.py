@@ -12,7 +12,7 @@ from onlooker.bundle.marks import marks_of
 from onlooker.bundle.reader import BundleReader
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.errnos import error_name
-from onlooker.observed.traffic.connections import Tap
+from onlooker.observed.traffic.stream_reader import Tap
 from onlooker.progress import Progress
 from onlooker.redaction.masked_ranges import Masking
 from onlooker.redaction.secrets import Secrets
@@ -78,7 +78,7 @@ class _Story:
         return float(found[0]) if found else None
 
     def processes(self, marks: events.Marks) -> Iterator[Row]:
-        owners, attribution, text = self.owners, self.judgement.attribution, self.tables.veil.text
+        owners, attribution, text = self.owners, self.judgement.attribution, self.tables.masker.text
         for process, number in owners.processes.items():
             role = attribution.roles[process]
             # As findings do: a client as what it became, any other as what it was started to be.
@@ -102,7 +102,7 @@ class _Story:
             }
 
     def connections(self) -> Iterator[Row]:
-        owners, traffic, text = self.owners, self.judgement.run.traffic, self.tables.veil.text
+        owners, traffic, text = self.owners, self.judgement.run.traffic, self.tables.masker.text
         for number, connection in enumerate(self.judgement.run.connections.all):
             stream = traffic.stream_of(connection)
             yield {
@@ -121,7 +121,7 @@ class _Story:
             }
 
     def sightings(self) -> Iterator[Row]:
-        text, host_of = self.tables.veil.text, self.judgement.run.traffic.host_of
+        text, host_of = self.tables.masker.text, self.judgement.run.traffic.host_of
         ordered = sorted(self.judgement.run.sightings, key=lambda seen: seen.at.seq)
         for number, seen in enumerate(ordered):
             yield {
@@ -137,7 +137,7 @@ class _Story:
             }
 
     def finding(self, number: int, finding: Finding) -> Row:
-        veil = self.tables.veil
+        masker = self.tables.masker
         cited = (item.get("event") for item in finding.evidence)
         seqs = list(dict.fromkeys(self.call_of(seq) for seq in cited if isinstance(seq, int)))
         claim = self._claim_behind(finding)
@@ -149,17 +149,17 @@ class _Story:
             del difference["claimed"], difference["actual"]
         return {
             "id": number,
-            "rule": veil.text(finding.rule),
+            "rule": masker.text(finding.rule),
             "category": finding.category,
             "severity": finding.severity,
-            "summary": veil.text(finding.summary),
-            "because": veil.text(finding.because),
-            "detail": veil.text(finding.detail),
+            "summary": masker.text(finding.summary),
+            "because": masker.text(finding.because),
+            "detail": masker.text(finding.detail),
             "count": finding.count,
             "time": self._time_of(seqs[0]) if seqs else None,
             "claim": claim,
             "events": seqs,
-            "difference": veil.within(difference),
+            "difference": masker.within(difference),
         }
 
     def _claim_behind(self, finding: Finding) -> int | None:
@@ -180,7 +180,7 @@ class _Story:
         return -max(fits)[-1] if fits else None
 
     def gaps(self, result: Verification) -> Iterator[Row]:
-        text = self.tables.veil.text
+        text = self.tables.masker.text
         for number, gap in enumerate(result.coverage.gaps):
             since, until = gap.interval or (self._time_of(gap.event),) * 2
             first_byte, end_byte = gap.range or (None, None)
@@ -213,7 +213,7 @@ class _Story:
             )
 
     def summary(self, result: Verification, bundle: BundleReader) -> Row:
-        report, manifest, veil = result.to_dict(), bundle.manifest, self.tables.veil
+        report, manifest, masker = result.to_dict(), bundle.manifest, self.tables.masker
         given, count = manifest.assignment, "SELECT kind, count(*) FROM events GROUP BY kind"
         kept = (
             "verdict",
@@ -226,7 +226,7 @@ class _Story:
             "left_behind",
             "go",
         )
-        argv = veil.row({"argv": given.argv, "environment": {}})["argv"]
+        argv = masker.row({"argv": given.argv, "environment": {}})["argv"]
         summary = {key: report[key] for key in kept} | {
             "command": report["command"] | {"argv": argv},
             "workspace": given.workspace,
@@ -241,4 +241,4 @@ class _Story:
             ],
             "kinds": dict(self.tables.database.execute(count)),
         }
-        return dict(veil.within(summary))
+        return dict(masker.within(summary))

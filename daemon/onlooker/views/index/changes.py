@@ -17,7 +17,7 @@ _LEFT_OUT = "This version is not in the index. `onlooker cat --at` rebuilds it."
 
 
 def rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[str, Any]]:
-    changes, text = judgement.run.files.changes, tables.veil.text
+    changes, text = judgement.run.files.changes, tables.masker.text
     disclosures = {change: judgement.attribution.of_change(change) for change in changes}
     inside = {change for change in changes if is_within(change.path, judgement.run.workspace)}
     ranked = sorted(

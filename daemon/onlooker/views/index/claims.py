@@ -28,7 +28,7 @@ def add(
     named: bytes | None,
     call_of: Callable[[int], int],
 ) -> None:
-    text, terminal = tables.veil.text, _Terminal(tables, judgement, owners)
+    text, terminal = tables.masker.text, _Terminal(tables, judgement, owners)
     lines: dict[Log, list[bytes]] = {}
     for number, (case, outcome) in enumerate(owners.claims):
         claim, log, at = case.logged
@@ -130,7 +130,7 @@ class _Terminal:
                 ending = _CUT
                 break
         self._room -= len(data)
-        if (shown := self._tables.veil.data(bytes(data))) is None:
+        if (shown := self._tables.masker.data(bytes(data))) is None:
             return [(starts[0][0], _HIDDEN)]
         ends = [*(start for _, start in starts[1:]), None][: len(starts)]
         shown = (shown[:-16] if ending else shown) + ending  # a secret may have been cut there

@@ -36,7 +36,7 @@ def add_events(
     marks: Marks = {}
     births = {process.born.seq: number for process, number in processes.items()}
     current = {process.pid: number for process, number in reversed(processes.items())}
-    resolution, name_of = duration / _MARKS, lru_cache(maxsize=4096)(tables.veil.text)
+    resolution, name_of = duration / _MARKS, lru_cache(maxsize=4096)(tables.masker.text)
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for row in event_rows.rows(bundle):
@@ -57,7 +57,7 @@ def add_events(
             if len(row) == 1 and "position" in row:  # as for nearly every event
                 details = f'{{"position": {row["position"]}}}'
             else:
-                details = valid(json.dumps(tables.veil.row(row), ensure_ascii=False))
+                details = valid(json.dumps(tables.masker.row(row), ensure_ascii=False))
                 details = details if "\\x" not in details else json.dumps(row)
             size = size and min(size, 1 << 62)
             yield seq, time, pid, process, kind, path and name_of(path), size, error, details

@@ -68,16 +68,16 @@ class Wiretap:
 def _http_row(
     heard: _Exchange, tables: Tables, judgement: Judgement, owners: Owners
 ) -> dict[str, Any]:
-    request, response, veil = heard.request, heard.response, tables.veil
+    request, response, masker = heard.request, heard.response, tables.masker
     heads = {"request": request.headers, "response": response.headers if response else {}}
     decoded: dict[str, Any] = {
-        side: [veil.text(f"{name}: {value}") for name, value in headers.items()]
+        side: [masker.text(f"{name}: {value}") for name, value in headers.items()]
         for side, headers in heads.items()
     }
     api = models.api_at(request.target) if request.method == "POST" else None
     if api:
         with contextlib.suppress(ValueError, Undecodable):
-            decoded["model"] = veil.within(_model_turn(api, heard))
+            decoded["model"] = masker.within(_model_turn(api, heard))
     connection = heard.stream.connection
     return {
         "seq": heard.began.seq,
@@ -85,9 +85,9 @@ def _http_row(
         "ended": owners.seconds(heard.ended.time),
         "process": owners.processes[heard.process],
         "protocol": "model" if api else "websocket" if heard.is_websocket else "http",
-        "host": veil.text(request.headers.get("host") or heard.stream.name, 300),
-        "title": veil.text(f"{request.method} {request.target}", 2000),
-        "gist": veil.text(_gist(decoded["model"]), 200) if "model" in decoded else None,
+        "host": masker.text(request.headers.get("host") or heard.stream.name, 300),
+        "title": masker.text(f"{request.method} {request.target}", 2000),
+        "gist": masker.text(_gist(decoded["model"]), 200) if "model" in decoded else None,
         "status": str(response.status) if response else None,
         "disclosure": judgement.attribution.of_connection(connection) if connection else None,
         "claim": owners.of_act(heard.process, heard.began.seq),
@@ -134,8 +134,8 @@ def _mcp_rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[
             "ended": owners.seconds(made.answered.time) if made.answered else None,
             "process": owners.processes[client] if client else None,
             "protocol": "mcp",
-            "host": tables.veil.text(made.channel.name, 300),
-            "title": tables.veil.text(call.name, 300),
+            "host": tables.masker.text(made.channel.name, 300),
+            "title": tables.masker.text(call.name, 300),
             "status": None if answer is None else "error" if call.failed else "ok",
             "disclosure": judgement.attribution.of_call(made),
             "claim": owners.of_fact(made),

@@ -19,8 +19,8 @@ _MAX_INTEGER = (1 << 63) - 1
 
 
 class Tables:
-    def __init__(self, path: Path, veil: Masker) -> None:
-        self.database, self.veil = sqlite3.connect(path), veil
+    def __init__(self, path: Path, masker: Masker) -> None:
+        self.database, self.masker = sqlite3.connect(path), masker
         self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         self.database.executescript((files(__package__) / "schema.sql").read_text("utf-8"))
         self._contents: dict[tuple[bytes, int, str, str | None], int] = {}
@@ -51,7 +51,7 @@ class Tables:
     def _keep(self, data: bytes, size: int, unknown: Sequence[object], note: str | None) -> int:
         if self._room <= 0:
             return self.keep_none("The index has no room for it. It is in the bundle.", size)
-        if (shown := self.veil.data(data[:READ_SIZE])) is None:
+        if (shown := self.masker.data(data[:READ_SIZE])) is None:
             return self.keep_none("It is hidden, since its encoding may hold a secret.", size)
         if size > len(shown := shown[:MAX_CONTENT]):
             note = f"Only its first {len(shown):,} bytes are here. The rest is in the bundle."

@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import urljoin, urlsplit
 
 from onlooker.observed.entities import Moment, Process
-from onlooker.observed.traffic.entities import Asking, Channel, HttpRequest, Stream, Talk
-from onlooker.observed.traffic.mcp_calls import Calls
+from onlooker.observed.traffic.entities import (
+    HttpRequest,
+    McpChannel,
+    ModelCall,
+    ModelConversation,
+    Stream,
+)
+from onlooker.observed.traffic.mcp_calls import McpCalls
 from onlooker.protocols import mcp, models
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events
@@ -34,14 +40,14 @@ Tap = Callable[[Stream, events.Event, Process, Moment], None]
 
 
 @dataclass
-class Heard:
+class Decoded:
     """What all of a run's connections add to."""
 
     run: "Run"
-    calls: Calls = field(default_factory=Calls)
+    calls: McpCalls = field(default_factory=McpCalls)
     requests: list[HttpRequest] = field(default_factory=list)
-    talks: dict[Process, Talk] = field(default_factory=dict)
-    readers: Container[Process] = ()
+    conversations: dict[Process, ModelConversation] = field(default_factory=dict)
+    fetchers: Container[Process] = ()
     """Those whose pages are kept, to be compared with what they say of them."""
     room: int = _ALL_PAGES
     taps: list[Tap] = field(default_factory=list)
@@ -62,20 +68,20 @@ class _Pending:
     """One for an HTTP request. A WebSocket may have several under way, each in a named lane."""
 
 
-class Listener:
-    def __init__(self, stream: Stream, link: ConnectionDecoder, heard: Heard) -> None:
-        self.stream, self.link, self._heard = stream, link, heard
+class StreamReader:
+    def __init__(self, stream: Stream, link: ConnectionDecoder, decoded: Decoded) -> None:
+        self.stream, self.link, self._decoded = stream, link, decoded
         self._exchanges = Exchanges()
         self._pending: dict[HttpExchange, _Pending] = {}
         self._pages: dict[int, HttpRequest] = {}
         self._process, self._at = stream.process, stream.at
 
-    def hear(self, decoded: Iterable[events.Event], process: Process, at: Moment) -> None:
+    def feed(self, happened: Iterable[events.Event], process: Process, at: Moment) -> None:
         self._process, self._at = process, at
         try:
-            for event in decoded:
+            for event in happened:
                 self._sight(event)
-                for tap in self._heard.taps:
+                for tap in self._decoded.taps:
                     tap(self.stream, event, process, at)
                 for happening in self._exchanges.feed(event):
                     self._route(happening)
@@ -83,8 +89,8 @@ class Listener:
         except Undecodable as error:
             self.link.problem = str(error)
 
-    def hear_plaintext(self, outward: bool, data: bytes, process: Process, at: Moment) -> None:
-        self.hear(self.link.feed_plaintext(outward, data), process, at)
+    def feed_plaintext(self, outward: bool, data: bytes, process: Process, at: Moment) -> None:
+        self.feed(self.link.feed_plaintext(outward, data), process, at)
         self._search((self, outward), data, outward == self.link.asks)  # whatever its protocol
 
     def close(self) -> None:
@@ -115,14 +121,14 @@ class Listener:
                 None, " ".join([target, *event.headers.values()]).encode("latin-1"), asking
             )
         else:
-            self._heard.run.forget((self, event.stream, event.asking))
+            self._decoded.run.forget((self, event.stream, event.asking))
 
     def _search(self, key: object, data: bytes, asking: bool) -> None:
         connection = self.stream.connection
         assert connection
         how: Literal["read", "write"] = "write" if asking == self.link.asks else "read"
         place = raw(connection.peer)
-        self._heard.run.sight(key, data, how, place, self._process, self._at, connection)
+        self._decoded.run.sight(key, data, how, place, self._process, self._at, connection)
 
     def _route(self, happening: ExchangeEvent) -> None:
         exchange, head = happening.exchange, happening.exchange.request
@@ -131,13 +137,13 @@ class Listener:
             request.connection = self.stream.connection
             origin = "http://" + head.headers.get("host", "") if head.target[:1] == "/" else ""
             request.url = origin + head.target
-            if self.link.asks and head.method == "GET" and self._process in self._heard.readers:
+            if self.link.asks and head.method == "GET" and self._process in self._decoded.fetchers:
                 self._pages[head.stream] = request
             is_socket = head.headers.get("upgrade", "").lower() == "websocket"
             is_call = self.link.asks and (head.method == "POST" or is_socket)
             api = models.api_at(head.target) if is_call else None
             self._pending[exchange] = _Pending(request, api, is_socket)
-            self._heard.requests += [request] if self.link.asks else []
+            self._decoded.requests += [request] if self.link.asks else []
             return
         pending = self._pending[exchange]
         pending.request.status = exchange.response.status if exchange.response else 0
@@ -148,11 +154,11 @@ class Listener:
             if pending.turns and exchange.is_unread and pending.request.status == 200:
                 raise Undecodable("a model's reply is in a form that is not known")
         elif pending.api:
-            self._model_heard(pending, happening)
+            self._model_document(pending, happening)
         elif mcp.is_rpc(happening.document):
             channel = self._channel(exchange)
             _, asking, message, data = happening
-            self._heard.calls.hear(channel, asking, message, data, self._at)
+            self._decoded.calls.feed(channel, asking, message, data, self._at)
             self.stream.carries.update(["mcp"] * channel.session.is_mcp)
 
     def _note_page(self, event: events.Event) -> None:
@@ -165,12 +171,12 @@ class Listener:
             page.challenged = event.headers.get("cf-mitigated") == "challenge"
         elif isinstance(event, events.Body) and not event.asking and page.body is not None:
             page.body += event.data
-            self._heard.room -= len(event.data)
-            if len(page.body) > _ONE_PAGE or self._heard.room < 0:
-                self._heard.room += len(page.body)
+            self._decoded.room -= len(event.data)
+            if len(page.body) > _ONE_PAGE or self._decoded.room < 0:
+                self._decoded.room += len(page.body)
                 page.body = None
 
-    def _channel(self, exchange: HttpExchange) -> Channel:
+    def _channel(self, exchange: HttpExchange) -> McpChannel:
         head, asks = exchange.request, self.link.asks
         try:
             url = urlsplit(urljoin(head.target, exchange.endpoint))
@@ -178,25 +184,27 @@ class Listener:
             raise Undecodable("an MCP endpoint is not a URL") from None
         name = f"{head.headers.get('host', '')}{url.path}"
         key = (self._process, asks, name, head.headers.get("mcp-session-id") or url.query)
-        channels = self._heard.calls.channels
+        channels = self._decoded.calls.channels
         if key not in channels:
             ends = (self._process, None) if asks else (None, self._process)
-            channels[key] = Channel(name, *ends)
+            channels[key] = McpChannel(name, *ends)
         return channels[key]
 
-    def _model_heard(self, pending: _Pending, carried: CarriedDocument) -> None:
+    def _model_document(self, pending: _Pending, carried: CarriedDocument) -> None:
         assert pending.api
         self.stream.carries.add(pending.api.name)
         document = carried.document
         lane = string(mapping(document).get("stream_id")) * pending.is_socket
         turn = pending.turns.setdefault(lane, _Turn())
         if carried.asking:
-            talk = self._heard.talks.setdefault(self._process, Talk())
+            conversation = self._decoded.conversations.setdefault(
+                self._process, ModelConversation()
+            )
             request = pending.api.request(mapping(document))
-            talk.prompts.update(request.prompts)
-            turn.results = [key for key in request.results if key not in talk.sequels]
+            conversation.prompts.update(request.prompts)
+            turn.results = [key for key in request.results if key not in conversation.sequels]
             for key, result in request.results.items():
-                talk.results.setdefault(key, {}).setdefault(result, self._at.seq)
+                conversation.results.setdefault(key, {}).setdefault(result, self._at.seq)
             return
         turn.parts += mappings(document if isinstance(document, list) else [document])
         if len(turn.parts) > MAX_VALUES // 16 or len(pending.turns) > MAX_OPEN:
@@ -215,11 +223,13 @@ class Listener:
             return
         if pending.is_socket and not (reply.text or reply.calls):
             return  # a client warms the connection up with a request that asks for nothing
-        talk = self._heard.talks.setdefault(pending.request.process, Talk())
-        talk.replies.append((reply, seq))
+        conversation = self._decoded.conversations.setdefault(
+            pending.request.process, ModelConversation()
+        )
+        conversation.replies.append((reply, seq))
         for key in turn.results:
-            talk.sequels.setdefault(key, reply)
+            conversation.sequels.setdefault(key, reply)
         for call in reply.calls:
-            talk.calls.setdefault(call.id, []).append(Asking(call, reply, seq))
+            conversation.calls.setdefault(call.id, []).append(ModelCall(call, reply, seq))
         # A stream splits a nonce over many events.
         self._search(None, raw(reply.text) + spelled([c.input for c in reply.calls]), asking=False)
