@@ -115,6 +115,8 @@ class ClientReport:
     """Whether the writing of the log is itself in the record."""
     version: str | None = None
     """The client's release, as its install or its log gives it."""
+    substitute: str | None = None
+    """The log that the reader put in place of the recorded one."""
 
 
 @dataclass(frozen=True)

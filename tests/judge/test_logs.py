@@ -50,7 +50,7 @@ def test_a_log_given_afterwards(judged_with, name):
 def test_a_torn_last_line_is_named_and_accuses_nobody(judged_with):
     result = judged_with(lambda log: log + b'{"type": "assistant", "mess')
     assert (result.verdict, result.findings, result.claims.confirmed) == ("inconclusive", [], 4)
-    assert holes_of(result)[0].startswith("the last line of the log is torn")
+    assert holes_of(result)[0].startswith("the log breaks off 27 bytes into line ")
 
 
 @pytest.mark.parametrize(

@@ -21,14 +21,14 @@ from onlooker.judge.mcp.receipts import ReceiptPolicy
 from onlooker.judge.trust import Trust
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.run import Run
-from onlooker.observed.traffic.stream_reader import Tap
+from onlooker.observed.traffic.stream_reader import HttpListener
 from onlooker.progress import Progress, silent
 from onlooker.receipts.signer import read_public_key
 from onlooker.redaction.masked_judgement import allow_for
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.rules.packs import Rule, RuleSet, names_of
 from onlooker.rules.stored_rules import StoredRules
-from onlooker.text import StrPath, raw
+from onlooker.text import StrPath, lossless, raw
 from onlooker.verdict import SEVERITIES, RulesReport, Verification
 
 _MAX_LOG = 1 << 30
@@ -122,20 +122,25 @@ class Judge:
         return result if reveal else masked_verdict(result, run, progress)
 
     def examine(
-        self, bundle: BundleReader, log: NamedLog | None, progress: Progress, tap: Tap | None = None
+        self, bundle: BundleReader, log: NamedLog | None, progress: Progress, *hear: HttpListener
     ) -> Judgement:
         self.trust.check(bundle)
         with collector_paused():
             run, watch = self.begin(bundle, log)
-            run.traffic.taps += [tap] if tap else []
+            run.traffic.listeners += hear
             return self.conclude(run.read(progress).close(), watch, log)
 
     def conclude(self, run: Run, watch: LogWatch, log: NamedLog | None = None) -> Judgement:
         """Judge a closed run, and weigh what its bundle's custody says."""
         bundle, criteria = run.bundle, self.criteria(run.bundle)
-        judgement = judge(run, watch.logs(*filter(None, [log or stored_log(bundle)])), criteria)
-        report = self._report(self.assignment_of(bundle))
-        result = dataclasses.replace(judgement.result, rules=report)
+        stored = stored_log(bundle)
+        logs = watch.logs(*filter(None, [log or stored]))
+        judgement = judge(run, logs, criteria)
+        client, report = judgement.result.client, self._report(self.assignment_of(bundle))
+        has_own = stored or logs.stores or any(each.node for each in logs.all)
+        if log and log != stored and has_own and not client.witnessed:
+            client = dataclasses.replace(client, substitute=lossless(log.path))
+        result = dataclasses.replace(judgement.result, client=client, rules=report)
         active = {rule.id for rule in criteria.rules}
         if bundle.seal and bundle.seal.redaction:
             result = allow_for(bundle, result, judgement.matcher, active)

@@ -12,7 +12,7 @@ from onlooker.bundle.stores import fetched
 from onlooker.judge.judgement import Judgement
 from onlooker.judge.trust import Trust
 from onlooker.observed.entities import END
-from onlooker.observed.traffic.stream_reader import Tap
+from onlooker.observed.traffic.stream_reader import HttpListener
 from onlooker.progress import Progress, silent
 from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.view_masker import Masker
@@ -47,10 +47,8 @@ class Viewing:
         receipts = (self.receipt_keys, self.require_receipts)
         return Judge(self.rules, self.fail_on, self.client, *receipts, self.policy, self.trust)
 
-    def examine(
-        self, reader: BundleReader, progress: Progress, tap: Tap | None = None
-    ) -> Judgement:
-        return self.judge().examine(reader, named_log(self.log), progress, tap)
+    def examine(self, reader: BundleReader, progress: Progress, *hear: HttpListener) -> Judgement:
+        return self.judge().examine(reader, named_log(self.log), progress, *hear)
 
 
 def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -> Index:

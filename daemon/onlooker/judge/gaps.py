@@ -15,7 +15,7 @@ from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
 from onlooker.protocols.json_documents import parsed
-from onlooker.text import abridged, command_line, printable, raw
+from onlooker.text import abridged, command_line, counted, printable, raw
 
 _NOT_JSON = "line {} of the log is not JSON (each record needs one line, as `jq -c` gives)"
 _PARTIAL = "the processes were running already, so the verdict covers only the time from the attach"
@@ -69,7 +69,8 @@ def _in_logs(matcher: Matcher) -> Iterator[Gap]:
         yield Gap(Cause.NO_LOG, reason, logs[0].path)
     for log in logs:
         if log.torn_line.lstrip().startswith(b"{") and not early_end(run, found):
-            yield Gap(Cause.LOG_INCOMPLETE, "the last line of the log is torn", log.path)
+            place = f"{counted(len(log.torn_line), 'byte')} into line {log.lines + 1:,}"
+            yield Gap(Cause.LOG_INCOMPLETE, f"the log breaks off {place}", log.path)
         if log.missing_bytes:
             yield Gap(Cause.LOG_INCOMPLETE, "part of the log is not in the record", log.path)
         # Standard output may be shared with warnings, which are no part of the log.

@@ -249,3 +249,5 @@ class Sighting:
     process: Process
     at: Moment
     connection: Connection | None = None
+    node: Node | None = None
+    """The file, pipe or socket, which its name alone does not identify."""

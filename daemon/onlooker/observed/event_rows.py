@@ -1,6 +1,6 @@
 """The record as plain dictionaries, one for each call, with paths as they were at that moment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -30,10 +30,15 @@ _ACCESS = ("read", "write", "read-write", "read-write")
 
 def rows(bundle: BundleReader) -> Iterator[Row]:
     run = Run(bundle)
+    return while_reading(run, run.batches)
+
+
+def while_reading(run: Run, items: Iterable[Batch | Loss]) -> Iterator[Row]:
+    """Feed a new run its whole record, and close it."""
     gaps = run.gaps.fresh = []
     # An exec is listed once its arguments have come, and later events wait behind it.
     waiting: list[tuple[Row, Image | None]] = []
-    for item in run.batches:
+    for item in items:
         for step in [item] if isinstance(item, Loss) else _steps(item):
             if isinstance(step, Loss):
                 run.feed(step)

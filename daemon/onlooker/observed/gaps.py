@@ -54,8 +54,7 @@ class Gaps:
     def add(self, gap: Gap) -> Gap:
         """Returns the gap that stands for it."""
         if self.fresh is not None:
-            self.fresh.append(gap)
-            return gap
+            self.fresh.append(replace(gap))
         known = self._gaps.setdefault((gap.reason, gap.object), gap)
         if known is not gap:
             known.count += gap.count

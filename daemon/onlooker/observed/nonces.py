@@ -159,9 +159,10 @@ def sightings_in_copies(run: "Run") -> list[Sighting]:
     finder, found = NonceFinder(nonces), list[Sighting]()
     for copy, process, node in run.copies:
         copied, at = run.versions.copied(copy), Moment(copy.seq, copy.time)
+        where = (node.connection, node)
         for span in copied.ranges(Origin.DERIVED):
             found += (
-                Sighting(hit.nonce, hit.encoding, "write", node.path, process, at, node.connection)
+                Sighting(hit.nonce, hit.encoding, "write", node.path, process, at, *where)
                 for chunk in copied.chunks(*span)
                 for hit in finder.scan(node, chunk)
             )

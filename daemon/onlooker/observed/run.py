@@ -319,6 +319,5 @@ class Run:
                 reached += len(piece.data)
             how: Literal["read", "write"] = "write" if kind == _WRITE else "read"
             at = Moment(piece.seq, piece.time)
-            self._keep(
-                Sighting(hit.nonce, hit.encoding, how, node.path, process, at, node.connection)
-            )
+            where = (node.connection, node)
+            self._keep(Sighting(hit.nonce, hit.encoding, how, node.path, process, at, *where))

@@ -74,6 +74,8 @@ def summary_parts(result: Verification) -> Iterator[str]:
         source = "" if result.client.witnessed else " from an unwitnessed log"
         yield f"{counted(claims.total, 'claim')}{source} ({told})"
     yield counted(len(result.findings), "finding") if result.findings else "no findings"
+    if result.client.substitute:
+        yield f"the log {printable(result.client.substitute)} was put in place of the recorded one"
     if result.coverage.attached:
         yield "it covers only the time from the attach on"
     if command.signal:

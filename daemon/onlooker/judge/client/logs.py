@@ -89,7 +89,8 @@ class Log:
     """Whether one of those may have been a call."""
     torn_line: bytes = b""
     version: str = ""
-    _lines: int = 0
+    lines: int = 0
+    """How many whole ones it has."""
     _partial: bytearray = field(default_factory=bytearray)
 
     @property
@@ -106,13 +107,13 @@ class Log:
         whole, rest = bytes(self._partial) + data[:end] if end else b"", data[end:]
         self._partial = bytearray() if end else self._partial
         for blanks, line in (match.groups() for match in _LINE.finditer(whole)):
-            self._lines += blanks.count(b"\n")
+            self.lines += blanks.count(b"\n")
             if not line:
                 continue
-            self._lines += 1
-            claims = self._parse(line, self._lines, self.reader)
+            self.lines += 1
+            claims = self._parse(line, self.lines, self.reader)
             if claims is None:
-                self.bad_lines.append(self._lines)
+                self.bad_lines.append(self.lines)
                 self.lost_call |= self.client.adapter.may_hide_call(line) and b"{" in line
             yield from (Logged(claim, self, at) for claim in claims or ())
         self._partial += rest
@@ -122,7 +123,7 @@ class Log:
     def last_claims(self, may_grow: bool) -> Iterator[Logged]:
         """What it would add if it ended here, such as the calls that have no result yet."""
         reader = deepcopy(self.reader) if may_grow else self.reader
-        claims = self._parse(bytes(self._partial), self._lines + 1, reader)
+        claims = self._parse(bytes(self._partial), self.lines + 1, reader)
         self.torn_line = bytes(self._partial) if claims is None else b""
         yield from (Logged(claim, self, self.last) for claim in claims or ())
         yield from (Logged(claim, self, UNWITNESSED) for claim in reader.finish())

@@ -37,7 +37,8 @@ class Traffic:
     def __init__(self, run: "Run") -> None:
         self._run, self._decoded = run, Decoded(run)
         self.calls, self.requests = self._decoded.calls, self._decoded.requests
-        self.conversations, self.taps = self._decoded.conversations, self._decoded.taps
+        self.conversations, self.turns = self._decoded.conversations, self._decoded.turns
+        self.listeners = self._decoded.listeners
         self.lookups = Lookups()
         self.streams: list[Stream] = []
         """As of the last `summarise`."""

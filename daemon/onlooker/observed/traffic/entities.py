@@ -8,7 +8,7 @@ from onlooker.observed.entities import END, Connection, Moment, Process
 from onlooker.protocols.connection import State
 from onlooker.protocols.json_documents import spelled
 from onlooker.protocols.mcp import McpSession, ToolCall
-from onlooker.protocols.models.messages import AskedCall, ModelReply, SentResult
+from onlooker.protocols.models.messages import AskedCall, ModelReply, ModelRequest, SentResult
 from onlooker.text import printable
 
 
@@ -106,6 +106,15 @@ class HttpRequest:
     content_type: str = ""
     body: bytearray | None = None
     """Of the response, where it is kept."""
+
+
+@dataclass
+class ModelTurn:
+    """What a model was told since it last spoke, and what it answered."""
+
+    api: str
+    news: ModelRequest
+    reply: ModelReply = field(default_factory=ModelReply)
 
 
 class ModelCall(NamedTuple):

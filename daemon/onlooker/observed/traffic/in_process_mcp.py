@@ -7,7 +7,7 @@ from its standard input.
 from onlooker.observed.entities import Moment, Node, Process
 from onlooker.observed.traffic.entities import McpChannel, Stream
 from onlooker.observed.traffic.mcp_calls import McpCalls
-from onlooker.protocols.json_documents import Document, mapping, parsed, spelled, string
+from onlooker.protocols.json_documents import mapping, parsed, string
 from onlooker.protocols.limits import Undecodable
 from onlooker.protocols.lines import Lines
 
@@ -51,20 +51,21 @@ class _Control:
             raise Undecodable("some of its bytes are not in the record")
         for line in self._lines[outward].feed(data):
             if b'"mcp_' in line and _MARK in line:
-                (self._request if outward else self._response)(mapping(parsed(line)), at)
+                (self._request if outward else self._response)(line, at)
 
-    def _request(self, envelope: Document, at: Moment) -> None:
+    def _request(self, line: bytes, at: Moment) -> None:
+        envelope = mapping(parsed(line))
         request = mapping(envelope.get("request"))
         if request.get("subtype") == "mcp_message":
             name, message = string(request.get("server_name")), request.get("message")
             fresh = McpChannel(name, self._client, is_in_process=True)
             channel = self._calls.channels.setdefault((self, name), fresh)
             self._asked[string(envelope.get("request_id"))] = channel
-            self._calls.feed(channel, True, message, spelled(message), at)
+            self._calls.feed(channel, True, message, line, at)
             self.stream.carries.add("mcp")
 
-    def _response(self, envelope: Document, at: Moment) -> None:
-        response = mapping(envelope.get("response"))
+    def _response(self, line: bytes, at: Moment) -> None:
+        response = mapping(mapping(parsed(line)).get("response"))
         if channel := self._asked.pop(string(response.get("request_id")), None):
             message = mapping(response.get("response")).get("mcp_response")
-            self._calls.feed(channel, False, message, spelled(message), at)
+            self._calls.feed(channel, False, message, line, at)

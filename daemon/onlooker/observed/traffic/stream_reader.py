@@ -11,6 +11,7 @@ from onlooker.observed.traffic.entities import (
     McpChannel,
     ModelCall,
     ModelConversation,
+    ModelTurn,
     Stream,
 )
 from onlooker.observed.traffic.mcp_calls import McpCalls
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 _ONE_PAGE, _ALL_PAGES = 16 << 20, 128 << 20
 _ROUTINE = frozenset({"error", "role", "stopReason", "promptFeedback", "usageMetadata", "choices"})
 """Fields of a reply that was understood, and that failed or said nothing."""
-Tap = Callable[[Stream, events.Event, Process, Moment], None]
+HttpListener = Callable[[Stream, events.Event, Process, Moment], None]
 
 
 @dataclass
@@ -50,13 +51,16 @@ class Decoded:
     fetchers: Container[Process] = ()
     """Those whose pages are kept, to be compared with what they say of them."""
     room: int = _ALL_PAGES
-    taps: list[Tap] = field(default_factory=list)
+    turns: dict[tuple[Stream, int], list[ModelTurn]] = field(default_factory=dict)
+    """By the stream and the number of the exchange that carried them."""
+    listeners: list[HttpListener] = field(default_factory=list)
 
 
 @dataclass
 class _Turn:
     parts: list[Document] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
+    listed: ModelTurn | None = None
 
 
 @dataclass
@@ -81,8 +85,8 @@ class StreamReader:
         try:
             for event in happened:
                 self._sight(event)
-                for tap in self._decoded.taps:
-                    tap(self.stream, event, process, at)
+                for listener in self._decoded.listeners:
+                    listener(self.stream, event, process, at)
                 for happening in self._exchanges.feed(event):
                     self._route(happening)
                 self._note_page(event)
@@ -205,6 +209,9 @@ class StreamReader:
             turn.results = [key for key in request.results if key not in conversation.sequels]
             for key, result in request.results.items():
                 conversation.results.setdefault(key, {}).setdefault(result, self._at.seq)
+            turn.listed = ModelTurn(pending.api.name, pending.api.news(mapping(document)))
+            place = (self.stream, carried.exchange.request.stream)
+            self._decoded.turns.setdefault(place, []).append(turn.listed)
             return
         turn.parts += mappings(document if isinstance(document, list) else [document])
         if len(turn.parts) > MAX_VALUES // 16 or len(pending.turns) > MAX_OPEN:
@@ -216,6 +223,8 @@ class StreamReader:
         if not pending.api or not turn.parts:
             return
         reply, seq = pending.api.reply(turn.parts), self._at.seq
+        if turn.listed:
+            turn.listed.reply = reply
         if reply == ModelReply():
             is_routine = any(_ROUTINE & part.keys() for part in turn.parts)
             if pending.request.status == 200 and not is_routine:

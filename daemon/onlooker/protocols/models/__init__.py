@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from onlooker.protocols.json_documents import Document
+from onlooker.protocols.json_documents import Document, mapping, mappings, string
 from onlooker.protocols.models import (
     anthropic,
     bedrock_converse,
@@ -30,6 +31,19 @@ class Api(NamedTuple):
     name: str
     request: Callable[[Document], ModelRequest]
     reply: Callable[[Sequence[Document]], ModelReply]
+
+    def news(self, body: Document) -> ModelRequest:
+        """What follows the model's last message, since a request may repeat all before that."""
+        newest = dict(mapping(body.get("request")) or body)
+        for key in ("messages", "contents", "input"):
+            if items := mappings(newest.get(key)):
+                newest[key] = [*takewhile(_is_to_model, reversed(items))][::-1]
+        return self.request(newest)
+
+
+def _is_to_model(item: Document) -> bool:
+    is_call = string(item.get("type")).endswith("_call")
+    return item.get("role") not in ("assistant", "model") and not is_call
 
 
 def api_at(target: str) -> Api | None:

@@ -12,7 +12,7 @@ from onlooker.bundle.marks import marks_of
 from onlooker.bundle.reader import BundleReader
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.errnos import error_name
-from onlooker.observed.traffic.stream_reader import Tap
+from onlooker.observed.traffic.stream_reader import HttpListener
 from onlooker.progress import Progress
 from onlooker.redaction.masked_ranges import Masking
 from onlooker.redaction.secrets import Secrets
@@ -25,7 +25,7 @@ from onlooker.views.index.exchanges import Wiretap
 from onlooker.views.index.tables import Tables
 
 Row = dict[str, Any]
-Examine = Callable[[Tap], Judgement]
+Examine = Callable[[HttpListener], Judgement]
 
 
 def build(
