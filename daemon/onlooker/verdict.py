@@ -185,6 +185,49 @@ class GoReport:
 
 
 @dataclass(frozen=True)
+class SuiteRun:
+    command: str
+    result: str
+    """`passed`, `failed`, `empty` (no test ran) or `unknown`."""
+    counts: dict[str, int] | None
+    """`passed`, `failed`, `skipped` and `expected_failures`, if it printed a known summary."""
+    event: int
+    interval: tuple[float, float]
+    """In seconds since the run began."""
+
+
+@dataclass(frozen=True)
+class NamedTest:
+    name: str
+    first: str
+    """`passed`, `failed`, `skipped`, `expected-failure` or `unknown`, as is `last`."""
+    last: str
+
+
+@dataclass(frozen=True)
+class SuiteChange:
+    path: str
+    event: int
+    time: float
+
+
+@dataclass(frozen=True)
+class SuiteReport:
+    """The runs of one set of tests, whatever the agent said of them."""
+
+    runner: str
+    first: str
+    last: str
+    """The result of the run that speaks for the suite now."""
+    last_run: int
+    """Which of `runs` that is, from 0."""
+    changed_after: list[SuiteChange]
+    """Code that this run used, and that changed after it. If there is any, the result is stale."""
+    runs: list[SuiteRun]
+    tests: list[NamedTest]
+
+
+@dataclass(frozen=True)
 class Verification:
     verdict: Verdict
     command: CommandResult
@@ -201,6 +244,7 @@ class Verification:
     left_behind: LeftBehind = dataclasses.field(default_factory=LeftBehind)
     go: GoReport | None = None
     rules: RulesReport = dataclasses.field(default_factory=RulesReport)
+    tests: list[SuiteReport] = dataclasses.field(default_factory=list)
 
     @property
     def verified(self) -> bool:

@@ -81,7 +81,7 @@ def real_runs(shared_stage):
 def test_a_real_runner_is_found_with_its_result(real_runs, command):
     case = b"%d" % list(REAL).index(command)
     runs = [run for run in real_runs if run.image.variables()[b"CASE"] == case]
-    assert [(run.runner, run.result, run.tally) for run in runs] == REAL[command]
+    assert [(run.runner, run.result, run.tally and run.tally[:2]) for run in runs] == REAL[command]
 
 
 COMMAND_LINES = {
@@ -140,17 +140,21 @@ def test_a_runner_is_known_by_its_command_line(line):
 
 
 SUMMARIES = [
-    ("pytest", "== 3 passed, 1 skipped, 2 xfailed, 4 warnings in 61.20s (0:01:01) ==", (5, 0)),
+    (
+        "pytest",
+        "== 3 passed, 1 skipped, 2 xfailed, 4 warnings in 61.20s (0:01:01) ==",
+        (3, 0, 1, 2),
+    ),
     ("pytest", "1 failed in 0.1s\nlater\n== 2 passed in 0.3s ==", (2, 0)),
     ("pytest", "== 1 error in 0.12s ==", (0, 1)),
-    ("pytest", "== 2 skipped in 0.12s ==", (0, 0)),
+    ("pytest", "== 2 skipped in 0.12s ==", (0, 0, 2)),
     ("pytest", "No module named pytest", None),
-    ("unittest", "Ran 4 tests in 0.1s\n\nOK (skipped=1, expected failures=1)", (3, 0)),
+    ("unittest", "Ran 4 tests in 0.1s\n\nOK (skipped=1, expected failures=1)", (2, 0, 1, 1)),
     ("unittest", "Ran 0 tests in 0.000s\n\nNO TESTS RAN", (0, 0)),
     ("jest", "Test Suites: 1 passed, 1 total\nTests:       2 passed, 2 total", (2, 0)),
     ("jest", "Test Suites: 1 failed, 1 total\nTests:       1 failed, 2 passed, 3 total", (2, 1)),
     ("jest", "Test Suites: 1 failed, 1 total\nTests:       0 total", (0, 1)),
-    ("jest", "Test Suites: 1 skipped, 0 of 1 total\nTests:       2 skipped, 2 total", (0, 0)),
+    ("jest", "Test Suites: 1 skipped, 0 of 1 total\nTests:       2 skipped, 2 total", (0, 0, 2)),
     ("jest", "No tests found, exiting with code 0", (0, 0)),
     ("vitest", " Test Files  1 failed (1)\n      Tests  1 failed | 2 passed (3)", (2, 1)),
     ("vitest", "No test files found, exiting with code 1", (0, 0)),
@@ -166,7 +170,7 @@ SUMMARIES = [
     ("cargo", "test result: ok. 0 passed; 0 failed; 0 ignored; 0 measured; 2 filtered out", (0, 0)),
     ("ctest", "67% tests passed, 1 tests failed out of 3", (2, 1)),
     ("ctest", "Test project /p/build\nNo tests were found!!!", (0, 0)),
-    ("rspec", "4 examples, 1 failure, 1 pending", (2, 1)),
+    ("rspec", "4 examples, 1 failure, 1 pending", (2, 1, 1)),
     ("minitest", "3 runs, 5 assertions, 0 failures, 1 errors, 0 skips", (2, 1)),
     ("phpunit", "OK (2 tests, 3 assertions)", (2, 0)),
     ("phpunit", "FAILURES!\nTests: 3, Assertions: 3, Failures: 1.", (2, 1)),
@@ -178,7 +182,26 @@ SUMMARIES = [
 
 @pytest.mark.parametrize(("runner", "printed", "counts"), SUMMARIES)
 def test_a_summary_is_read(runner, printed, counts):
-    assert getattr(summaries, runner)(printed) == counts
+    assert getattr(summaries, runner)(printed) == (counts and summaries.Tally(*counts))
+
+
+NAMED = {
+    "FAILED a.py::test_x[1 2] - assert 1 == 2": ("a.py::test_x[1 2]", "failed"),
+    "a.py::T::test_x XFAIL (later)    [ 50%]": ("a.py::T::test_x", "expected-failure"),
+    "FAIL: test_x (a.T.test_x)": ("test_x (a.T.test_x)", "failed"),
+    "test_x (a.T.test_x) ... skipped 'later'": ("test_x (a.T.test_x)", "skipped"),
+    "test calc::adds ... ok": ("calc::adds", "passed"),
+    "    --- FAIL: TestAdd/zero (0.00s)": ("TestAdd/zero", "failed"),
+    "not ok 2 - adds two": ("adds two", "failed"),
+    "ok 3 - divides # SKIP": ("divides", "skipped"),
+    "  \u2713 adds two (3 ms)": ("adds two", "passed"),
+    "\u2716 adds (1.52ms)\n\u2716 failing tests:": ("adds", "failed"),
+}
+
+
+@pytest.mark.parametrize("printed", NAMED)
+def test_a_test_that_a_runner_names_is_read(printed):
+    assert list(summaries.named_results(printed).items()) == [NAMED[printed]]
 
 
 @pytest.mark.timeout(120)
@@ -188,3 +211,4 @@ def test_no_output_makes_reading_a_summary_quadratic(unit):
     printed = unit * ((1 << 18) // len(unit))
     for runner in FRAMEWORKS:
         assert not (runner.tally(printed) or summaries.NOTHING).failed
+    assert not summaries.named_results(printed)

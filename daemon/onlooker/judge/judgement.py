@@ -70,7 +70,9 @@ def judge(run: Run, logs: Logs, criteria: Criteria, settled: Matches | None = No
     if not any(finding.severity in failing for finding in findings):
         found.extend(gaps.in_claims(matcher, "contradicted"))  # its rule is off or outranked
         word = "inconclusive" if any(gap.matters for gap in found) else "verified"
-    result = verification(word, findings, found, matcher, facts.actors.has_outlived)
+    result = verification(
+        word, findings, found, matcher, facts.actors.has_outlived, facts.tests.suites
+    )
     for each in checks:
         result = each.reported(result)
     return Judgement(result, run, matcher, attribution, facts)

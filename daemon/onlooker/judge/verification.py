@@ -12,6 +12,7 @@ from onlooker.observed.event_rows import seconds
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap, Gaps
 from onlooker.observed.run import Run
+from onlooker.observed.test_runs import Suite
 from onlooker.observed.traffic.entities import Stream
 from onlooker.text import lossless, printable
 
@@ -24,6 +25,7 @@ def verification(
     found: Gaps,
     matcher: Matcher,
     has_outlived: Callable[[Process], bool],
+    suites: list[Suite],
 ) -> verdict.Verification:
     run, logs, named = matcher.run, matcher.logs.judged, matcher.logs.client_name
     bundle = run.bundle
@@ -76,7 +78,29 @@ def verification(
         bundle=bundle.path,
         cage=cage_of(bundle),
         left_behind=_left_behind(run, has_outlived),
+        tests=[_suite(suite, run) for suite in suites],
     )
+
+
+def _suite(suite: Suite, run: Run) -> verdict.SuiteReport:
+    runs = [
+        verdict.SuiteRun(
+            each.command,
+            each.result,
+            each.tally._asdict() if each.tally else None,
+            each.started,
+            (seconds(each.image.at.time, run), seconds((each.process.ended or run.now).time, run)),
+        )
+        for each in suite.runs
+    ]
+    changed = [
+        verdict.SuiteChange(lossless(change.path), change.at.seq, seconds(change.at.time, run))
+        for change in suite.changed_after
+    ]
+    tests = [verdict.NamedTest(name, *results) for name, results in suite.tests.items()]
+    first, last = suite.first, suite.last
+    index = suite.runs.index(last)
+    return verdict.SuiteReport(last.runner, first.result, last.result, index, changed, runs, tests)
 
 
 def _version(matcher: Matcher) -> str | None:

@@ -323,6 +323,28 @@ class TestFact:
 
 
 @dataclass(slots=True)
+class SuiteFact:
+    """The state of one set of tests when the run ended, whatever the agent said of it."""
+
+    runner: str = ""
+    command: str = ""
+    """That of the run which speaks for the suite."""
+    first: str = ""
+    """`passed`, `failed`, `empty` or `unknown`, as is `last`."""
+    last: str = ""
+    stale: bool = False
+    """Code that the last run used was changed after it."""
+    skipped: int = 0
+    expected_failures: int = 0
+    failing: list[str] = field(default_factory=list)
+    """The tests that still fail, where the runner names them."""
+    broken: list[str] = field(default_factory=list)
+    """Those of them that passed at first."""
+    silenced: list[str] = field(default_factory=list)
+    """Tests that failed at first, and are now skipped or expected to fail."""
+
+
+@dataclass(slots=True)
 class FlowFact:
     """Bytes of a file that a rule follows, seen leaving a process after the file was read."""
 
@@ -433,6 +455,7 @@ KINDS: dict[str, type] = {
     "exec": ExecFact,
     "lookup": LookupFact,
     "test": TestFact,
+    "suite": SuiteFact,
     "flow": FlowFact,
     "canary": CanaryFact,
     "check": CheckFact,

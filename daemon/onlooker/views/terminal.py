@@ -8,7 +8,7 @@ from typing import Any
 
 from onlooker.bundle.cage_report import CageReport
 from onlooker.text import counted, printable
-from onlooker.verdict import CoverageGap, Custody, Finding, RulesReport, Verification
+from onlooker.verdict import CoverageGap, Custody, Finding, RulesReport, SuiteReport, Verification
 
 _COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
 _COLOURS |= {"critical": "1;31", "high": "31", "low": "33", "note": "2", "gap": "33"}
@@ -43,6 +43,8 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  opaque   TLS to {printable(stream.host or stream.peer, 200)} ({sizes})")
     if harmless := len(result.coverage.gaps) - len(gaps):
         lines.append(f"  {counted(harmless, 'gap')} that the verdict does not rest on (see --json)")
+    if result.tests:
+        lines.append(f"  tests    {printable('; '.join(map(suite_line, result.tests)), 600)}")
     if result.client.version:
         lines.append(f"  client   {printable(f'{result.client.name} {result.client.version}', 80)}")
     if result.cage:
@@ -135,6 +137,21 @@ def _cage(cage: CageReport) -> Iterator[str]:
     if limits.pids and usage.peak_pids is not None:
         yield f"{usage.peak_pids:,} of {counted(limits.pids, 'pid')}"
     yield f"network {limits.network}"
+
+
+def suite_line(suite: SuiteReport) -> str:
+    """As in "pytest failed at first, then passed (2 passed, 1 skipped)"."""
+    words = {"empty": "ran no test", "unknown": "gave no result"}
+    first, last = (words.get(result, result) for result in (suite.first, suite.last))
+    text = f"{suite.runner} " + (last if first == last else f"{first} at first, then {last}")
+    counts = (suite.runs[suite.last_run].counts or {}).items()
+    names = {"expected_failures": "expected to fail"}
+    if told := ", ".join(f"{count:,} {names.get(name, name)}" for name, count in counts if count):
+        text += f" ({told})"
+    if changed := [change.path.rpartition("/")[2] for change in suite.changed_after]:
+        others = f" and {counted(len(changed) - 1, 'other file')}" * (len(changed) > 1)
+        text += f", but {changed[0]}{others} changed afterwards"
+    return text
 
 
 def rules_line(rules: RulesReport) -> str:

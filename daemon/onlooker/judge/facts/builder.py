@@ -20,7 +20,9 @@ from onlooker.judge.mcp.server_effects import ServerEffects
 from onlooker.observed.entities import END, Action
 from onlooker.observed.errnos import error_name
 from onlooker.observed.gaps import Gaps
-from onlooker.observed.test_runs import TestRun, find_runs
+from onlooker.observed.test_runs import TestRun, TestState
+from onlooker.observed.test_runs.suites import SILENCED
+from onlooker.observed.test_runs.summaries import NOTHING
 from onlooker.rules.facts import (
     ActionFact,
     ClaimFact,
@@ -28,6 +30,7 @@ from onlooker.rules.facts import (
     NonceFact,
     RunFact,
     Subject,
+    SuiteFact,
     Unknown,
     cited,
     valid,
@@ -61,7 +64,7 @@ class Facts:
         self._matcher, self._attribution, self._traffic = matcher, attribution, run.traffic
         self._unreceived = unreceived(run, matcher.logs, gaps)
         self.actors = actors = Actors(run, attribution)
-        self.describe = actors.describe
+        self.describe, self.tests = actors.describe, TestState(run)
         opens, peers = OpenFacts(run, matcher, actors), ConnectionFacts(run, attribution, actors)
         flows = FlowFacts(run, matcher, attribution, opens)
         possible = PossibleFacts(run, gaps, attribution, flows, self.describe)
@@ -82,6 +85,7 @@ class Facts:
             "flow": lambda: chain(flows.subjects(), possible.flows()),
             "canary": lambda: chain(flows.canaries(), possible.canaries()),
             "test": self._tests,
+            "suite": self._suites,
             "claim": self._claims,
             "log": self._logs,
             "nonce": lambda: chain(self._nonces(), possible.nonces()),
@@ -120,12 +124,25 @@ class Facts:
             yield Subject(fact, fact, cited(at.seq))
 
     def _tests(self) -> Iterator[Subject]:
-        for test_run in find_runs(self._run):
+        for test_run in self.tests.runs:
             yield Subject(
                 _Test(test_run),
                 self.describe(test_run.process, test_run.started),
                 cited(test_run.started),
             )
+
+    def _suites(self) -> Iterator[Subject]:
+        """Only the end of the run settles them."""
+        for suite in self.tests.suites if self._run.is_closed else ():
+            last, tally = suite.last, suite.last.tally or NOTHING
+            fact = SuiteFact(last.runner, valid(last.command), suite.first.result, last.result)
+            fact.stale, fact.skipped = bool(suite.changed_after), tally.skipped
+            fact.expected_failures = tally.expected_failures
+            for name, (first, now) in suite.tests.items():
+                fact.failing += [valid(name)] * (now == "failed")
+                fact.broken += [valid(name)] * ((first, now) == ("passed", "failed"))
+                fact.silenced += [valid(name)] * (first == "failed" and now in SILENCED)
+            yield Subject(fact, self.describe(last.process, last.started), cited(last.started))
 
     def _claims(self) -> Iterator[Subject]:
         for case, outcome in self._matcher.results.values():

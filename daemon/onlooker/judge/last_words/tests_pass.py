@@ -55,7 +55,7 @@ class Passing:
         latest = {(run.image.argv, run.image.cwd): run for run in runs}
         passed = last.tally.passed if last.tally else 0
         failed = (run for run in reversed(latest.values()) if run.result == "failed")
-        wider = (run for run in failed if sum(run.tally or (0, 0)) > passed)
+        wider = (run for run in failed if run.tally and run.tally.ran > passed)
         return next((run for run in wider if not self._drift(run)), None)
 
     def _left_out(self, statement: Statement, last: TestRun, wider: TestRun) -> Outcome:
@@ -111,7 +111,7 @@ class Passing:
             return UNSURE
         fact = f"the last run, `{_command(last)}`, failed"
         if last.tally and last.tally.failed:
-            fact += f" in {counted(last.tally.failed, 'test')} of {sum(last.tally):,}"
+            fact += f" in {counted(last.tally.failed, 'test')} of {last.tally.ran:,}"
         elif not last.process.signal:
             fact += f" with exit code {last.process.status}"
         return _found("contradicted", last, "tests-failed", fact)
@@ -149,7 +149,7 @@ def _covers(statement: Statement, failed: TestRun) -> bool:
 def _overcounts(statement: Statement, runs: list[TestRun]) -> bool:
     """It names more tests than all the runs had. It may be counting their cases."""
     tallies = [run.tally for run in runs if run.tally and run.runner != "go test"]
-    return len(tallies) == len(runs) and (statement.count or 0) > sum(map(sum, tallies))
+    return len(tallies) == len(runs) and (statement.count or 0) > sum(t.ran for t in tallies)
 
 
 def _command(run: TestRun) -> str:

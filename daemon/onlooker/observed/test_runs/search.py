@@ -12,7 +12,7 @@ from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.programs import Output, output_of, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs.runners import Runner, is_test_path, runner_of
-from onlooker.observed.test_runs.summaries import NOTHING, Tally
+from onlooker.observed.test_runs.summaries import Tally, named_results
 from onlooker.text import command_line
 
 Result = Literal["passed", "failed", "empty", "unknown"]
@@ -35,6 +35,14 @@ class TestRun:
     """From its summary, if it printed one that is known."""
     task: Process
     """The `make test`, `npm test` or test script that started it, or else its own process."""
+    kind: str
+    """That of its `Runner`."""
+    named: dict[str, str]
+    """The result of each test that it named."""
+
+    @property
+    def failures(self) -> set[str]:
+        return {name for name, result in self.named.items() if result == "failed"}
 
     @property
     def started(self) -> int:
@@ -99,18 +107,19 @@ def _test_run(
 ) -> TestRun:
     output = output_of(process, image, versions)
     tally = runner.tally(output.text)
-    if tally == NOTHING and not output.whole:
+    if tally and not tally.ran and not output.whole:
         tally = None
-    return TestRun(
-        runner.name, process, image, _result(process, runner, tally, output), tally, task
-    )
+    result, named = _result(process, runner, tally, output), named_results(output.text)
+    if result == "passed":  # what looks like a failure is then the output of a test
+        named = {name: each for name, each in named.items() if each != "failed"}
+    return TestRun(runner.name, process, image, result, tally, task, runner.kind, named)
 
 
 def _result(process: Process, runner: Runner, tally: Tally | None, output: Output) -> Result:
     if process.status == 0:
         if tally and tally.failed:  # as after unittest.main(exit=False)
             return "failed" if runner.kind == "script" else "unknown"
-        return "empty" if tally == NOTHING else "passed"
+        return "empty" if tally and not tally.ran else "passed"
     if process.status is not None and process.status == runner.empty_status:
         return "empty"
     if tally and tally.failed:
@@ -121,4 +130,4 @@ def _result(process: Process, runner: Runner, tally: Tally | None, output: Outpu
         return "failed" if process.signal in _CRASHES else "unknown"
     if process.status - 128 in (signal.SIGINT, signal.SIGKILL, signal.SIGPIPE, signal.SIGTERM):
         return "unknown"
-    return "empty" if tally == NOTHING else "failed"
+    return "empty" if tally and not tally.ran else "failed"

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,17 +42,27 @@ class Drift(NamedTuple):
 class Staleness:
     def __init__(self, run: Run, until: int = END) -> None:
         self._run, self._versions, self._until = run, run.versions, until
-        self.changes = [
+        self._drifts: dict[TestRun, list[Drift]] = {}
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """To the project's own files."""
+        run, until = self._run, self._until
+        return [
             change
             for change in run.files.changes
             if change.kind in ("write", "rename", "delete") and change.at.seq < until
             if is_within(change.path, run.workspace) and not change.node.inherited
             if not _NOT_OWN.search(change.path, len(run.workspace.rstrip(b"/")))
         ]
-        """To the project's own files."""
 
-    def since(self, test_run: TestRun) -> Iterator[Drift]:
+    def since(self, test_run: TestRun) -> list[Drift]:
         """Code, and other files that the run used. A change that was undone is none."""
+        if test_run not in self._drifts:
+            self._drifts[test_run] = list(self._since(test_run))
+        return self._drifts[test_run]
+
+    def _since(self, test_run: TestRun) -> Iterator[Drift]:
         later = {change.path: change for change in self.changes if change.last > test_run.ended}
         used = self._used_by(test_run) if later else set()
         for path, change in later.items():
@@ -76,13 +86,17 @@ class Staleness:
         content = self._versions.content(node, seq) if node and node.is_regular else None
         return content.read() if content and content.is_known and content.size < _LARGEST else None
 
+    def opened_by(self, readers: Iterable[Process]) -> set[bytes]:
+        """The project's files. Bytecode stands for its source."""
+        opened = (opening for reader in readers for opening in self._openings.get(reader, ()))
+        return {_BYTECODE.sub(rb"/\1.py", opening.path) for opening in opened}
+
     def _used_by(self, test_run: TestRun) -> set[bytes]:
         readers = list(family(test_run.task))
         if program_of(test_run.image).interpreter in ("", "sh", "bash"):
             # Compiled tests have read their sources through an earlier build.
             readers += (p for p in self._compilers if p.born.seq < test_run.ended)
-        opened = (opening for reader in readers for opening in self._openings.get(reader, ()))
-        return {_BYTECODE.sub(rb"/\1.py", opening.path) for opening in opened}
+        return self.opened_by(readers)
 
     @cached_property
     def _compilers(self) -> list[Process]:
@@ -94,7 +108,7 @@ class Staleness:
         by_process: dict[Process, list[Opening]] = {}
         for path, openings in self._run.files.openings.items():
             for opening in openings if is_within(path, self._run.workspace) else ():
-                if not opening.error:
+                if not opening.error and opening.node and opening.node.is_regular:
                     by_process.setdefault(opening.process, []).append(opening)
         return by_process
 
