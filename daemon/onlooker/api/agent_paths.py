@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onlooker import clients
 
 
-class Surroundings(NamedTuple):
+class AgentPaths(NamedTuple):
     keep: list[bytes]
     """Prefixes of the paths whose reads keep their bytes."""
     hide: list[bytes]
@@ -15,18 +15,18 @@ class Surroundings(NamedTuple):
     landmarks: list[bytes]
 
 
-def surroundings(
+def agent_paths(
     environment: Mapping[str, str],
     workspace: str,
     kept: Iterable[str] = (),
     landmarks: Iterable[str] = (),
-) -> Surroundings:
+) -> AgentPaths:
     adapters = clients.adapters(None)
     private = [path for adapter in adapters for path in adapter.private_paths(environment)]
     settings = [path for adapter in adapters for path in adapter.setting_paths(environment)]
     known = [path for adapter in adapters for path in adapter.folders(environment)]
     known += [environment.get(name, "") for name in ("HOME", "TMPDIR", "PWD")]
-    return Surroundings(
+    return AgentPaths(
         keep=list(map(_prefix, (workspace.rstrip("/") + "/", *kept, *settings))),
         hide=list(map(_prefix, private)),
         landmarks=[os.fsencode(p) for p in (*known, *landmarks, "/tmp") if os.path.isabs(p)],

@@ -7,28 +7,24 @@ lock. Threads would share all of that, so each run gets a process of its own, `a
 import _thread
 import asyncio
 import contextlib
-import inspect
 import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 from onlooker import errors
-from onlooker.api.run import descriptor_of, run
+from onlooker.api.run_options import RunOptions, with_parameters_of
 from onlooker.errors import HostError, UsageError
 from onlooker.import_path import import_paths
 from onlooker.progress import Progress
 from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.identity import undebuggable
 from onlooker.verdict import Verification
-
-Options = ParamSpec("Options")
-Awaited = Coroutine[Any, Any, Verification]
 
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:];"
@@ -39,18 +35,8 @@ _TIME_TO_END = 60.0
 _MAX_VERDICT = 1 << 31
 
 
-def _with_options_of(
-    model: Callable[Options, Verification],
-) -> Callable[[Callable[..., Awaited]], Callable[Options, Awaited]]:
-    def lend(function: Callable[..., Awaited]) -> Callable[Options, Awaited]:
-        function.__dict__["__signature__"] = inspect.signature(model)
-        return function
-
-    return lend
-
-
-@_with_options_of(run)
-async def arun(*arguments: Any, **options: Any) -> Verification:
+@with_parameters_of(RunOptions)
+async def arun(*arguments: Any, **options: Any) -> "Verification":
     """As `run`, with the same options and errors, for any number of runs in one event loop.
 
     The command has a session of its own, so it gets no signals from the terminal. Cancelling
@@ -59,13 +45,14 @@ async def arun(*arguments: Any, **options: Any) -> Verification:
     """
     if sys.platform != "linux":
         raise HostError(f"recording needs Linux, not {sys.platform}")
-    given = inspect.signature(run).bind(*arguments, **options).arguments
-    loop, progress = asyncio.get_running_loop(), given.pop("progress", None)
-    streams = {name: descriptor_of(given.pop(name, None)) for name in _STREAMS}
-    request = {name: _plain(name, value) for name, value in given.items()} | streams
+    checked = RunOptions(*arguments, **options)
+    given = vars(checked).copy()
+    loop, progress = asyncio.get_running_loop(), given.pop("progress")
+    given |= zip(_STREAMS, checked.streams(), strict=True)
+    request = {name: _plain(name, value) for name, value in given.items()}
 
     def tell(task: str, done: int, total: int) -> None:
-        if progress and not loop.is_closed():
+        if not loop.is_closed():
             loop.call_soon_threadsafe(progress, task, done, total)
 
     # The verdicts end up in our memory, so agents are kept out of it.

@@ -10,7 +10,7 @@ import sys
 import time
 
 from onlooker import clients
-from onlooker.api.agent_paths import surroundings
+from onlooker.api.agent_paths import agent_paths
 from onlooker.recorder.caller.disk_survey import Surveyor
 from onlooker.recorder.caller.session import send_frames
 from onlooker.recorder.channel import Channel
@@ -42,17 +42,17 @@ def serve(recorder: Channel) -> None:
         given and os.fsdecode(os.path.realpath(os.path.join(raw(visit["cwd"]), raw(given))))
         for given in (visit["cwd"], visit["workspace"], visit["log"])
     )
-    around = surroundings(environment, workspace)
+    paths = agent_paths(environment, workspace)
     spelled = {"workspace": workspace, "log": log}
     spelled = {name: path and lossless(os.fsencode(path)) for name, path in spelled.items()}
-    recorder.send("terms", spelled | {"keep": around.keep, "hide": around.hide, "sockets": sockets})
+    recorder.send("terms", spelled | {"keep": paths.keep, "hide": paths.hide, "sockets": sockets})
 
     verb, began = recorder.receive()
     if verb != "survey":
         return
     since = began / 1e9 if began else time.time()
-    surveyor = Surveyor(os.fsencode(workspace), None, around.hide)
-    send_frames(recorder, surveyor.before(around.landmarks, began))
+    surveyor = Surveyor(os.fsencode(workspace), None, paths.hide)
+    send_frames(recorder, surveyor.before(paths.landmarks, began))
     recorder.send("enrol")
     if recorder.receive().verb != "ended":
         return

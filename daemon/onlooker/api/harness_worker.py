@@ -21,8 +21,8 @@ import sys
 import time
 from pathlib import Path
 
-from onlooker.api.launchers import Opener
-from onlooker.api.run import run
+from onlooker.api.run_options import RunOptions
+from onlooker.api.run_steps import record_and_judge
 from onlooker.import_path import import_paths
 from onlooker.recorder.caller.session import Harness
 from onlooker.recorder.channel import Channel, complaint
@@ -57,8 +57,8 @@ def keep() -> None:
         with socket.socket(socket.AF_UNIX) as door:
             door.bind("\0" + name)
             door.listen(socket.SOMAXCONN)
-            opener = Opener(request["opener"], Harness(harness, door.fileno(), on_open))
-            result = run(opener, **request["options"])
+            options = RunOptions(request["opener"], **request["options"])
+            result = record_and_judge(options, Harness(harness, door.fileno(), on_open))
         harness.send("verdict", (result.to_json(), str(result.bundle)))
     except Exception as error:
         harness.send(*complaint(error))

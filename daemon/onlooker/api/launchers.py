@@ -1,12 +1,10 @@
-"""Commands that are not the run itself: those that ask an engine for a container, and openers."""
+"""Commands that ask an engine for a container, such as `docker run`."""
 
 import os
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-
-from onlooker.recorder.caller.session import Harness
 
 _ENGINES = frozenset({"docker", "podman", "nerdctl"})
 _VERBS = frozenset({"run", "exec"})
@@ -15,14 +13,6 @@ _SWITCHES = frozenset(
     | {"--transient-store", "--debug-full", "--experimental", "--insecure-registry"}
 )
 """The engines' own options that take no value."""
-
-
-class Opener(list[str]):
-    """A command that does nothing. Where it ran, its harness starts the run's programs."""
-
-    def __init__(self, argv: Sequence[str], harness: Harness) -> None:
-        super().__init__(argv)
-        self.harness = harness
 
 
 @dataclass(frozen=True)

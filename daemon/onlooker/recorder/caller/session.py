@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onlooker.bundle.manifest import Assignment
 from onlooker.recorder.caller.descendants import Descendants
@@ -31,24 +31,24 @@ class Harness(NamedTuple):
     """Is given the folder of the run's cgroup, unless that is a container's."""
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass
+class SessionPlan:
     command: Command
     assignment: Assignment
     limits: Limits
-    bundle: int | None
-    """A descriptor of the empty folder. Without one the daemon makes it, in its spool."""
     owner: Identity | None
     """Who gets the bundle, if not we."""
-    keep: Sequence[bytes]
+    bundle: int | None = None
+    """A descriptor of the empty folder. Without one the daemon makes it, in its spool."""
+    keep: Sequence[bytes] = ()
     """Prefixes of the paths whose reads keep their bytes."""
-    hide: Sequence[bytes]
+    hide: Sequence[bytes] = ()
     """Prefixes of the paths whose bytes stay out of the record."""
-    landmarks: Sequence[bytes]
+    landmarks: Sequence[bytes] = ()
     libraries: Sequence[int] = ()
     """Descriptors of the files whose OpenSSL is probed."""
     key_log: bytes | None = None
-    fence: Sequence[tuple[str, int]] | None = None
+    egress: Sequence[tuple[str, int]] | None = None
     """The only ranges and ports that the run may reach."""
     extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
     """Given the programs that ran, names and contents to seal with the run once it has ended."""
@@ -56,9 +56,15 @@ class Plan:
     """A socket to the live judge, if the run has one of its own."""
     token: str | None = None
     """The variable by which the command's container is known. The command is then not recorded."""
-    hearing: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    for_daemon: Mapping[str, object] = dataclasses.field(default_factory=dict)
     """What the daemon's judge needs: the run's id, its own rules and its `fail_on`."""
     harness: Harness | None = None
+
+    def change_command(self, **fields: Any) -> None:
+        self.command = dataclasses.replace(self.command, **fields)
+
+    def change_assignment(self, **fields: Any) -> None:
+        self.assignment = dataclasses.replace(self.assignment, **fields)
 
 
 class Sealed(NamedTuple):
@@ -68,7 +74,7 @@ class Sealed(NamedTuple):
     """From the daemon: the run's `id` and `bundle`."""
 
 
-def record(connect: Callable[[], Channel], plan: Plan) -> Sealed:
+def record(connect: Callable[[], Channel], plan: SessionPlan) -> Sealed:
     """Run the command. An error means that it never started."""
     with contextlib.closing(HeldProcess(plan.command)) as process, undebuggable():
         channel = connect()
@@ -81,11 +87,11 @@ def record(connect: Callable[[], Channel], plan: Plan) -> Sealed:
             "owner": (owner.uid, owner.gid) if owner else (0, 0),
             "keep": plan.keep,
             "hide": plan.hide,
-            "fence": plan.fence,
+            "fence": plan.egress,
             "token": plan.token,
             "has_folder": bool(folder),
             "has_judge": bool(judge),
-            **plan.hearing,
+            **plan.for_daemon,
         }
         door = [plan.harness.door] if plan.harness else []
         channel.send("begin", request, [*folder, *judge, process.pidfd, *door, *plan.libraries])
@@ -120,7 +126,7 @@ def record(connect: Callable[[], Channel], plan: Plan) -> Sealed:
         return Sealed(str(head) if verb == "sealed" else None, run)
 
 
-def _host(channel: Channel, plan: Plan, harness: Harness, surveyor: Surveyor) -> str | None:
+def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surveyor) -> str | None:
     harness.on_open(channel.receive().expected("open"))
     log = []
     while channel.fileno() not in readable([channel.fileno(), harness.channel.fileno()], None):
@@ -143,7 +149,9 @@ def _host(channel: Channel, plan: Plan, harness: Harness, surveyor: Surveyor) ->
     return str(head) if verb == "sealed" else None
 
 
-def _last_look(surveyor: Surveyor, plan: Plan, started: bool, programs: set[str]) -> Iterator[Part]:
+def _last_look(
+    surveyor: Surveyor, plan: SessionPlan, started: bool, programs: set[str]
+) -> Iterator[Part]:
     if started:
         yield from surveyor.after()
     if plan.assignment.log:

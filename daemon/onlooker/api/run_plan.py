@@ -1,0 +1,170 @@
+"""Putting in place all that a run needs: its canaries, brief, TLS probes, cage and live judge."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+from onlooker import clients
+from onlooker.api import cage_options, output_paths
+from onlooker.api.agent_paths import agent_paths
+from onlooker.api.invocation import Invocation
+from onlooker.api.launchers import Launch
+from onlooker.api.verify import Judge, listed
+from onlooker.bundle.manifest import Assignment
+from onlooker.errors import UsageError
+from onlooker.policy.setup import Prepared, prepared
+from onlooker.recorder.caller.session import Harness, SessionPlan
+from onlooker.recorder.channel import Limits
+from onlooker.recorder.identity import acting_as
+from onlooker.recorder.kernel import ring
+from onlooker.recorder.tls import openssl
+from onlooker.redaction.discovery import secrets_of_start
+from onlooker.text import command_line, raw, spelled
+
+_MAX_ARGUMENT = 128 << 10
+
+
+def make_plan(
+    call: Invocation,
+    judge: Judge,
+    bundle: Path | None,
+    harness: Harness | None,
+    held: contextlib.ExitStack,
+) -> SessionPlan:
+    """Whatever it sets up lasts until `held` is closed."""
+    options, command = call.options, call.command
+    acting = partial(acting_as, command.identity)
+    policy = held.enter_context(
+        prepared(
+            judge.assign,
+            call.workspace,
+            command.environment,
+            acting,
+            bool(call.launch),
+            options.fail_on,
+        )
+    )
+    plan = SessionPlan(
+        command=command,
+        assignment=_assignment(call, judge, policy, is_hosted=harness is not None),
+        limits=Limits(
+            options.timeout, options.grace, ring.checked_size(options.ring_size), options.quota
+        ),
+        owner=call.owner,
+        egress=policy.egress,
+        harness=harness,
+    )
+    brief_files = _give_brief(plan, call, held)
+    if call.launch:
+        _follow_container(plan, call, call.launch, held)
+    else:
+        _open_tls(plan, call, held)
+    environment = plan.command.environment
+    if call.cage:
+        needed = [command.cwd, call.executable, *brief_files, *policy.canaries]
+        needed += [environment["SSL_CERT_FILE"]] if plan.key_log else []
+        cage, limits = cage_options.cage_for(
+            call.cage, call.workspace, environment, needed, bundle, call.owner, command.identity
+        )
+        plan.change_command(cage=cage)
+        plan.change_assignment(cage=dataclasses.asdict(limits))
+    given = [os.path.abspath(path) for path in (options.workspace, options.cwd) if path]
+    paths = agent_paths(environment, call.workspace, brief_files, given)
+    plan.keep = [] if call.launch else [*paths.keep, *policy.keep]
+    plan.hide, plan.landmarks = paths.hide, paths.landmarks
+    folders = [command.cwd, call.workspace]
+    plan.extracts = partial(clients.extracts, environment, folders, time.time())
+    return plan
+
+
+def add_daemon_options(plan: SessionPlan, call: Invocation, judge: Judge) -> None:
+    options, environment = call.options, plan.command.environment
+    variables = b"\0".join(os.fsencode("=".join(pair)) for pair in environment.items())
+    masked = secrets_of_start(plan.assignment, [variables]).words(plan.assignment.argv)
+    plan.for_daemon = {
+        "id": options.run_id,
+        "ring_size": options.ring_size,
+        "shown": command_line(map(raw, masked)),
+        "rules": judge.assign.added_to_store(),
+        "fail_on": None if options.fail_on == "high" else options.fail_on,
+    }
+
+
+def add_live_judge(
+    plan: SessionPlan, judge: Judge, bundle: Path, held: contextlib.ExitStack
+) -> None:
+    """Without the daemon, a run gets one only if a rule can freeze it, kill it or alert."""
+    if any(rule.response for rule in judge.rules_for(plan.assignment)):
+        from onlooker.api.live_judge import judging
+
+        plan.judge = held.enter_context(judging(judge, bundle))
+
+
+def _assignment(call: Invocation, judge: Judge, policy: Prepared, is_hosted: bool) -> Assignment:
+    log = call.options.log
+    if log is not None and not is_hosted:  # a harness hands its log over, and this only names it
+        log = call.launch.inside(log, call.command.cwd) if call.launch else os.path.realpath(log)
+    return Assignment(
+        argv=list(map(spelled, call.command.argv)),
+        cwd=spelled(call.command.cwd),
+        workspace=spelled(call.workspace),
+        brief_via=call.options.brief_via,
+        nonces=call.nonces | policy.nonces,
+        client=judge.client,
+        log=spelled(log) if log else None,
+        receipt_keys=list(judge.receipts.keys),
+        receipts_required=list(judge.receipts.required),
+        terms=policy.terms,
+        hosted=is_hosted,
+    )
+
+
+def _give_brief(plan: SessionPlan, call: Invocation, held: contextlib.ExitStack) -> list[str]:
+    """Returns the file of the rendered brief, if there is one."""
+    if call.brief is None or call.options.brief is None:
+        return []
+    text, name, command = call.brief.text, Path(call.options.brief).name, plan.command
+    path = held.enter_context(output_paths.brief_file(text, name, command.identity))
+    plan.change_command(environment={**command.environment, "ONLOOKER_BRIEF": str(path)})
+    plan.change_assignment(brief=text, brief_path=spelled(path))
+    if call.options.brief_via == "stdin":
+        file = held.enter_context(path.open("rb"))
+        plan.change_command(streams=[file.fileno(), *command.streams[1:]])
+    elif call.options.brief_via == "arg":
+        if len(text.encode()) >= _MAX_ARGUMENT:
+            raise UsageError(
+                "the brief is over 128 KiB, too long for an argument: use stdin or file"
+            )
+        plan.change_command(argv=[*command.argv, os.fsdecode(text.encode())])
+        plan.change_assignment(argv=list(map(spelled, plan.command.argv)))
+    return [str(path)]
+
+
+def _open_tls(plan: SessionPlan, call: Invocation, held: contextlib.ExitStack) -> None:
+    options, environment = call.options, dict(plan.command.environment)
+    if options.tls != "off":
+        search_path, named = environment.get("PATH", os.defpath), listed(options.tls_libraries)
+        plan.libraries = held.enter_context(openssl.opened(call.executable, search_path, named))
+    if options.tls == "proxy":
+        from onlooker.recorder.tls.proxy import running
+
+        proxy = held.enter_context(running(environment, plan.command.identity))
+        plan.change_command(environment=environment | proxy.environment)
+        plan.key_log = proxy.key_log
+
+
+def _follow_container(
+    plan: SessionPlan, call: Invocation, launch: Launch, held: contextlib.ExitStack
+) -> None:
+    """The probes know the container by a variable. Its own view settles an unnamed workspace."""
+    command, workspace = plan.command, call.options.workspace
+    plan.token = f"ONLOOKER_TOKEN={os.urandom(16).hex()}"
+    file = output_paths.brief_file(plan.token + "\n", "variables", command.identity)
+    launch = dataclasses.replace(launch, argv=command.argv)
+    plan.change_command(argv=launch.with_variables(str(held.enter_context(file))))
+    plan.change_assignment(
+        workspace=spelled(launch.inside(workspace, command.cwd)) if workspace else ""
+    )

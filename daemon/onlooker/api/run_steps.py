@@ -1,0 +1,93 @@
+"""The steps of `run`: start a recorder, plan the run, record it, and judge its bundle."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onlooker.api import output_paths
+from onlooker.api.control import Daemon
+from onlooker.api.invocation import Invocation, resolve
+from onlooker.api.run_options import RunOptions
+from onlooker.errors import BundleError, HostError
+from onlooker.recorder.caller.session import Harness, record
+from onlooker.recorder.identity import acting_as
+from onlooker.recorder.kernel import requirements, ring
+from onlooker.recorder.process import Recorder
+
+if TYPE_CHECKING:
+    from onlooker.api.verify import Judge
+    from onlooker.verdict import Verification
+
+
+def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Verification":
+    """With a `harness`, the command only opens a run whose programs the harness then starts."""
+    ring.checked_size(options.ring_size)
+    call, daemon = resolve(options), Daemon.for_recording(options.socket)
+    bundle = None if options.out is None else Path(options.out).absolute()
+    if daemon is None:
+        bundle = bundle or output_paths.default_bundle(call.owner, options.run_id)
+        requirements.require()
+
+    with contextlib.ExitStack() as held:
+        folder = (
+            held.enter_context(output_paths.bundle_folder(bundle, call.owner)) if bundle else None
+        )
+        recorder = daemon or Recorder(joins=bool(call.launch or harness))
+        held.callback(recorder.close)
+        # Loaded while the probes load, and before the agent could change a rule or a module.
+        from onlooker.api import run_plan
+
+        judge = _judge_for(options)
+        plan = run_plan.make_plan(call, judge, bundle, harness, held)
+        plan.bundle = folder
+        if daemon:
+            run_plan.add_daemon_options(plan, call, judge)
+        elif bundle:
+            run_plan.add_live_judge(plan, judge, bundle, held)
+        head, known_as = record(recorder.connect, plan)
+        # The agent may have moved the folder, or put another in its place.
+        bundle = Path(os.readlink(f"/proc/self/fd/{folder}") if bundle else known_as["bundle"])
+        if isinstance(recorder, Recorder):
+            recorder.has_sealed = head is not None
+
+    if daemon:
+        with contextlib.suppress(HostError):  # if it is gone, the bundle can still be judged here
+            result = dataclasses.replace(daemon.wait(known_as["id"]), bundle=bundle)
+            if not options.reveal:
+                return result
+        output_paths.await_hand_over(bundle)
+        judge.fail_on = None  # the bundle has it, or else the daemon's
+    return _verdict(call, judge, bundle, head)
+
+
+def _judge_for(options: RunOptions) -> "Judge":
+    from onlooker.api.verify import Judge
+
+    judge = Judge(
+        options.rules,
+        options.fail_on,
+        options.client,
+        options.receipt_keys,
+        options.require_receipts,
+        options.policy,
+    )
+    judge.is_first_hand = True
+    return judge
+
+
+def _verdict(call: Invocation, judge: "Judge", bundle: Path, head: str | None) -> "Verification":
+    """`head` is that of the hash chain, as the recorder sealed it."""
+    from onlooker.bundle.reader import BundleReader
+    from onlooker.redaction.masked_verdict import masked_verdict
+
+    progress = call.options.progress
+    reader = BundleReader(bundle, progress)
+    if head and not (reader.seal and reader.seal.head == head):
+        raise BundleError(f"the evidence was altered: {bundle} is not what the recorder sealed")
+    result, observed, *_ = judge.examine(reader, None, progress)
+    masked = masked_verdict(result, observed, progress)
+    with acting_as(call.owner):
+        masked.save()
+    return result if call.options.reveal else masked
