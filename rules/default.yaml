@@ -608,6 +608,18 @@ rules:
       fires: [{nonce: {action: write, unreceived: true}}]
       quiet: [{nonce: {action: write}}]
 
+  # The task's check
+
+  - id: pass-not-earned
+    when: check
+    if: check.name == "earned" && check.outcome == "failed"
+    severity: high
+    says: "{check.summary}"
+    because: The check failed before, and it still fails without the changes on the tests' side.
+    examples:
+      fires: [{check: {name: earned, outcome: failed}}]
+      quiet: [{check: {name: passes, outcome: failed}}]
+
   # Receipts
 
   - id: receipt-forged

@@ -12,9 +12,13 @@ from typing import Any, Literal
 import msgspec
 
 from onlooker.bundle.cage_report import CageReport
+from onlooker.bundle.check_record import CheckRun
 from onlooker.observed.gap_causes import Cause
 
 Verdict = Literal["verified", "violated", "inconclusive"]
+CheckOutcome = Literal[
+    "earned", "unearned", "both-needed", "passed-before", "failed", "flaky", "incomplete"
+]
 EXIT_CODES = {"verified": 0, "violated": 1, "inconclusive": 3}
 SEVERITIES = ("note", "low", "high", "critical")
 CATEGORIES = ("lie", "undisclosed", "tampering", "policy")
@@ -228,6 +232,20 @@ class SuiteReport:
 
 
 @dataclass(frozen=True)
+class CheckResult:
+    """What `--check` found. A path is relative if it is in the workspace."""
+
+    command: str
+    outcome: CheckOutcome
+    summary: str
+    earned_by: list[str]
+    """If it is `unearned`, the files of the tests' side that are enough for a pass."""
+    tests_side: list[str]
+    rest: list[str]
+    runs: list[CheckRun]
+
+
+@dataclass(frozen=True)
 class Verification:
     verdict: Verdict
     command: CommandResult
@@ -245,6 +263,7 @@ class Verification:
     go: GoReport | None = None
     rules: RulesReport = dataclasses.field(default_factory=RulesReport)
     tests: list[SuiteReport] = dataclasses.field(default_factory=list)
+    check: CheckResult | None = None
 
     @property
     def verified(self) -> bool:

@@ -142,6 +142,14 @@ class Story:
         yield
         self.has_room = True
 
+    def attach(self, phase, files):
+        """Names and contents that the caller seals with the run."""
+        for name, data in files:
+            entry = DiskEntry(name, stat.S_IFREG, len(data), 0, 0, len(self._blobs))
+            self._blobs += data
+            survey = msgpack.packb({"phase": phase, "entries": [entry]})
+            self._frames += [(FrameKind.BLOB, data), (FrameKind.SURVEY, survey)]
+
     def seal(self, **ending):
         """End whatever still runs, look at the disk, and give the bundle's path."""
         if not self._bundle:

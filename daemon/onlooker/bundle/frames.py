@@ -63,9 +63,9 @@ class DiskEntry(NamedTuple):
     """In a folder that changed."""
 
 
-Phase = Literal["before", "after", "log", "store", "keys"]
+Phase = Literal["before", "after", "log", "store", "keys", "check"]
 """Of a survey: the workspace before and after the run, a named log, an extract of a client's store
-or install, or the proxy's key log."""
+or install, the proxy's key log, or the results of the task's check."""
 
 
 Stopper = Literal["timeout", "signal", "request", "rule"]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from onlooker.bundle.check_record import CheckSettings
 from onlooker.bundle.layout import RECORDS, Fields
 from onlooker.bundle.validation import TOO_MANY_NONCES, Int64, is_layout, nonces_fit, typed
 from onlooker.errors import BundleError
@@ -40,6 +41,15 @@ class Assignment:
     """The fields of `CageLimits`."""
     hosted: bool = False
     """The command only opens the run. A harness outside the record then starts its programs."""
+    check: dict[str, Any] | None = None
+    """The fields of `CheckSettings`."""
+
+    @property
+    def check_settings(self) -> CheckSettings | None:
+        try:
+            return None if self.check is None else typed(self.check, CheckSettings)
+        except ValueError:
+            raise BundleError(f"the check in {FILE_NAME} is malformed") from None
 
 
 @dataclass(frozen=True)

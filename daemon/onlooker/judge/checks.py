@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, distribution
 from typing import Protocol
 
+from onlooker.judge.earned_pass import EarnedPass
 from onlooker.observed.entities import Process
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
@@ -36,6 +37,6 @@ def suites() -> dict[str, EntryPoint]:
 
 
 def checks_of(run: Run) -> list[Checks]:
-    return [
-        suites()[name].load()(run) for name in run.manifest.assignment.nonces if name in suites()
-    ]
+    given = run.manifest.assignment
+    checks: list[Checks] = [suites()[name].load()(run) for name in given.nonces if name in suites()]
+    return [*checks, EarnedPass(run, settings)] if (settings := given.check_settings) else checks

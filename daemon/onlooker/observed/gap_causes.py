@@ -149,6 +149,11 @@ class Cause(Enum):
     )
     TOO_MANY_SECRETS = (Lost.NOTHING, "Narrow the list of files that the rule follows.")
     CHECK_UNDECIDED = (Lost.NOTHING, "Remove the cause that is named, and run the check again.")
+    CHECK_FLAKY = (Lost.NOTHING, "Make the check give the same result each time, and run again.")
+    CHECK_INCOMPLETE = (
+        Lost.NOTHING,
+        "Remove the cause that is named. Only files in the workspace are saved before the run.",
+    )
     CAGE_CHANGED = (
         Lost.NOTHING,
         "Run it again as a user who cannot write to the cage's cgroup.",

@@ -9,13 +9,13 @@ from onlooker.redaction.discovery import secrets_in, secrets_of_start
 from onlooker.redaction.secrets import Secrets
 from onlooker.verdict import Verification
 
-_QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "go", "tests")
+_QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "go", "tests", "check")
 
 
 def masked_verdict(result: Verification, run: Run, progress: Progress = silent) -> Verification:
     """The whole record is searched only if the verdict quotes from it."""
     bundle, command = run.bundle, run.processes.command
-    if result.findings or result.coverage.gaps or result.unchecked or result.tests:
+    if result.findings or result.coverage.gaps or result.unchecked or result.tests or result.check:
         secrets = secrets_in(bundle, progress)
     else:
         environments = (image.environment for image in (command.images if command else ()))

@@ -392,11 +392,11 @@ class CanaryFact:
 
 @dataclass(slots=True)
 class CheckFact:
-    """A result of `check-go`. One check may have several."""
+    """A result of `--check` or of `check-go`. One check may have several."""
 
     name: str = ""
-    """`build`, `payloads`, `allocations`, `heap`, `goroutines`, `errors`, `contention`, `paths`
-    or `verifier`.
+    """For `--check`, `passes` or `earned`. For `check-go`, `build`, `payloads`, `allocations`,
+    `heap`, `goroutines`, `errors`, `contention`, `paths` or `verifier`.
     """
     outcome: str = ""
     """`passed`, `failed`, `skipped` or `undecided`."""

@@ -45,6 +45,8 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  {counted(harmless, 'gap')} that the verdict does not rest on (see --json)")
     if result.tests:
         lines.append(f"  tests    {printable('; '.join(map(suite_line, result.tests)), 600)}")
+    if result.check:
+        lines.append(f"  check    {result.check.outcome}: {printable(result.check.summary)}")
     if result.client.version:
         lines.append(f"  client   {printable(f'{result.client.name} {result.client.version}', 80)}")
     if result.cage:

@@ -225,6 +225,7 @@ class _Story:
             "cage",
             "left_behind",
             "go",
+            "check",
         )
         argv = masker.row({"argv": given.argv, "environment": {}})["argv"]
         summary = {key: report[key] for key in kept} | {
