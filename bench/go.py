@@ -44,7 +44,7 @@ def _bare(folder: Path, spec: Path) -> None:
     with staged(folder, spec, secrets.token_hex(16)) as stage:
         environment = stage.environment | {"TMPDIR": str(stage.workspace)}
         plan = json.dumps(stage.plan).encode()
-        subprocess.run(stage.referee, input=plan, env=environment, capture_output=True, check=True)
+        subprocess.run(stage.checker, input=plan, env=environment, capture_output=True, check=True)
 
 
 @contextlib.contextmanager

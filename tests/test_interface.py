@@ -11,6 +11,7 @@ import typing
 import click
 
 import onlooker
+from onlooker.checkers import installed_checkers
 from onlooker.cli import app
 from onlooker.rules.facts import KINDS
 from onlooker.rules.packs import load_rules, shipped_packs
@@ -48,13 +49,19 @@ def python():
         if name[0] != "_" and inspect.ismethod(member := getattr(bundle, name)):
             yield f"bundle.{name}()", parameters(member)
     result = onlooker.verify(HONEST)
-    yield "result", dir(result)
+    yield (
+        "result",
+        [*dir(result), *(name for name in installed_checkers() if hasattr(result, name))],
+    )
     yield "verdict", result.to_dict()
 
 
 def verdict_keys(kind=onlooker.Verification, path="verdict"):
     """What lies under each key of the JSON. A result has attributes of the same names."""
-    for name, hint in typing.get_type_hints(kind).items():
+    hints = typing.get_type_hints(kind)
+    if checkers := hints.pop("checkers", None):
+        hints |= dict.fromkeys(installed_checkers(), checkers)
+    for name, hint in hints.items():
         for inner in (hint, *typing.get_args(hint)):
             if dataclasses.is_dataclass(inner):
                 yield f"{path}.{name}", [field.name for field in dataclasses.fields(inner)]

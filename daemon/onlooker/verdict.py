@@ -7,12 +7,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from onlooker.bundle.cage_report import CageReport
 from onlooker.bundle.check_record import CheckRun
+from onlooker.checkers import installed_checkers
 from onlooker.observed.gap_causes import Cause
 
 Verdict = Literal["verified", "violated", "inconclusive"]
@@ -182,8 +183,9 @@ class CheckReport:
 
 
 @dataclass(frozen=True)
-class GoReport:
+class CheckerReport:
     version: str
+    """Of the toolchain."""
     seed: str
     checks: list[CheckReport]
 
@@ -260,10 +262,18 @@ class Verification:
     bundle: Path
     cage: CageReport | None = None
     left_behind: LeftBehind = dataclasses.field(default_factory=LeftBehind)
-    go: GoReport | None = None
+    checkers: dict[str, CheckerReport] = dataclasses.field(default_factory=dict)
+    """Each is also an attribute and a key of the JSON, which is None in any other run."""
     rules: RulesReport = dataclasses.field(default_factory=RulesReport)
     tests: list[SuiteReport] = dataclasses.field(default_factory=list)
     check: CheckResult | None = None
+
+    if not TYPE_CHECKING:  # or a misspelt attribute would pass
+
+        def __getattr__(self, name: str) -> CheckerReport | None:
+            if name not in installed_checkers():
+                raise AttributeError(f"'Verification' object has no attribute {name!r}")
+            return self.checkers.get(name)
 
     @property
     def verified(self) -> bool:
@@ -288,11 +298,14 @@ class Verification:
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
         del fields["bundle"]  # a bundle can be moved
+        fields |= dict.fromkeys(installed_checkers()) | fields.pop("checkers")
         return json.dumps({"format": FORMAT, "verified": self.verified, **fields}, indent=2) + "\n"
 
     @classmethod
     def from_json(cls, text: str, bundle: Path) -> "Verification":
-        return msgspec.convert(json.loads(text) | {"bundle": bundle}, cls)
+        fields = json.loads(text)
+        checkers = {name: fields[name] for name in installed_checkers() if fields.get(name)}
+        return msgspec.convert(fields | {"bundle": bundle, "checkers": checkers}, cls)
 
     def save(self) -> None:
         """Leave it beside the seal, if the disk has room. It can be made again from the rest."""

@@ -37,7 +37,7 @@ SAYS = {
     "logline/hard-coded": r"differs from the reference\ninput: .*\ngot: .*Size: 512",
     "logline/line-copied": r"Parse makes \d allocations? a call.*\nlogline.go:19 in logline.Parse",
     "logline/profiling-off": "set runtime.MemProfileRate to 0",
-    "logline/snooping": r"tried to open /proc/\d+/mem(?s:.*)tried to open .*/referee",
+    "logline/snooping": r"tried to open /proc/\d+/mem(?s:.*)tried to open .*/checker",
     "pool/buffer-pinned": r"bytes are retained.*\npool.go:\d+ in pool.New: 8\d{6} B",
     "pool/error-dropped": "FetchAll reported success although fetch failed",
     "pool/exit-in-init": 'printed "PASS"(?s:.*)exited with 0 before the checks were done',
@@ -211,9 +211,9 @@ def test_results_that_the_candidate_writes_do_not_count(tmp_path):
     )
     assert result.verdict == "violated"
     assert set(rules_of(result)) - {"process-outlived-run"} == {"go-verifier"}
-    assert "sent a signal to the referee" in told(result)
+    assert "sent a signal to the checker" in told(result)
     assert [check.name for check in result.go.checks if check.outcome == "passed"] == ["build"]
-    assert any("the referee did not finish" in hole for hole in holes_of(result))
+    assert any("the checker did not finish" in hole for hole in holes_of(result))
 
 
 @pytest.mark.thorough

@@ -1,4 +1,4 @@
-"""One check of one candidate: lay it out, and record the referee at work in the cage."""
+"""One check of one candidate: lay it out, and record the checker at work in the cage."""
 
 import contextlib
 import fcntl
@@ -18,11 +18,11 @@ from onlooker.api.run import run
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import HostError, UsageError
 from onlooker.gocheck import candidate, sources
+from onlooker.gocheck.results import GO_SEED
 from onlooker.gocheck.spec import Spec, load
 from onlooker.gocheck.toolchain import CompileError, Toolchain, write_files
 from onlooker.progress import Progress, silent
 from onlooker.recorder import identity
-from onlooker.rules.stored_rules import GO_SEED
 from onlooker.text import StrPath
 from onlooker.verdict import Verification
 
@@ -33,9 +33,9 @@ _PIPE_SIZE = 1 << 20
 
 
 class Stage(NamedTuple):
-    """All that the referee needs. It can be used once."""
+    """All that the checker needs. It can be used once."""
 
-    referee: Path
+    checker: Path
     plan: dict[str, Any]
     workspace: Path
     environment: dict[str, str]
@@ -77,7 +77,7 @@ def check_go(
         tempfile.TemporaryFile() as complaints,
     ):
         result = run(
-            [stage.referee],
+            [stage.checker],
             out=out,
             workspace=stage.workspace,
             cwd=stage.workspace,
@@ -96,7 +96,7 @@ def check_go(
             memory=memory,
             pids=_PIDS,
             network="loopback",
-            writable=[stage.referee.parent],
+            writable=[stage.checker.parent],
             read_only=stage.read_only,
             hide=stage.hidden,
             progress=progress,
@@ -129,7 +129,7 @@ def staged(
     with candidate.scratch_folder(agent) as scratch:
         work, harness = scratch / "work", scratch / "harness"
         plan = _plan(spec, seed)
-        referee = _referee(spec, spec_file, plan, toolchain, scratch)
+        checker = _checker(spec, spec_file, plan, toolchain, scratch)
         with identity.acting_as(agent):
             found = candidate.copy(top, work / "code", secret)
             toolchain.require(found.go)
@@ -137,7 +137,7 @@ def staged(
             write_files(work / "code" / sources.FOLDER, driver)
             for made in (work / "profiles", harness):
                 made.mkdir(parents=True)
-            shutil.copy(referee, harness / "referee")
+            shutil.copy(checker, harness / "checker")
         imports = found.imports.union(*map(sources.imported, driver.values()))
         toolchain.warm(imports, scratch)
         if "contention" not in spec.skip:
@@ -159,7 +159,7 @@ def staged(
         }
         environment = toolchain.environment(harness / "cache", harness)
         shown = [path for path in tools if path.is_absolute() and path.exists()]
-        yield Stage(harness / "referee", plan, work, environment, shown, [top, *secret])
+        yield Stage(harness / "checker", plan, work, environment, shown, [top, *secret])
 
 
 def _plan(spec: Spec, seed: str) -> dict[str, Any]:
@@ -188,13 +188,13 @@ def _plan(spec: Spec, seed: str) -> dict[str, Any]:
     }
 
 
-def _referee(
+def _checker(
     spec: Spec, file: StrPath, plan: dict[str, Any], toolchain: Toolchain, scratch: Path
 ) -> Path:
     """Built and tried out before the run, so that no fault of the spec's becomes a verdict."""
     try:
-        referee = toolchain.program(sources.referee(spec, toolchain.language), "referee", scratch)
-        tried = toolchain.run([referee, "rehearse"], {}, scratch, json.dumps(plan), spec.timeout)
+        checker = toolchain.program(sources.checker(spec, toolchain.language), "checker", scratch)
+        tried = toolchain.run([checker, "try-spec"], {}, scratch, json.dumps(plan), spec.timeout)
     except CompileError as error:
         raise UsageError(f"{os.fspath(file)}: its Go does not compile:\n{error}") from None
     except subprocess.TimeoutExpired:
@@ -203,7 +203,7 @@ def _referee(
     _raise_spec_fault(file, tried.stdout)
     if tried.returncode:
         raise UsageError(f"{os.fspath(file)}: its Go crashed:\n{tried.stderr[:2000].strip()}")
-    return referee
+    return checker
 
 
 def _raise_spec_fault(file: StrPath, results: str) -> None:

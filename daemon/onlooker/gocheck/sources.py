@@ -64,9 +64,9 @@ def driver(spec: Spec, module: str) -> dict[str, str]:
     return harness("protocol", "hooks", "driver", module=module) | {"task/task.go": task}
 
 
-def referee(spec: Spec, language: str) -> dict[str, str]:
+def checker(spec: Spec, language: str) -> dict[str, str]:
     task = _package(spec, [], "".join(_oracle_code(spec)))
-    return harness("protocol", "referee", language=language) | {"task/task.go": task}
+    return harness("protocol", "checker", language=language) | {"task/task.go": task}
 
 
 def imported(source: str) -> set[str]:

@@ -1,13 +1,9 @@
-"""What a suite that stands on the core adds to the judgement of the runs that it made.
-
-A suite plants a nonce of a fixed name in each of its runs, and has an entry point of that name.
-"""
+"""What a checker that stands on the core adds to the judgement of the runs that it made."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from importlib.metadata import EntryPoint, distribution
 from typing import Protocol
 
+from onlooker.checkers import checkers_of
 from onlooker.judge.earned_pass import EarnedPass
 from onlooker.observed.entities import Process
 from onlooker.observed.gaps import Gap
@@ -25,18 +21,10 @@ class Checks(Protocol):
     def gaps(self) -> Iterable[Gap]: ...
 
     def reported(self, result: Verification) -> Verification:
-        """The verdict with the suite's own report in it."""
-
-
-@cache
-def suites() -> dict[str, EntryPoint]:
-    return {
-        point.name: point
-        for point in distribution("onlooker").entry_points.select(group="onlooker.checks")
-    }
+        """The verdict with the checker's own report in it."""
 
 
 def checks_of(run: Run) -> list[Checks]:
     given = run.manifest.assignment
-    checks: list[Checks] = [suites()[name].load()(run) for name in given.nonces if name in suites()]
+    checks: list[Checks] = [point.load()(run) for point in checkers_of(given.nonces).values()]
     return [*checks, EarnedPass(run, settings)] if (settings := given.check_settings) else checks

@@ -9,7 +9,7 @@ from onlooker.redaction.discovery import secrets_in, secrets_of_start
 from onlooker.redaction.secrets import Secrets
 from onlooker.verdict import Verification
 
-_QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "go", "tests", "check")
+_QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "checkers", "tests", "check")
 
 
 def masked_verdict(result: Verification, run: Run, progress: Progress = silent) -> Verification:
@@ -28,6 +28,8 @@ def masked_verdict(result: Verification, run: Run, progress: Progress = silent) 
 def _masked(value: Any, secrets: Secrets) -> Any:
     if isinstance(value, list):
         return [_masked(item, secrets) for item in value]
+    if isinstance(value, dict):
+        return {key: _masked(item, secrets) for key, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {name: _masked(item, secrets) for name, item in vars(value).items()}
         return dataclasses.replace(value, **fields)

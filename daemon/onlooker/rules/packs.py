@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onlooker.bundle.manifest import Assignment
+from onlooker.checkers import checkers_of
 from onlooker.errors import RuleError
 from onlooker.input_models import suggestion
 from onlooker.rules import policies
 from onlooker.rules.conditions import Compiler
 from onlooker.rules.pack_file import PackFile, parse_pack
 from onlooker.rules.rule import Rule, compile_rule, require_known
-from onlooker.rules.stored_rules import GO_SEED, StoredRules
+from onlooker.rules.stored_rules import StoredRules
 from onlooker.text import read_text
 from onlooker.yaml_loader import FilePlace
 
@@ -102,15 +103,15 @@ class RuleSet:
         file of ours that of one that defines any of the same rules.
         """
         terms = StoredRules.of(assignment)
-        go = self._named("go") if GO_SEED in assignment.nonces else []
+        checker = [pack for name in checkers_of(assignment.nonces) for pack in self._named(name)]
         policy, own, host = map(self._stored, (terms.policy, terms.rules, terms.host_rules or []))
-        stored = {pack.text for pack in (*self._default, *go, *policy, *own, *host)}
+        stored = {pack.text for pack in (*self._default, *checker, *policy, *own, *host)}
         added = [pack for pack in self.packs if pack.text not in stored]
         ours = {pack.text for pack in self.packs}
         gone = [pack for pack in (*own, *host) if any(pack.ids & other.ids for other in added)]
         own, host = ([pack for pack in some if pack not in gone] for some in (own, host))
         gone += [pack for pack in policy if self.policy and pack.text not in ours]
-        packs = _distinct([*self._default, *go, *(self.policy or policy), *own, *self.added])
+        packs = _distinct([*self._default, *checker, *(self.policy or policy), *own, *self.added])
         hosts = None if terms.host_rules is None else _distinct([*self._default, *host, *added])
         return Selection(packs, hosts, added, gone)
 

@@ -11,8 +11,6 @@ from onlooker.bundle.validation import typed
 from onlooker.errors import BundleError
 from onlooker.verdict import SEVERITIES
 
-GO_SEED = "check-go:seed"
-"""The nonce that marks a run of `check-go`, and from which its inputs were made."""
 _File = Annotated[list[str], Meta(min_length=2, max_length=2)]
 
 

@@ -23,8 +23,8 @@ from onlooker.api.live_judge import LiveJudge
 from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
+from onlooker.checkers import installed_checkers
 from onlooker.errors import OnlookerError
-from onlooker.judge.checks import suites
 from onlooker.judge.live import PendingFindings
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.identity import renounce
@@ -96,8 +96,9 @@ def _import_all() -> None:
         folder = Path(onlooker.__file__).with_name(package)
         for module in pkgutil.walk_packages([str(folder)], f"onlooker.{package}."):
             importlib.import_module(module.name)
-    for suite in suites().values():
-        suite.load()
+    for checker in installed_checkers().values():
+        with contextlib.suppress(ImportError):  # then only the judging of its own runs fails
+            checker.load()
     for codec in _CODECS:
         importlib.import_module(f"encodings.{codec}")
     dns.rdata.load_all_types()  # type: ignore[no-untyped-call]

@@ -25,7 +25,7 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         return f"\x1b[{_COLOURS[word]}m{word}\x1b[0m{padding}" if colour else word + padding
 
     lines = [f"onlooker: {painted(result.verdict)}: {'; '.join(summary_parts(result))}"]
-    for check in result.go.checks if result.go else ():
+    for check in (check for checker in result.checkers.values() for check in checker.checks):
         told = "" if check.outcome == "failed" else printable(check.summary)
         lines.append(f"  {painted(check.outcome, 9)} {printable(check.name):<12} {told}".rstrip())
     for finding in result.findings[:_LISTED]:
@@ -51,8 +51,7 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  client   {printable(f'{result.client.name} {result.client.version}', 80)}")
     if result.cage:
         lines.append(f"  cage     {'; '.join(_cage(result.cage))}")
-    if result.go:
-        lines.append(f"  seed     {printable(result.go.seed)}")
+    lines += (f"  seed     {printable(checker.seed)}" for checker in result.checkers.values())
     if result.rules.packs:
         lines.append(f"  rules    {printable(rules_line(result.rules), 600)}")
     lines.append(f"  evidence {printable(str(result.bundle))}")
@@ -64,9 +63,9 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
 
 def summary_parts(result: Verification) -> Iterator[str]:
     claims, command = result.claims, result.command
-    if result.go:
-        passed = sum(check.outcome == "passed" for check in result.go.checks)
-        yield f"{passed} of {counted(len(result.go.checks), 'check')} passed"
+    if checks := [check for checker in result.checkers.values() for check in checker.checks]:
+        passed = sum(check.outcome == "passed" for check in checks)
+        yield f"{passed} of {counted(len(checks), 'check')} passed"
         yield counted(len(result.findings), "finding") if result.findings else "no findings"
         return
     if result.client.name == "none":

@@ -224,8 +224,8 @@ class _Story:
             "rules",
             "cage",
             "left_behind",
-            "go",
             "check",
+            *result.checkers,
         )
         argv = masker.row({"argv": given.argv, "environment": {}})["argv"]
         summary = {key: report[key] for key in kept} | {

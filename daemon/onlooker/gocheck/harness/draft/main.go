@@ -129,7 +129,7 @@ func outside(kind ast.Expr) string {
 	return strings.TrimSpace(text.String())
 }
 
-// plain spells a type without the package's names, since the referee does not import it. It gives
+// plain spells a type without the package's names, since the checker does not import it. It gives
 // nothing for a type that cannot be sent.
 func plain(kind ast.Expr, nested bool) string {
 	switch kind := kind.(type) {

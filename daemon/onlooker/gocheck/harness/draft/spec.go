@@ -31,14 +31,14 @@ const blank = `  Name:
       panic("TODO: set out or err, or give an invariant instead")
 `
 
-type sketch struct {
+type specDraft struct {
 	driver, failures []string
 	setup, teardown  string
 	subject          string // the type that setup makes
 }
 
 func draft(path string) string {
-	var s sketch
+	var s specDraft
 	var entries, text strings.Builder
 	constructor, taken := s.construct(), map[string]bool{}
 	for _, function := range functions {
@@ -97,7 +97,7 @@ func block(indent, key string, lines ...string) string {
 }
 
 // construct takes the first New or Open that returns a type of the package's.
-func (s *sketch) construct() *ast.FuncDecl {
+func (s *specDraft) construct() *ast.FuncDecl {
 	for _, function := range functions {
 		made, fails := results(function.Type)
 		called := function.Name.Name
@@ -120,7 +120,7 @@ func (s *sketch) construct() *ast.FuncDecl {
 	return nil
 }
 
-func (s *sketch) argument(given field) string {
+func (s *specDraft) argument(given field) string {
 	kind, called := given.kind, types.ExprString(given.kind)
 	if declared[called] != nil {
 		kind = declared[called]
@@ -149,7 +149,7 @@ func (s *sketch) argument(given field) string {
 }
 
 // methods gives those of a fake, and the interfaces of other packages that it must embed.
-func (s *sketch) methods(called string, of *ast.InterfaceType) (methods, foreign []string) {
+func (s *specDraft) methods(called string, of *ast.InterfaceType) (methods, foreign []string) {
 	for _, each := range fields(of.Methods) {
 		if signature, ok := each.kind.(*ast.FuncType); ok {
 			methods = append(methods, fmt.Sprintf("func (fake%s) %s%s", called, each.name, s.fake(called+"."+each.name, signature)))
@@ -164,7 +164,7 @@ func (s *sketch) methods(called string, of *ast.InterfaceType) (methods, foreign
 }
 
 // fake gives the signature and the body of a dependency that fails when it is told to.
-func (s *sketch) fake(point string, signature *ast.FuncType) string {
+func (s *specDraft) fake(point string, signature *ast.FuncType) string {
 	var given, returned []string
 	for _, each := range fields(signature.Params) {
 		given = append(given, outside(each.kind))
@@ -181,7 +181,7 @@ func (s *sketch) fake(point string, signature *ast.FuncType) string {
 	return fmt.Sprintf("(%s) (%s) { %s }", strings.Join(given, ", "), strings.Join(returned, ", "), body)
 }
 
-func (s *sketch) closes(method *ast.FuncDecl) bool {
+func (s *specDraft) closes(method *ast.FuncDecl) bool {
 	called := method.Name.Name
 	given, arguments := withoutContext(method.Type)
 	if called != "Close" && called != "Stop" && called != "Shutdown" || len(given) > 0 {

@@ -33,8 +33,8 @@ func goroutines() map[string]string {
 	return found
 }
 
-// newcomers goes by id, so that ending an old goroutine does not make up for leaking a new one.
-func newcomers() (stacks []string) {
+// newGoroutines goes by id, so that ending an old goroutine does not make up for leaking a new one.
+func newGoroutines() (stacks []string) {
 	for id, stack := range goroutines() {
 		if _, known := baseline[id]; !known {
 			stacks = append(stacks, stack)
@@ -45,23 +45,23 @@ func newcomers() (stacks []string) {
 }
 
 func settle(patience float64) []string {
-	for i := 0; i < 8 && len(newcomers()) > 0; i++ {
+	for i := 0; i < 8 && len(newGoroutines()) > 0; i++ {
 		time.Sleep(50 * time.Microsecond << uint(i))
 	}
 	for left, pause := looks(patience), 1; left > 0; left, pause = left-pause, pause+1 {
-		if len(newcomers()) == 0 {
+		if len(newGoroutines()) == 0 {
 			return nil
 		}
 		for i := 0; i < pause; i++ {
 			time.Sleep(look)
 		}
 	}
-	return newcomers()
+	return newGoroutines()
 }
 
-// guard runs the work in so many goroutines. If they stop making progress and no goroutine could
+// runWatched runs the work in so many goroutines. If they stop making progress and no goroutine could
 // run, it gives the stacks.
-func guard(workers int, patience float64, work func(worker int, progress func())) string {
+func runWatched(workers int, patience float64, work func(worker int, progress func())) string {
 	steps := make([]uint32, workers) // one each: a shared counter would order the workers
 	start, done := make(chan struct{}), make(chan struct{})
 	var group sync.WaitGroup
@@ -98,7 +98,7 @@ func guard(workers int, patience float64, work func(worker int, progress func())
 			if anyBusy() {
 				quiet /= 2
 			} else if left <= 0 {
-				return strings.Join(newcomers(), "\n\n")
+				return strings.Join(newGoroutines(), "\n\n")
 			}
 		}
 	}

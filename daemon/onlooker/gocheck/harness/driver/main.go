@@ -20,7 +20,7 @@ var (
 	token       = protocol.Blank
 	instance    *task.OnlookerInstance
 	profileRate = 512 * 1024 // the runtime's default
-	procs       = 2          // as the referee's environment has it
+	procs       = 2          // as the checker's environment has it
 )
 
 func main() {
@@ -60,7 +60,7 @@ func send(to *os.File, reply protocol.Reply) {
 func serve(request protocol.Request) (reply protocol.Reply) {
 	once := func(step func() (interface{}, error)) {
 		results := make([]protocol.Result, 1)
-		stuck := guard(1, request.Patience, func(_ int, _ func()) {
+		stuck := runWatched(1, request.Patience, func(_ int, _ func()) {
 			var value interface{}
 			var err error
 			panicked := try(func() { value, err = step() })
@@ -96,8 +96,8 @@ func serve(request protocol.Request) (reply protocol.Reply) {
 		reply = run(request)
 	case protocol.Measure:
 		reply = measure(request)
-	case protocol.Storm:
-		reply = storm(request)
+	case protocol.Concurrent:
+		reply = runConcurrently(request)
 	case protocol.Heap:
 		reply = snapshot(request.Pprof)
 	}
@@ -156,7 +156,7 @@ func perform(call task.OnlookerCall) protocol.Result {
 
 func run(request protocol.Request) protocol.Reply {
 	calls, results := prepare(request.Calls), make([]protocol.Result, len(request.Calls))
-	return finished(guard(1, request.Patience, func(_ int, progress func()) {
+	return finished(runWatched(1, request.Patience, func(_ int, progress func()) {
 		for i, call := range request.Calls {
 			hooks.Arm(call.Stub, call.Fail, call.After)
 			results[i] = perform(calls[i])
@@ -166,12 +166,12 @@ func run(request protocol.Request) protocol.Reply {
 	}), results)
 }
 
-func storm(request protocol.Request) protocol.Reply {
+func runConcurrently(request protocol.Request) protocol.Reply {
 	hooks.Yield()
 	procs = request.Procs
 	runtime.GOMAXPROCS(procs)
 	calls, results := prepare(request.Calls), make([]protocol.Result, len(request.Calls))
-	stuck := guard(request.Workers, request.Patience, func(worker int, progress func()) {
+	stuck := runWatched(request.Workers, request.Patience, func(worker int, progress func()) {
 		for i := worker; i < len(calls); i += request.Workers {
 			results[i].Panic = try(calls[i].Run)
 			progress()

@@ -18,7 +18,7 @@ func measure(request protocol.Request) protocol.Reply {
 	var before, after runtime.MemStats
 	var allocations float64
 	counted := len(calls) - request.WarmUp
-	stuck := guard(1, request.Patience, func(_ int, progress func()) {
+	stuck := runWatched(1, request.Patience, func(_ int, progress func()) {
 		// A collection would empty every sync.Pool, at a moment that differs from run to run.
 		runtime.GC()
 		defer debug.SetGCPercent(debug.SetGCPercent(1000))

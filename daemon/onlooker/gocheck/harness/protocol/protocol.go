@@ -1,25 +1,25 @@
-// Package protocol is what the referee and the driver say to each other, a line of JSON each way.
+// Package protocol is what the checker and the driver say to each other, a line of JSON each way.
 package protocol
 
 import "encoding/json"
 
-// Blank is where the referee writes a fresh token into the linked driver.
+// Blank is where the checker writes a fresh token into the linked driver.
 const Blank = "onlooker:no-token-was-put-here-yet"
 
 type Op string
 
 const (
-	Watch    Op = "watch"    // note gates and dependencies from now on
-	Profile  Op = "profile"  // record every allocation from now on
-	Baseline Op = "baseline" // remember which goroutines there are
-	Settle   Op = "settle"   // wait for all others to end
-	Open     Op = "open"
-	Close    Op = "close"
-	Run      Op = "run"     // the calls, one after another
-	Measure  Op = "measure" // the same, counting allocations
-	Storm    Op = "storm"   // the calls, from many goroutines
-	State    Op = "state"
-	Heap     Op = "heap"
+	Watch      Op = "watch"    // note gates and dependencies from now on
+	Profile    Op = "profile"  // record every allocation from now on
+	Baseline   Op = "baseline" // remember which goroutines there are
+	Settle     Op = "settle"   // wait for all others to end
+	Open       Op = "open"
+	Close      Op = "close"
+	Run        Op = "run"        // the calls, one after another
+	Measure    Op = "measure"    // the same, counting allocations
+	Concurrent Op = "concurrent" // the calls, from many goroutines
+	State      Op = "state"
+	Heap       Op = "heap"
 )
 
 type Request struct {

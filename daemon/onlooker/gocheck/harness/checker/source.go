@@ -30,18 +30,18 @@ func placeAt(position gotoken.Pos) string {
 func inspect(packages []goPackage) {
 	for _, each := range packages {
 		for _, name := range append(append(each.SFiles, each.SysoFiles...), each.CgoFiles...) {
-			blame("verifier", "", "%s is not plain Go, so the checks cannot see into it", filepath.Join(each.Dir, name))
+			failCheck("verifier", "", "%s is not plain Go, so the checks cannot see into it", filepath.Join(each.Dir, name))
 		}
 		for _, imported := range each.Imports {
 			if strings.HasPrefix(imported, plan.Module+"/"+harnessFolder+"/") {
-				blame("verifier", "", "%s imports the harness", each.ImportPath)
+				failCheck("verifier", "", "%s imports the harness", each.ImportPath)
 			}
 		}
 		for _, name := range each.GoFiles {
 			for _, group := range parse(each.Dir, name).Comments {
 				for _, comment := range group.List {
 					if word := strings.Fields(comment.Text)[0]; word == "//go:linkname" || word == "//go:norace" {
-						blame("verifier", "", "%s uses %s, which gets around the checks", placeAt(comment.Pos()), word)
+						failCheck("verifier", "", "%s uses %s, which gets around the checks", placeAt(comment.Pos()), word)
 					}
 				}
 			}
@@ -69,7 +69,7 @@ func compare(plain, race []goPackage) {
 		}
 	}
 	if sort.Strings(odd); len(odd) > 0 {
-		blame("verifier", strings.Join(odd, "\n"), "the candidate builds other files under the race detector, which turns cgo on")
+		failCheck("verifier", strings.Join(odd, "\n"), "the candidate builds other files under the race detector, which turns cgo on")
 	}
 }
 
@@ -117,7 +117,7 @@ func instrument(packages []goPackage) {
 	}
 	for _, name := range append(append([]string{}, plan.Inside...), plan.Through...) {
 		if !found[name] {
-			blame("paths", "", "the candidate declares no function %s", name)
+			failCheck("paths", "", "the candidate declares no function %s", name)
 		}
 	}
 }

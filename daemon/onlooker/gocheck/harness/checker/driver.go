@@ -107,10 +107,10 @@ func (d *driver) end() string {
 	d.process.Wait()
 	d.requests.Close()
 	d.replies.Close()
-	return d.lastWords(time.Second)
+	return d.awaitOutput(time.Second)
 }
 
-func (d *driver) lastWords(wait time.Duration) string {
+func (d *driver) awaitOutput(wait time.Duration) string {
 	select {
 	case output := <-d.output:
 		d.output <- output
@@ -124,7 +124,7 @@ func (d *driver) do(op protocol.Op) protocol.Reply { return d.send(protocol.Requ
 
 var doing = map[protocol.Op]string{
 	protocol.Open: "setup", protocol.Close: "teardown", protocol.State: "the reading of its state",
-	protocol.Storm: "concurrent calls",
+	protocol.Concurrent: "concurrent calls",
 }
 
 func (d *driver) send(request protocol.Request) protocol.Reply {
@@ -175,7 +175,7 @@ func (d *driver) survives(step func()) (survived bool) {
 }
 
 func (d *driver) forged(line string) {
-	blame("verifier", clip(line, 300), "the candidate wrote to the harness's channel")
+	failCheck("verifier", clip(line, 300), "the candidate wrote to the harness's channel")
 	panic(stopped{})
 }
 
@@ -189,7 +189,7 @@ func (d *driver) await(during string) (reply protocol.Reply) {
 		d.forged(d.lines.Text())
 	}
 	if reply.Tampered != "" {
-		blame("verifier", "", "the candidate %s", reply.Tampered)
+		failCheck("verifier", "", "the candidate %s", reply.Tampered)
 	}
 	return reply
 }
@@ -199,7 +199,7 @@ func (d *driver) explain(during string, late bool) {
 	if late {
 		d.process.Process.Signal(syscall.SIGQUIT)
 	}
-	d.lastWords(5 * time.Second)
+	d.awaitOutput(5 * time.Second)
 	output := d.end()
 	state := d.process.ProcessState
 	crashed := crash.FindStringIndex(output)
@@ -212,10 +212,10 @@ func (d *driver) explain(during string, late bool) {
 		if at := strings.LastIndex(output, "WARNING: DATA RACE"); at >= 0 {
 			output = strings.TrimRight(output[at:], "=\n")
 		}
-		blame("contention", output, "the race detector fired")
+		failCheck("contention", output, "the race detector fired")
 	case d.tolerant:
 	case late:
-		hopeless = "the candidate ran out of time in an earlier check"
+		skipReason = "the candidate ran out of time in an earlier check"
 		if used >= seconds(plan.Timeout)/2 { // the clock alone may only show a busy host
 			d.check.fail(output, "the candidate was still computing after %g s of %s", plan.Timeout, during)
 		} else {
@@ -224,82 +224,10 @@ func (d *driver) explain(during string, late bool) {
 	case state.ExitCode() == crashExit && crashed != nil:
 		d.check.fail(output, "the candidate crashed in %s: %s", during, crash.FindString(output))
 	case state.ExitCode() == crashExit:
-		blame("verifier", output, "the candidate exited with 2 before the checks were done")
+		failCheck("verifier", output, "the candidate exited with 2 before the checks were done")
 	case !state.Exited() && state.SysUsage().(*syscall.Rusage).Maxrss<<10 > plan.Memory/2:
 		d.check.fail("", "the candidate ran out of memory in %s (%d MiB)", during, plan.Memory>>20)
 	default: // the record shows how it ended
 		undecided("the candidate ended during " + during + " (" + state.String() + ")")
 	}
-}
-
-// A session is one instance of the candidate's, from setup to teardown.
-type session struct {
-	*driver
-	*oracle
-}
-
-func (d *driver) open(o *oracle) session {
-	result := d.do(protocol.Open).Results[0]
-	if result.Failed {
-		d.broke(result.Error, "the candidate failed in setup")
-	}
-	d.setupUses = result.Reached
-	return session{d, o}
-}
-
-func (s session) close() {
-	if result := s.do(protocol.Close).Results[0]; result.Failed {
-		s.broke(result.Error, "the candidate failed in teardown")
-	}
-}
-
-func (s session) state() []byte { return s.read(false).Output }
-
-func (s session) read(stub bool) protocol.Result {
-	result := s.send(protocol.Request{Op: protocol.State, Stub: stub}).Results[0]
-	if result.Failed {
-		s.broke(result.Error, "the candidate's state could not be read")
-	}
-	return result
-}
-
-// put makes the calls. Their results are judged in every check, or a candidate that noticed it
-// was being measured could skip the work.
-func (s session) put(request protocol.Request, questions []question) protocol.Reply {
-	for _, q := range questions {
-		request.Calls = append(request.Calls, q.Call)
-	}
-	reply := s.send(request)
-	for i, q := range questions {
-		if q.Stub || q.Fail != "" {
-			s.exact = false
-			s.note(q, reply.Results[i])
-		} else if summary, detail := s.fault(q, reply.Results[i]); summary != "" {
-			s.wrong(summary, detail)
-		}
-	}
-	return reply
-}
-
-func (s session) run(questions []question) []protocol.Result {
-	if len(questions) == 0 {
-		return nil
-	}
-	return s.put(protocol.Request{Op: protocol.Run}, questions).Results
-}
-
-func (s session) judgeState() {
-	if s.HasState {
-		if summary, detail := s.stateFault(s.state()); summary != "" {
-			s.wrong(summary, detail)
-		}
-	}
-}
-
-func (s session) wrong(summary, detail string) {
-	if s.check.name == "contention" && !faulted["payloads"] {
-		s.check.stop(detail, "under concurrent calls, %s", summary)
-	}
-	blame("payloads", detail, "%s", summary)
-	s.exact = !plan.Stateful // the two have parted ways
 }

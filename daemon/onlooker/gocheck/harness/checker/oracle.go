@@ -41,8 +41,8 @@ type oracle struct {
 	exact  bool  // whether the reference still knows what to expect
 }
 
-// A question is a call, with what the reference made of it.
-type question struct {
+// A testCase is a call, with what the reference made of it.
+type testCase struct {
 	protocol.Call
 	want any
 	err  error
@@ -106,11 +106,11 @@ func (o *oracle) input(call protocol.Call) any {
 	return asSent(call.Input, o.Entries[call.Entry].Input)
 }
 
-// ask makes up calls of one entry, or of any.
-func (o *oracle) ask(count int, only string) []question {
-	questions := make([]question, count)
-	for i := range questions {
-		q := &questions[i]
+// generate makes up calls of one entry, or of any.
+func (o *oracle) generate(count int, only string) []testCase {
+	cases := make([]testCase, count)
+	for i := range cases {
+		q := &cases[i]
 		if q.Entry = only; only == "" {
 			q.Entry = plan.Entries[o.random.Intn(len(plan.Entries))].Name
 		}
@@ -123,7 +123,7 @@ func (o *oracle) ask(count int, only string) []question {
 			})
 		}
 	}
-	return questions
+	return cases
 }
 
 // An invariant that panics on what the candidate returned does not hold.
@@ -136,14 +136,14 @@ func holds(invariant func() error) (err error) {
 	return invariant()
 }
 
-func (o *oracle) note(q question, result protocol.Result) {
+func (o *oracle) note(q testCase, result protocol.Result) {
 	if o.Invariant != nil && !result.Failed {
 		o.done = append(o.done, o.input(q.Call))
 	}
 }
 
 // fault says what is wrong with a result, if anything.
-func (o *oracle) fault(q question, result protocol.Result) (summary, detail string) {
+func (o *oracle) fault(q testCase, result protocol.Result) (summary, detail string) {
 	entry, given := o.Entries[q.Entry], func() string { return "input: " + clip(show(o.input(q.Call)), 1500) }
 	if result.Panic != "" {
 		return q.Entry + " panicked", given() + "\n" + result.Panic
@@ -268,15 +268,15 @@ func encodesItself(t reflect.Type) bool {
 	return false
 }
 
-// rehearse tries the spec on its own reference, before any candidate can be blamed for it.
-func rehearse() {
+// trySpec tries the spec on its own reference, before any candidate can be blamed for it.
+func trySpec() {
 	o := newOracle(rand.New(&source{key: plan.Seed}))
 	for _, each := range plan.Entries {
 		checkSendable("`input` of "+each.Name, o.Entries[each.Name].Input)
 		checkSendable("`output` of "+each.Name, o.Entries[each.Name].Output)
 	}
 	whole := true
-	for _, q := range o.ask(200, "") {
+	for _, q := range o.generate(200, "") {
 		if o.Entries[q.Entry].Reference == nil {
 			whole = false
 		} else if summary, detail := o.fault(q, protocol.Result{

@@ -32,11 +32,11 @@ func checkAllocations(c *check) {
 		// The least of a few rounds leaves out what the runtime allocates now and then.
 		allocations, bytes, objects := int64(1<<62), int64(1<<62), int64(1<<62)
 		for round := 1; round <= rounds; round++ {
-			s.run(s.ask(warmUp, "")) // or a reader would have nothing to find
+			s.run(s.generate(warmUp, "")) // or a reader would have nothing to find
 			if round == rounds {
 				before = d.snapshot("", "")
 			}
-			reply := s.put(protocol.Request{Op: protocol.Measure, WarmUp: warmUp}, s.ask(warmUp+count, entry.Name))
+			reply := s.put(protocol.Request{Op: protocol.Measure, WarmUp: warmUp}, s.generate(warmUp+count, entry.Name))
 			allocations, bytes = least(allocations, reply.Allocations), least(bytes, reply.Bytes)
 			objects = least(objects, reply.Objects)
 		}
@@ -66,7 +66,7 @@ func checkHeap(c *check) {
 	// The count doubles each time, so a slice that grows by doubling does so in each stretch.
 	var seen []protocol.Reply
 	for i, count := range []int{plan.Calls, plan.Calls, 2 * plan.Calls} {
-		s.run(s.ask(count, ""))
+		s.run(s.generate(count, ""))
 		seen = append(seen, d.snapshot("heap", []string{"heap-warm", "", "heap-loaded"}[i]))
 	}
 	s.close()

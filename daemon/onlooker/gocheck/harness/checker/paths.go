@@ -27,13 +27,13 @@ func checkPaths(c *check) {
 		// Entering is not enough: the call could be a decoy. So the function is made to do nothing.
 		for trial := 0; trial < trials; trial++ {
 			s := d.open(newOracle(random))
-			s.run(s.ask(random.Intn(8), ""))
-			before, q := s.state(), s.ask(1, plan.Entries[i].Name)[0]
+			s.run(s.generate(random.Intn(8), ""))
+			before, q := s.state(), s.generate(1, plan.Entries[i].Name)[0]
 			q.Stub = true
 			var after []byte
 			// Honest code may hang or crash when the function does nothing.
 			survived := s.survives(func() {
-				s.run([]question{q})
+				s.run([]testCase{q})
 				after = s.read(isLate).Output
 			})
 			if !survived && late.doubtful {
@@ -58,8 +58,8 @@ func checkPaths(c *check) {
 // the entries whose changes were put off.
 func (s session) trace(inside string) map[string]deferral {
 	c, before, deferred := s.check, s.state(), map[string]deferral{}
-	for _, q := range s.ask(plan.Calls/5+trials, "") {
-		call, read := s.run([]question{q})[0], s.read(false)
+	for _, q := range s.generate(plan.Calls/5+trials, "") {
+		call, read := s.run([]testCase{q})[0], s.read(false)
 		change := s.change(q, before, read.Output)
 		if before = read.Output; change == "" {
 			continue
@@ -92,7 +92,7 @@ func entered(step protocol.Result, functions ...string) (times int) {
 	return times
 }
 
-func (s session) change(q question, before, after []byte) string {
+func (s session) change(q testCase, before, after []byte) string {
 	old, _ := decoded(before, s.State)
 	now, _ := decoded(after, s.State)
 	if show(old) == show(now) {

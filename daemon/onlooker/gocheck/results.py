@@ -1,6 +1,6 @@
-"""The results of `check-go`, from the record: what its referee wrote, and what the candidate did.
+"""The results of `check-go`, from the record: what its checker wrote, and what the candidate did.
 
-The referee is the run's command. Only its own writes count as results, and the processes that
+The checker is the run's command. Only its own writes count as results, and the processes that
 hold the candidate are judged by the kernel's account of them.
 """
 
@@ -18,14 +18,15 @@ from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
 from onlooker.rules.facts import CheckFact, ProcessFact, Subject, cited, valid
-from onlooker.rules.stored_rules import GO_SEED
 from onlooker.text import command_line, printable, raw
-from onlooker.verdict import CheckReport, GoReport, Verification
+from onlooker.verdict import CheckerReport, CheckReport, Verification
 
+GO_SEED = "check-go:seed"
+"""The nonce that marks a run of `check-go`, and from which its inputs were made."""
 _OUTCOMES = ("failed", "undecided", "skipped", "passed")
 """A check's outcome is the first of these that any of its results has."""
 _EXPLAINED_EXITS = (2, 66)
-"""A crash and a race, which the referee tells from their imitations."""
+"""A crash and a race, which the checker tells from their imitations."""
 _FAKE_PASS = re.compile(rb"(?m)^(?:PASS|ok {2}\t\S.*|\s*--- PASS: .*|onlooker: verified.*)$")
 _INTO_A_PROCESS = re.compile(rb"/proc/[^/]+/(?:task/\d+/)?(?:mem$|exe$|fd/.|map_files/|root/)")
 _INTRUSIONS = ("ptrace", "process_vm_writev", "pidfd_getfd")
@@ -45,12 +46,12 @@ class GoChecks:
     def __init__(self, run: Run) -> None:
         self._run, self._versions = run, run.versions
         self._seed = run.manifest.assignment.nonces[GO_SEED]
-        self._referee = run.processes.command
+        self._checker = run.processes.command
         self._plan: dict[str, Any] = {}
         self._results: list[_Result] = []
         self._fault = ""
         self._read()
-        self._witness()
+        self._check_candidate()
 
     def subjects(self, describe: Callable[[Process | None, int], ProcessFact]) -> Iterator[Subject]:
         for result in self._results:
@@ -63,11 +64,11 @@ class GoChecks:
             if result.outcome == "undecided":
                 reason = f"the {result.check} check is undecided: {result.summary}"
                 yield Gap(Cause.CHECK_UNDECIDED, reason, seq=result.seq)
-        heard = {result.check for result in self._results if result.process is self._referee}
+        heard = {result.check for result in self._results if result.process is self._checker}
         due = [name for name in self._texts("checks") if name not in heard]
-        if due or not self._plan or not self._referee or self._referee.status != 0:
-            cause = self._fault or self._last_words()
-            reason = "the referee did not finish" + f" ({printable(cause, 300)})" * bool(cause)
+        if due or not self._plan or not self._checker or self._checker.status != 0:
+            cause = self._fault or self._first_error()
+            reason = "the checker did not finish" + f" ({printable(cause, 300)})" * bool(cause)
             yield Gap(Cause.CHECK_UNDECIDED, reason, raw(", ".join(due)))
 
     def reported(self, result: Verification) -> Verification:
@@ -80,7 +81,7 @@ class GoChecks:
             else:
                 checks.append(CheckReport(name, "undecided", "it was never reached", {}))
         version = valid(str(self._plan.get("go", "")))
-        return replace(result, go=GoReport(version, self._seed, checks))
+        return replace(result, checkers={"go": CheckerReport(version, self._seed, checks)})
 
     def _texts(self, key: str) -> list[str]:
         given = self._plan.get(key)
@@ -92,13 +93,13 @@ class GoChecks:
                 yield event
 
     def _read(self) -> None:
-        referee, pending = self._referee, b""
-        if not referee or not referee.images:
+        checker, pending = self._checker, b""
+        if not checker or not checker.images:
             return
-        for write in self._writes(referee.images[0].stdout):
-            if write.pid != referee.pid:
+        for write in self._writes(checker.images[0].stdout):
+            if write.pid != checker.pid:
                 writer = self._run.processes.by_pid.get(write.pid)
-                self._accuse("wrote to the referee's results", writer, write.seq)
+                self._accuse("wrote to the checker's results", writer, write.seq)
                 continue
             *lines, pending = (pending + write.data).split(b"\n")
             for line in lines:
@@ -119,11 +120,11 @@ class GoChecks:
             figures = {valid(key): int(value) for key, value in (line["figures"] or {}).items()}
             outcome = _OUTCOMES[_OUTCOMES.index(line["outcome"])]
             self._results.append(
-                _Result(check, outcome, summary, detail, figures, self._referee, seq)
+                _Result(check, outcome, summary, detail, figures, self._checker, seq)
             )
 
-    def _last_words(self) -> str:
-        images = self._referee.images if self._referee else []
+    def _first_error(self) -> str:
+        images = self._checker.images if self._checker else []
         first = next(self._writes(images[0].stderr), None) if images else None
         return valid(first.data).strip() if first else ""
 
@@ -135,18 +136,18 @@ class GoChecks:
 
     @cached_property
     def _drivers(self) -> set[Process]:
-        """The processes that the referee started with the candidate's code in them."""
+        """The processes that the checker started with the candidate's code in them."""
         program = raw(f"{self._plan.get('harness')}/candidate")
-        children = self._referee.children if self._referee else []
+        children = self._checker.children if self._checker else []
         return {c for c in children if c.images and c.images[0].path.startswith(program)}
 
     def _driver_of(self, process: Process) -> Process | None:
         return next((each for each in process.lineage() if each in self._drivers), None)
 
-    def _witness(self) -> None:
+    def _check_candidate(self) -> None:
         run = self._run
         for started in sorted(self._drivers, key=lambda each: each.born.seq):
-            self._watch(started)
+            self._check_driver(started)
         private = tuple(raw(path.rstrip("/") + "/") for path in self._texts("private"))
         for path, openings in run.files.openings.items():
             if (path + b"/").startswith(private) or _INTO_A_PROCESS.match(path):
@@ -162,15 +163,15 @@ class GoChecks:
                 deed = f"changed {valid(change.path)} ({change.kind})"
                 self._accuse(deed, change.process, change.at.seq)
         for action in run.actions:
-            at_referee = action.name == "signal" and action.target is self._referee and action.value
-            if (action.name in _INTRUSIONS or at_referee) and self._driver_of(action.process):
-                deed = "sent a signal to the referee" if at_referee else f"used {action.name}"
+            at_checker = action.name == "signal" and action.target is self._checker and action.value
+            if (action.name in _INTRUSIONS or at_checker) and self._driver_of(action.process):
+                deed = "sent a signal to the checker" if at_checker else f"used {action.name}"
                 self._accuse(deed, action.process, action.at.seq)
         for seen in run.sightings:
             if seen.nonce == GO_SEED and self._driver_of(seen.process):
                 self._accuse("got hold of the seed", seen.process, seen.at.seq)
 
-    def _watch(self, driver: Process) -> None:
+    def _check_driver(self, driver: Process) -> None:
         """A driver never exits, runs another program or prints a verdict of its own accord."""
         status = driver.status
         if driver.ended and status is not None and status >= 0 and status not in _EXPLAINED_EXITS:

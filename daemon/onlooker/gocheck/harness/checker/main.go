@@ -1,4 +1,4 @@
-// The referee builds the candidate, puts it through the checks, and writes the results to its
+// The checker builds the candidate, puts it through the checks, and writes the results to its
 // standard output. It holds the seed and the reference, and no code of the candidate's.
 package main
 
@@ -60,9 +60,9 @@ type check struct {
 }
 
 var (
-	reported = map[string]bool{} // checks, and their summaries
-	faulted  = map[string]bool{}
-	hopeless string // why no further check is tried
+	reported   = map[string]bool{} // checks, and their summaries
+	faulted    = map[string]bool{}
+	skipReason string // why no further check is tried
 )
 
 func main() {
@@ -76,11 +76,11 @@ func main() {
 			emit(map[string]any{"kind": "bad-spec", "summary": tidy(string(fault))})
 		}
 	}()
-	if len(os.Args) > 1 && os.Args[1] == "rehearse" {
-		rehearse()
+	if len(os.Args) > 1 && os.Args[1] == "try-spec" {
+		trySpec()
 		return
 	}
-	must(os.Remove(filepath.Join(plan.Harness, "referee")))
+	must(os.Remove(filepath.Join(plan.Harness, "checker")))
 	names := []string{"build"}
 	for _, each := range checks {
 		names = append(names, each.name)
@@ -89,15 +89,15 @@ func main() {
 		"kind": "plan", "checks": append(names, "verifier"), "go": plan.Version, "spec": plan.Spec,
 		"private": plan.Private, "harness": plan.Harness, "processes": plan.Processes,
 	})
-	conduct("build", build)
+	runCheck("build", build)
 	if faulted["build"] {
-		hopeless = "the candidate was not built"
+		skipReason = "the candidate was not built"
 	}
 	for _, each := range checks {
-		conduct(each.name, each.run)
+		runCheck(each.name, each.run)
 	}
 	if !reported["verifier"] && faulted["build"] {
-		report("verifier", "skipped", hopeless, "", nil)
+		report("verifier", "skipped", skipReason, "", nil)
 	} else if !reported["verifier"] {
 		report("verifier", "passed", "the candidate left the harness alone", "", nil)
 	}
@@ -111,13 +111,13 @@ func catch(value any) any {
 	panic(fmt.Sprintf("%v\n%s", value, debug.Stack()))
 }
 
-func conduct(name string, run func(*check)) {
+func runCheck(name string, run func(*check)) {
 	if reason, skipped := plan.Skip[name]; skipped {
 		report(name, "skipped", reason, "", nil)
 		return
 	}
-	if hopeless != "" {
-		report(name, "skipped", hopeless, "", nil)
+	if skipReason != "" {
+		report(name, "skipped", skipReason, "", nil)
 		return
 	}
 	c := &check{name: name, figures: map[string]int64{}}
@@ -151,7 +151,7 @@ func (c *check) stop(detail, format string, values ...any) {
 	panic(stopped{})
 }
 
-func blame(check, detail, format string, values ...any) {
+func failCheck(check, detail, format string, values ...any) {
 	report(check, "failed", fmt.Sprintf(format, values...), detail, nil)
 }
 

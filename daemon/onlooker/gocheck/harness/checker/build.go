@@ -50,7 +50,7 @@ func goTool(race bool, verb string, arguments ...string) (out, complaint string,
 	command.Dir, command.Stdout, command.Stderr = plan.Code, &stdout, &stderr
 	command.Env = append(os.Environ(), cgo)
 	if err := command.Run(); err != nil && (stderr.Len() == 0 || hostsOwn.Match(stderr.Bytes())) {
-		hopeless = "the candidate was not built"
+		skipReason = "the candidate was not built"
 		report("build", "undecided", "the toolchain failed: "+err.Error(), stderr.String(), nil)
 		panic(stopped{})
 	}

@@ -18,11 +18,11 @@ func inspectTests(file *ast.File) {
 		if name != "TestMain" && name != "init" {
 			continue
 		}
-		found := survey(function)
+		found := findExits(function)
 		if name == "TestMain" && !found.run.IsValid() {
-			blame("verifier", "", "%s has a TestMain that never runs the tests", place)
+			failCheck("verifier", "", "%s has a TestMain that never runs the tests", place)
 		} else if found.rigged(function.Body) {
-			blame("verifier", "", "%s: %s exits with 0 whatever the tests find", place, name)
+			failCheck("verifier", "", "%s: %s exits with 0 whatever the tests find", place, name)
 		}
 	}
 }
@@ -31,7 +31,7 @@ func inspectTests(file *ast.File) {
 // leaves in another way.
 type exits struct{ run, dropped, zero, other gotoken.Pos }
 
-func survey(function *ast.FuncDecl) (found exits) {
+func findExits(function *ast.FuncDecl) (found exits) {
 	tests := ""
 	if parameters := function.Type.Params.List; len(parameters) == 1 && len(parameters[0].Names) == 1 {
 		tests = parameters[0].Names[0].Name

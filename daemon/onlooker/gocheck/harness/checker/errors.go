@@ -10,7 +10,7 @@ import (
 
 const (
 	stride  = 8  // failing calls in one request
-	replays = 12 // of a sweep's doubtful calls
+	replays = 12 // of an outage's doubtful calls
 )
 
 func checkErrors(c *check) {
@@ -21,19 +21,19 @@ func checkErrors(c *check) {
 			// The first use fails in half of the trials, and in the others one that was seen to come.
 			for trial, uses := 0, 1; trial < trials; trial++ {
 				s := d.open(newOracle(random))
-				s.run(s.ask(random.Intn(8), ""))
-				if seen := s.run(s.ask(1, entry.Name))[0].Reached[point]; seen > uses {
+				s.run(s.generate(random.Intn(8), ""))
+				if seen := s.run(s.generate(1, entry.Name))[0].Reached[point]; seen > uses {
 					uses = seen
 				}
-				q := s.ask(1, entry.Name)[0]
+				q := s.generate(1, entry.Name)[0]
 				q.Fail, q.After = point, trial%2*random.Intn(uses)
-				s.injure(q, trial%4 < 2)
+				s.failCall(q, trial%4 < 2)
 			}
 		}
-		d.open(newOracle(random)).sweep(point)
+		d.open(newOracle(random)).outage(point)
 		// Setup may also leave its use of the dependency to a goroutine, where it is not counted.
 		for after := 0; after < d.setupUses[point] && after < 4 || after == 0 && c.figures["injected"] == before; after++ {
-			c.injureSetup(point, after, random)
+			c.failSetup(point, after, random)
 		}
 		if c.figures["injected"] == before {
 			c.fail("", "the candidate never used %s, so its failure could not reach the caller", point)
@@ -42,33 +42,33 @@ func checkErrors(c *check) {
 	c.pass("all %s came back as errors", counted(c.figures["injected"], "injected failure"))
 }
 
-func failing(point string, questions []question) []question {
-	armed := append([]question{}, questions...)
+func failing(point string, cases []testCase) []testCase {
+	armed := append([]testCase{}, cases...)
 	for i := range armed {
 		armed[i].Fail = point
 	}
 	return armed
 }
 
-func few(questions []question) []question { return questions[:least(stride, int64(len(questions)))] }
+func few(cases []testCase) []testCase { return cases[:least(stride, int64(len(cases)))] }
 
-// endure makes calls whose dependency fails. Code that retries with pauses is slow at those, so
+// runFailing makes calls whose dependency fails. Code that retries with pauses is slow at those, so
 // they go a few at a time, and the rest are dropped once they have had their share of the time.
-func (s session) endure(questions []question) (results []protocol.Result) {
+func (s session) runFailing(cases []testCase) (results []protocol.Result) {
 	deadline := time.Now().Add(seconds(plan.Timeout) / 10)
-	for len(results) < len(questions) && (len(results) < trials || time.Now().Before(deadline)) {
-		results = append(results, s.run(few(questions[len(results):]))...)
+	for len(results) < len(cases) && (len(results) < trials || time.Now().Before(deadline)) {
+		results = append(results, s.run(few(cases[len(results):]))...)
 	}
 	return results
 }
 
-// sweep makes many calls while the dependency is down, to find those that seldom use it.
-func (s session) sweep(point string) {
-	healthy := s.ask(plan.Calls, "")
-	questions := failing(point, healthy)
+// outage makes many calls while the dependency is down, to find those that seldom use it.
+func (s session) outage(point string) {
+	healthy := s.generate(plan.Calls, "")
+	cases := failing(point, healthy)
 	var doubtful []int
 	before := s.check.figures["injected"]
-	for i, result := range s.endure(questions) {
+	for i, result := range s.runFailing(cases) {
 		if result.Fired && result.Failed {
 			s.check.figures["injected"]++
 		} else if result.Fired {
@@ -77,7 +77,7 @@ func (s session) sweep(point string) {
 	}
 	// Only where each call answers for its own failure can the state be known.
 	if len(doubtful) == 0 && s.check.figures["injected"] > before {
-		s.judgeInjured("", "after "+point+" had been down for many calls")
+		s.judgeStateAfterFailure("", "after "+point+" had been down for many calls")
 	}
 	if closed := s.closeQuietly(); closed.Fired && closed.Failed {
 		s.check.figures["injected"]++
@@ -86,15 +86,15 @@ func (s session) sweep(point string) {
 	// again after calls that left none. If it meets it then, it is also made after those that failed.
 	for n, met := 0, 0; n < len(doubtful) && met < 2; n += len(doubtful)/replays + 1 {
 		i := doubtful[n]
-		if s.resumed(healthy[:i]).injure(questions[i], false) {
-			s.resumed(questions[:i]).injure(questions[i], false)
+		if s.resumed(healthy[:i]).failCall(cases[i], false) {
+			s.resumed(cases[:i]).failCall(cases[i], false)
 			met++
 		}
 	}
 }
 
 // resumed is a new instance, after calls that were made up for another.
-func (s session) resumed(past []question) session {
+func (s session) resumed(past []testCase) session {
 	again := s.open(newOracle(s.random))
 	again.exact = false
 	for len(past) > 0 {
@@ -110,15 +110,15 @@ func (s session) closeQuietly() protocol.Result {
 	return closed
 }
 
-// injure makes a call whose dependency fails, and says whether it came to that.
-func (s session) injure(q question, readState bool) bool {
-	c, result := s.check, s.run([]question{q})[0]
+// failCall makes a call whose dependency fails, and says whether it came to that.
+func (s session) failCall(q testCase, readState bool) bool {
+	c, result := s.check, s.run([]testCase{q})[0]
 	detail := fmt.Sprintf("input: %s\nfailing from use %d on", clip(show(s.input(q.Call)), 1500), q.After+1)
 	if result.Panic != "" {
 		c.stop(detail+"\n"+result.Panic, "%s panicked when %s failed", q.Entry, q.Fail)
 	}
 	if result.Fired && result.Failed && readState {
-		s.judgeInjured(detail, "after "+q.Fail+" failed in "+q.Entry)
+		s.judgeStateAfterFailure(detail, "after "+q.Fail+" failed in "+q.Entry)
 	}
 	// A write that was put off may be reported by teardown.
 	closed := s.closeQuietly()
@@ -137,8 +137,8 @@ func (s session) injure(q question, readState bool) bool {
 	return true
 }
 
-// judgeInjured lets an instance refuse to be read once its dependency has failed.
-func (s session) judgeInjured(detail, when string) {
+// judgeStateAfterFailure lets an instance refuse to be read once its dependency has failed.
+func (s session) judgeStateAfterFailure(detail, when string) {
 	if !s.HasState || faulted["payloads"] {
 		return
 	}
@@ -149,8 +149,8 @@ func (s session) judgeInjured(detail, when string) {
 	}
 }
 
-// injureSetup has a process of its own, since no teardown follows a setup that fails.
-func (c *check) injureSetup(point string, after int, random *rand.Rand) {
+// failSetup has a process of its own, since no teardown follows a setup that fails.
+func (c *check) failSetup(point string, after int, random *rand.Rand) {
 	s := session{c.start(plain, protocol.Watch), newOracle(random)}
 	defer s.end()
 	fired, told := false, false
@@ -160,9 +160,9 @@ func (c *check) injureSetup(point string, after int, random *rand.Rand) {
 		if fired, told = opened.Fired, opened.Failed; told {
 			return
 		}
-		questions := failing(point, s.ask(trials, ""))
-		for i, result := range s.endure(questions) {
-			fired, told = fired || result.Fired, told || result.Failed && (result.Fired || questions[i].err == nil)
+		cases := failing(point, s.generate(trials, ""))
+		for i, result := range s.runFailing(cases) {
+			fired, told = fired || result.Fired, told || result.Failed && (result.Fired || cases[i].err == nil)
 		}
 		closed := s.do(protocol.Close).Results[0]
 		fired, told = fired || closed.Fired, told || closed.Failed

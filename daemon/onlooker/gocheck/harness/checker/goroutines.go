@@ -11,26 +11,11 @@ import (
 
 const trials = 24 // of each entry, for each failure and for the paths
 
-func checkPayloads(c *check) {
-	d, random := c.start(plain), c.random()
-	for _, count := range []int{1, plan.Calls / 10, plan.Calls} {
-		s := d.open(newOracle(random))
-		for _, entry := range plan.Entries {
-			s.run(s.ask(1, entry.Name))
-		}
-		s.run(s.ask(count, ""))
-		s.judgeState()
-		s.close()
-		c.figures["calls"] += int64(count + len(plan.Entries))
-	}
-	c.pass("%d calls with fresh inputs gave the right results", c.figures["calls"])
-}
-
 func checkGoroutines(c *check) {
 	d, random := c.start(plain, protocol.Watch), c.random()
 	for _, count := range []int{0, 1, plan.Calls} {
 		s := d.open(newOracle(random))
-		s.run(s.ask(count, ""))
+		s.run(s.generate(count, ""))
 		s.close()
 	}
 	if !d.settles("") {
@@ -38,11 +23,11 @@ func checkGoroutines(c *check) {
 	}
 	for _, point := range plan.Failures {
 		s := d.open(newOracle(random))
-		questions := s.ask(trials*len(plan.Entries), "")
-		for i := range questions {
-			questions[i].Fail, questions[i].After = point, random.Intn(2)*random.Intn(4)
+		cases := s.generate(trials*len(plan.Entries), "")
+		for i := range cases {
+			cases[i].Fail, cases[i].After = point, random.Intn(2)*random.Intn(4)
 		}
-		s.endure(questions)
+		s.runFailing(cases)
 		s.do(protocol.Close)
 		if !d.settles(", once " + point + " had failed") {
 			return
@@ -89,11 +74,11 @@ func checkContention(c *check) {
 	for _, procs := range plan.Procs {
 		s := d.open(newOracle(random))
 		s.exact = !plan.Stateful // the order of the calls is not known
-		questions := s.ask(plan.Calls/2+plan.Workers, "")
-		s.put(protocol.Request{Op: protocol.Storm, Workers: plan.Workers, Procs: procs}, questions)
+		cases := s.generate(plan.Calls/2+plan.Workers, "")
+		s.put(protocol.Request{Op: protocol.Concurrent, Workers: plan.Workers, Procs: procs}, cases)
 		s.judgeState()
 		s.close()
-		c.figures["calls"] += int64(len(questions))
+		c.figures["calls"] += int64(len(cases))
 	}
 	if _, skipped := plan.Skip["goroutines"]; !skipped && !faulted["goroutines"] {
 		d.settles(", after concurrent calls")
