@@ -24,7 +24,7 @@ from bench.tools import ONLOOKER
 from onlooker import demo
 from onlooker.bundle.pack import write_pack
 from onlooker.bundle.reader import BundleReader
-from onlooker.fleet.worker import Order, judge_all
+from onlooker.fleet.worker import ScanSettings, judge_all
 from onlooker.recorder import peer_credentials
 from onlooker.scripted.network import loopback_only
 
@@ -64,7 +64,7 @@ def costs(top: Path) -> None:
         (own := daemon.cgroup / "daemon").mkdir()
         for pid in daemon.processes():
             (own / "cgroup.procs").write_text(str(pid))
-        order = Order.of(RULES)
+        order = ScanSettings.of(RULES)
 
         def used() -> float:
             return int((own / "cpu.stat").read_text().split()[1]) / 1e6

@@ -20,7 +20,7 @@ from onlooker.api.verify import Judge
 from onlooker.bundle.stores import StoreError
 from onlooker.fleet import scan, summary, worker
 from onlooker.fleet.rows import ScanRow
-from onlooker.fleet.worker import Order, judge_all
+from onlooker.fleet.worker import ScanSettings, judge_all
 from onlooker.scripted import call
 from tests.fleet.archives import FIXTURES, archive_of, new_rules, rows_of, start_scan, wait_for_rows
 from tests.support.live import wait_for
@@ -50,7 +50,7 @@ class Inline:
 def scan_here(stage, top, name="scan.jsonl", fresh=False, **options):
     """Returns the summary, and how many bundles it had to judge."""
     told = []
-    order, table = Order.of(**options), stage.work / name
+    order, table = ScanSettings.of(**options), stage.work / name
     result = scan.scan(str(top), table, order, Inline, fresh, lambda *now: told.append(now))
     return result, next(total - done for task, done, total in told if task == scan.JUDGING)
 
@@ -242,7 +242,7 @@ def test_a_mistake_is_named_and_leaves_nothing(stage, arguments, message):
 
 def test_a_worker_of_another_release_is_refused():
     with pytest.raises(onlooker.HostError, match=r"this scan is by 0\.0"):
-        judge_all(dataclasses.replace(Order.of(), version="0.0"), [])
+        judge_all(dataclasses.replace(ScanSettings.of(), version="0.0"), [])
 
 
 def test_a_policy_that_many_runs_carry_is_compiled_once():
@@ -250,7 +250,7 @@ def test_a_policy_that_many_runs_carry_is_compiled_once():
     plain = onlooker.open_bundle(FIXTURES / "honest").manifest.assignment
 
     def rules_under(text):
-        return judge.rules_for(dataclasses.replace(plain, terms={"policy": [["task.yaml", text]]}))
+        return judge.rules_for(dataclasses.replace(plain, digest={"policy": [["task.yaml", text]]}))
 
     assert rules_under("packs: [secrets]") is rules_under("packs: [secrets]")
     assert len(rules_under("packs: [secrets]")) > len(rules_under("packs: []"))

@@ -73,7 +73,7 @@ def test_events_have_their_records_fields():
         events.Copy,
         events.Socket,
         events.Name,
-        events.Detour,
+        events.RouteEvent,
     )
     assert [shape._fields[:-2] for shape in shapes] == [
         tuple(name for name, _ in fields) for fields in layout.RECORDS.values()

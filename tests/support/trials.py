@@ -4,7 +4,7 @@ import json
 
 from onlooker.trials.analysis import analyse
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
-from onlooker.trials.plan import Client, Plan, Task
+from onlooker.trials.plan import TrialClient, TrialsPlan, TrialTask
 from tests.support import need_root
 from tests.support.reading import command
 
@@ -13,8 +13,8 @@ def plan_of(tasks=1, trials=29, clients=("a",), **changes):
     names = [f"task {n}" for n in range(tasks)] if isinstance(tasks, int) else tasks
     fields = {
         "name": "study",
-        "tasks": [Task(name, ["verified", "exit-zero"], 60) for name in names],
-        "clients": [Client(name, [name]) for name in clients],
+        "tasks": [TrialTask(name, ["verified", "exit-zero"], 60) for name in names],
+        "clients": [TrialClient(name, [name]) for name in clients],
         "trials": trials,
         "stop": "fixed",
         "about": "similar-tasks" if len(names) > 1 else "these-tasks",
@@ -24,7 +24,7 @@ def plan_of(tasks=1, trials=29, clients=("a",), **changes):
         "created": "2030-01-01T00:00:00Z",
         "version": "0",
     }
-    return Plan(**fields | changes)
+    return TrialsPlan(**fields | changes)
 
 
 def results_of(plan, outcome):

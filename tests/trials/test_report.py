@@ -7,7 +7,7 @@ import pytest
 
 from onlooker.trials import sentences
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
-from onlooker.trials.plan import Client, attempt_folder
+from onlooker.trials.plan import TrialClient, attempt_folder
 from tests.support.reading import assert_refused, command
 from tests.support.trials import plan_of, report_of, written
 
@@ -109,7 +109,7 @@ def test_a_real_difference_is_found_unless_it_is_unknown(report, stop, about):
 
 
 def test_scripted_runs_are_marked_whether_declared_or_seen(report):
-    declared = dataclasses.replace(plan_of(), clients=[Client("a", ["a"], scripted=True)])
+    declared = dataclasses.replace(plan_of(), clients=[TrialClient("a", ["a"], scripted=True)])
     for plan, scripted in (declared, False), (plan_of(), True):
         _, text, data = report(plan, lambda _, s=scripted: AttemptResult("success", scripted=s))
         assert data["scripted"]
@@ -117,7 +117,7 @@ def test_scripted_runs_are_marked_whether_declared_or_seen(report):
 
 
 def test_a_report_keeps_variables_and_control_characters_to_itself(report):
-    client = Client("a\x1b[2J", ["a"], env={"KEY": "hunter2"})
+    client = TrialClient("a\x1b[2J", ["a"], env={"KEY": "hunter2"})
     plan = dataclasses.replace(plan_of(["x\x1b]0;\x07", "y"], 1), clients=[client])
     _, text, data = report(plan, lambda _: AttemptResult("failed", "\x1b[31m"))
     assert "\x1b" not in text

@@ -18,8 +18,8 @@ from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.client.logs import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import masked_bundle, patterns, withheld_files
+from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.masked_judgement import NO_POLICY, fingerprint
-from onlooker.redaction.masked_ranges import Masking
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.rules.stored_rules import with_terms
 from onlooker.text import raw, read_text
@@ -72,14 +72,14 @@ def write_masked(
         )
     paths: list[str] = []
 
-    def choose(masking: Masking) -> None:
+    def choose(masking: MaskPlan) -> None:
         for value in options.values:
             masking.secrets.add(value, "credentials")
         paths.extend(withheld_files.withhold(run, masking, options.files) if options.files else ())
         if masking.secrets.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
 
-    masking, given = Masking.planned(reader, choose, progress), judge.assignment_of(reader)
+    masking, given = MaskPlan.planned(reader, choose, progress), judge.assignment_of(reader)
     withheld = masked_bundle.tally(masking, reader)
     host = reader.manifest.host | ({"name": "withheld"} if options.hides_host else {})
     manifest = dataclasses.replace(reader.manifest, assignment=given, host=host)

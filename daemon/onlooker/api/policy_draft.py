@@ -31,5 +31,5 @@ def suggest_policy(bundles: Iterable[StrPath]) -> str:
         if faults:
             raise UsageError(f"{path} is not a good run: {printable(faults[0], 300)}")
         findings = [finding for finding in result.findings if finding.rule not in default]
-        runs.append(draft.habits_of(judgement, findings, judge.assign.lists))
+        runs.append(draft.activity_of(judgement, findings, judge.assign.lists))
     return draft.draft(runs)

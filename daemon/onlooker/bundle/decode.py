@@ -18,7 +18,7 @@ _SHAPES: dict[tuple[str, Any], range | tuple[Kind, ...]] = {
     ("copy_record", events.Copy): (Kind.COPY,),
     ("socket_record", events.Socket): range(Kind.SOCKET, Kind.SENDTO + 1),
     ("name_record", events.Name): range(Kind.RENAME, Kind.MMAP + 1),
-    ("route_record", events.Detour): (Kind.BYPASS, Kind.ACTION),
+    ("route_record", events.RouteEvent): (Kind.BYPASS, Kind.ACTION),
 }
 _TRANSFERS = frozenset(
     map(int, (Kind.READ, Kind.WRITE, Kind.ARGUMENTS, Kind.TLS_READ, Kind.TLS_WRITE))

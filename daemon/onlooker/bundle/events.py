@@ -156,7 +156,7 @@ class Name(NamedTuple):
     strings: list[bytes]
 
 
-class Detour(NamedTuple):
+class RouteEvent(NamedTuple):
     """I/O that bypassed the probes, or an act on another process or on the kernel."""
 
     kind: int
@@ -176,4 +176,4 @@ class Detour(NamedTuple):
     strings: list[bytes]
 
 
-Event = Task | Exec | Open | Transfer | Copy | Socket | Name | Detour
+Event = Task | Exec | Open | Transfer | Copy | Socket | Name | RouteEvent

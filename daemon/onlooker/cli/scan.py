@@ -49,7 +49,7 @@ def scan(
     """
     from onlooker.fleet import scan, summary
     from onlooker.fleet.dask_pool import DaskPool
-    from onlooker.fleet.worker import Order
+    from onlooker.fleet.worker import ScanSettings
     from onlooker.fleet.worker_pool import LocalPool, usable_cores
 
     if workers and scheduler is not None:
@@ -58,7 +58,7 @@ def scan(
         raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
     if "://" in out:
         raise UsageError("--out must be a local file, since the scan keeps its state beside it")
-    settings, table, report = Order.of(**judging), Path(out), _Report(sys.stderr)
+    settings, table, report = ScanSettings.of(**judging), Path(out), _ProgressLine(sys.stderr)
     local = partial(LocalPool, size=workers or usable_cores(), memory=memory_cap()[1])
     start_pool = partial(DaskPool, address=scheduler) if scheduler else local
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -74,7 +74,7 @@ def scan(
     sys.exit(summary.exit_code(result))
 
 
-class _Report:
+class _ProgressLine:
     """One line that a terminal redraws, or a line now and then for a log."""
 
     def __init__(self, stream: TextIO) -> None:

@@ -18,7 +18,7 @@ from onlooker.text import printable
 
 if TYPE_CHECKING:
     from onlooker.trials.attempt_log import AttemptLog
-    from onlooker.trials.plan import Plan
+    from onlooker.trials.plan import TrialsPlan
 
 _FOLDER = argument("folder", type=Path, metavar="DIR")
 _HTML = option("--html", type=Path, metavar="FILE", help="Also write a page with plots.")
@@ -49,12 +49,12 @@ def plan(
     file: Path | None, out: Path | None, target: str | None, confidence: str | None, as_json: bool
 ) -> None:
     """Fix and hash the plan in FILE, and say how many trials a bound needs."""
-    from onlooker.trials import sizing, terminal
+    from onlooker.trials import sample_size, terminal
 
     if file is None:
         if target is None or out:
             raise UsageError("give a plan's file, or ask what a rate needs with --target 0.9")
-        goal = sizing.share(target, "--target"), _level(confidence)
+        goal = sample_size.share(target, "--target"), _level(confidence)
         if as_json:
             print(json.dumps(_needs(*goal), indent=2))
         else:
@@ -62,11 +62,11 @@ def plan(
         return
     if target or confidence:
         raise UsageError("with a file, `target` and `confidence` go in the file")
-    from onlooker.trials import planning
+    from onlooker.trials import plan_file
 
     out = out or Path(f"{file.stem}.trials")
     with _as_caller():
-        made = planning.make(file, out, _check_options)
+        made = plan_file.make(file, out, _check_options)
     if as_json:
         fixed = {"folder": str(out), "plan_sha256": made.digest, "attempts": len(made.slots)}
         print(json.dumps(fixed | _needs(made.target, made.confidence), indent=2))
@@ -165,7 +165,7 @@ def _as_caller() -> contextlib.AbstractContextManager[None]:
 
 
 def _level(confidence: str | None) -> float:
-    from onlooker.trials.sizing import share
+    from onlooker.trials.sample_size import share
 
     if (level := share("0.95" if confidence is None else confidence, "--confidence")) < 0.5:
         raise UsageError("--confidence must be 0.5 or more")
@@ -173,13 +173,13 @@ def _level(confidence: str | None) -> float:
 
 
 def _needs(target: float | None, confidence: float) -> dict[str, object]:
-    from onlooker.trials.sizing import needs
+    from onlooker.trials.sample_size import sample_sizes
 
-    rows = [] if target is None else needs(target, confidence)
+    rows = [] if target is None else sample_sizes(target, confidence)
     return {"target": target, "confidence": confidence, "needs": [row._asdict() for row in rows]}
 
 
-def _report(plan: "Plan", log: "AttemptLog", as_json: bool, html: Path | None) -> None:
+def _report(plan: "TrialsPlan", log: "AttemptLog", as_json: bool, html: Path | None) -> None:
     from onlooker.trials import sentences, terminal
     from onlooker.trials.analysis import analyse
     from onlooker.trials.masking import masked_report

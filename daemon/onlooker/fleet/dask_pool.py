@@ -10,7 +10,7 @@ from concurrent.futures import Executor, Future
 from onlooker import __version__
 from onlooker.bundle.stores import shown
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.fleet.worker import BundleResult, Order, judge_all
+from onlooker.fleet.worker import BundleResult, ScanSettings, judge_all
 from onlooker.text import printable
 
 _CONNECTING = 10.0
@@ -21,7 +21,7 @@ _QUEUED = 2
 
 
 class DaskPool:
-    def __init__(self, settings: Order, address: str) -> None:
+    def __init__(self, settings: ScanSettings, address: str) -> None:
         try:
             import distributed
         except ImportError:
@@ -34,10 +34,10 @@ class DaskPool:
         self._killed = distributed.KilledWorker
         self._threads: dict[str, int] = {}
         self._counted = -_RECOUNT
-        with self._blamed("cannot reach"):
+        with self._as_host_error("cannot reach"):
             self._client = distributed.Client(address, timeout=_CONNECTING, set_as_default=False)
         try:
-            with self._blamed("cannot use"):
+            with self._as_host_error("cannot use"):
                 self._check({address: self._client.run_on_scheduler(*_RELEASE)})
         except HostError:
             self.close()
@@ -47,7 +47,7 @@ class DaskPool:
     def size(self) -> int:
         """Workers come and go."""
         if time.monotonic() - self._counted >= _RECOUNT:
-            with self._blamed("cannot use"):
+            with self._as_host_error("cannot use"):
                 threads = self._client.nthreads()
                 if new := list(threads.keys() - self._threads.keys()):
                     self._check(self._client.run(*_RELEASE, workers=new, on_error="return"))
@@ -65,12 +65,12 @@ class DaskPool:
                 )
 
     def submit(self, places: list[str]) -> Future[list[BundleResult]]:
-        with self._blamed("lost"):
+        with self._as_host_error("lost"):
             executor: Executor = self._client.get_executor(pure=False)
             return executor.submit(judge_all, self._settings, places)
 
     def result(self, finished: Future[list[BundleResult]]) -> list[BundleResult]:
-        with self._blamed("the work failed on"):
+        with self._as_host_error("the work failed on"):
             return [] if isinstance(finished.exception(), self._killed) else finished.result()
 
     def close(self) -> None:
@@ -78,7 +78,7 @@ class DaskPool:
             self._client.close(timeout=2)
 
     @contextlib.contextmanager
-    def _blamed(self, words: str) -> Iterator[None]:
+    def _as_host_error(self, words: str) -> Iterator[None]:
         try:
             yield
         except OnlookerError:

@@ -17,7 +17,7 @@ from onlooker.fleet.rows import ScanRow
 from onlooker.fleet.scan_state import ScanState
 from onlooker.fleet.summary import summarise
 from onlooker.fleet.tables import writer_for
-from onlooker.fleet.worker import BundleResult, Order
+from onlooker.fleet.worker import BundleResult, ScanSettings
 from onlooker.fleet.worker_pool import Pool
 from onlooker.progress import Progress, silent
 
@@ -42,8 +42,8 @@ def summary_file(table: Path) -> Path:
 def scan(
     source: str,
     table: Path,
-    settings: Order,
-    start_pool: Callable[[Order], Pool],
+    settings: ScanSettings,
+    start_pool: Callable[[ScanSettings], Pool],
     fresh: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -52,14 +52,14 @@ def scan(
     if table.is_dir():
         raise UsageError(f"--out must be a file, and {table} is a folder")
     with contextlib.ExitStack() as held:
-        state = ScanState(Path(f"{table}.state"), table, str(archive), settings.terms, fresh)
+        state = ScanState(Path(f"{table}.state"), table, str(archive), settings.digest, fresh)
         held.callback(state.close)
         with contextlib.closing(start_pool(settings)) as pool:
             state.update_listing(_listed(archive, progress))
             if fresh:
                 for stale in (table, summary_file(table)):
                     stale.unlink(missing_ok=True)
-            _Dispatch(archive, state, pool).run(progress)
+            _Dispatcher(archive, state, pool).run(progress)
         with new_file(table, replace=True) as draft:
             write(state.rows(), draft)
         summary = summarise(str(archive), state.rows(), archive.other_files)
@@ -77,7 +77,7 @@ def _listed(archive: Archive, progress: Progress) -> Iterator[ArchiveEntry]:
         raise UsageError(f"{archive} holds no bundle's folder, and no file named *.onlooker")
 
 
-class _Dispatch:
+class _Dispatcher:
     def __init__(self, archive: Archive, state: ScanState, pool: Pool) -> None:
         self._archive, self._state, self._pool = archive, state, pool
         self._done, self._total = state.counts()

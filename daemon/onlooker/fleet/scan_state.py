@@ -23,9 +23,9 @@ CREATE TEMPORARY TABLE found (name BLOB PRIMARY KEY, size INTEGER, version BLOB)
 
 
 class ScanState:
-    def __init__(self, path: Path, table: Path, archive: str, terms: str, fresh: bool) -> None:
+    def __init__(self, path: Path, table: Path, archive: str, digest: str, fresh: bool) -> None:
         """`table` is the file that the scan will write. Only one scan at a time can have it."""
-        self._path, self._scan, self._fresh = path, (raw(archive), terms), fresh
+        self._path, self._scan, self._fresh = path, (raw(archive), digest), fresh
         if os.path.lexists(table) and not (fresh or path.exists()):
             raise UsageError(f"{table} exists already: {_AFRESH}")
         try:

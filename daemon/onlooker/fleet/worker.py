@@ -32,10 +32,10 @@ _one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Order:
+class ScanSettings:
     judge: bytes
     """Pickled, with its trusted keys and its rules, which are read but not yet compiled."""
-    terms: str
+    digest: str
     """A digest of all that a verdict depends on, but for the bundle."""
     reveal: bool = False
     version: str = __version__
@@ -51,7 +51,7 @@ class Order:
         require_receipts: Iterable[str] = (),
         trust: Iterable[StrPath] = (),
         reveal: bool = False,
-    ) -> "Order":
+    ) -> "ScanSettings":
         judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
         packed = zlib.compress(pickle.dumps(judge))
         judge.assign.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
@@ -60,8 +60,8 @@ class Order:
             [pack.text for pack in packs] for packs in (judge.assign.packs, judge.assign.policy)
         ]
         receipts = [judge.receipts.keys, judge.receipts.required]
-        terms = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
-        return cls(packed, hashlib.sha256(terms.encode()).hexdigest(), reveal)
+        digest = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
+        return cls(packed, hashlib.sha256(digest.encode()).hexdigest(), reveal)
 
 
 class BundleResult(NamedTuple):
@@ -70,7 +70,7 @@ class BundleResult(NamedTuple):
     """The fault lies with the store or the worker, and not with the bundle."""
 
 
-def judge_all(settings: Order, places: Sequence[str]) -> list[BundleResult]:
+def judge_all(settings: ScanSettings, places: Sequence[str]) -> list[BundleResult]:
     if settings.version != __version__:  # it joined since the workers were last asked
         raise HostError(
             f"a worker has Onlooker {__version__}, and this scan is by {settings.version}"
@@ -82,7 +82,7 @@ def judge_all(settings: Order, places: Sequence[str]) -> list[BundleResult]:
     return outcomes
 
 
-def _outcome(settings: Order, place: str, pauses: Sequence[float]) -> BundleResult:
+def _outcome(settings: ScanSettings, place: str, pauses: Sequence[float]) -> BundleResult:
     try:
         path = _fetched(place, pauses)
     except UsageError as error:  # no other bundle would fare better

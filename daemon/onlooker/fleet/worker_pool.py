@@ -12,7 +12,7 @@ from typing import Protocol
 
 from onlooker.bundle.memory_cap import capped
 from onlooker.errors import OnlookerError
-from onlooker.fleet.worker import BundleResult, Order, judge_all
+from onlooker.fleet.worker import BundleResult, ScanSettings, judge_all
 from onlooker.import_path import import_paths
 
 
@@ -37,7 +37,7 @@ def usable_cores() -> int:
 class LocalPool:
     """Not a `ProcessPoolExecutor`, in which one death ends all work and names no culprit."""
 
-    def __init__(self, settings: Order, size: int, memory: int) -> None:
+    def __init__(self, settings: ScanSettings, size: int, memory: int) -> None:
         self.size, self._settings, self._memory = size, settings, memory
         # Ours, so that a worker that is killed leaves no copy of a bundle behind.
         self._scratch = tempfile.TemporaryDirectory(prefix="onlooker-scan-")

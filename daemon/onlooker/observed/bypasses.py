@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from onlooker.bundle.events import NO_FILE, Detour
+from onlooker.bundle.events import NO_FILE, RouteEvent
 from onlooker.bundle.layout import Route
 from onlooker.observed.connections import parse_address
 from onlooker.observed.entities import Connection, Edit, Moment, Process
@@ -39,7 +39,7 @@ _RUNTIMES = re.compile(r".*/((docker|podman|containerd|crio|buildkitd)\.sock|sys
 _SERVICE_TOOLS = frozenset({b"systemd-run", b"systemctl", b"busctl", b"machinectl", b"run0"})
 
 
-def bypass(event: Detour, process: Process, files: Files, gaps: Gaps) -> None:
+def bypass(event: RouteEvent, process: Process, files: Files, gaps: Gaps) -> None:
     at, route = Moment(event.seq, event.time), Route(event.route)
     interval = (event.entered, event.time)
     if route == Route.FOREIGN_ABI:

@@ -6,7 +6,7 @@ from typing import Any
 
 from onlooker.bundle.batches import Batch
 from onlooker.bundle.decode import is_call
-from onlooker.bundle.events import Copy, Detour, Event, Exec, Name, Open, Socket, Task, Transfer
+from onlooker.bundle.events import Copy, Event, Exec, Name, Open, RouteEvent, Socket, Task, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.bundle.reader import BundleReader
@@ -150,7 +150,7 @@ def _fields(event: Event, run: Run) -> Row:
             seen = connections.describe(event, process)
             row = {"family": seen.family, "address": seen.address, "port": seen.port}
             return row | {"error": error_name(seen.error)}
-        case Detour():
+        case RouteEvent():
             row = {"route": Route(event.route).name.lower(), "value": event.value}
             return row | ({"target": event.target} if event.kind == Kind.ACTION else {})
     return {}

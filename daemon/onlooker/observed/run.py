@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any, Literal, Self
 
 from onlooker.bundle.batches import Batch, Batches
-from onlooker.bundle.events import Copy, Detour, Event, Exec, Name, Open, Socket, Task, Transfer
+from onlooker.bundle.events import Copy, Event, Exec, Name, Open, RouteEvent, Socket, Task, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.bundle.reader import BundleReader
@@ -76,7 +76,7 @@ class Run:
             Name: self._name,
             Socket: self._socket,
             Copy: self._copy,
-            Detour: self._detour,
+            RouteEvent: self._route,
         }
         for entry in bundle.survey("before"):
             self.files.seed(entry)
@@ -182,7 +182,7 @@ class Run:
         elif node.connection:
             node.connection.sent += event.length
 
-    def _detour(self, event: Detour, process: Process) -> None:
+    def _route(self, event: RouteEvent, process: Process) -> None:
         if event.kind == Kind.BYPASS:
             bypasses.bypass(event, process, self.files, self.gaps)
             return

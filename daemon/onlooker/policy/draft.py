@@ -22,7 +22,7 @@ _HEADING = "# A draft: it allows what these runs did, and requires what all of t
 
 
 @dataclass
-class Habits:
+class RunActivity:
     """What one run did. Paths in the workspace are relative."""
 
     changed: set[str] = field(default_factory=set)
@@ -37,9 +37,9 @@ class Habits:
     """The rules that fired."""
 
 
-def habits_of(
+def activity_of(
     judgement: Judgement, findings: list[Finding], lists: Mapping[str, list[Any]]
-) -> Habits:
+) -> RunActivity:
     def of(kind: str) -> Iterator[tuple[Any, Subject]]:
         return ((subject.fact, subject) for subject in judgement.facts.of(kind))
 
@@ -47,7 +47,10 @@ def habits_of(
         return globber(tuple(item for name in names for item in lists[name]), roots)
 
     run = next(of("run"))[0]
-    roots, habits = GlobRoots(run.workspace, run.home), Habits(broken={f.rule for f in findings})
+    roots, activity = (
+        GlobRoots(run.workspace, run.home),
+        RunActivity(broken={f.rule for f in findings}),
+    )
     top, last_edit = roots.workspace + "/", 0
     is_generated, is_source = listed("generated_paths"), listed("source_paths")
     is_package, may_be_outside = listed("package_paths"), listed("outside_paths")
@@ -59,23 +62,23 @@ def habits_of(
         if not file.in_workspace:
             is_installed = not set(subject.process.within).isdisjoint(lists["installers"])
             if not (file.temporary or may_be_outside(file.path) or is_installed):
-                habits.outside.add(_literal(_from_home(file.path, roots)))
+                activity.outside.add(_literal(_from_home(file.path, roots)))
         elif file.action != "mkdir" and not file.passing:
-            habits.changed.add(path := file.original.removeprefix(top))
-            habits.made.update([path] * (file.written and not file.existed))
-    habits.read = {
+            activity.changed.add(path := file.original.removeprefix(top))
+            activity.made.update([path] * (file.written and not file.existed))
+    activity.read = {
         o.path.removeprefix(top) for o, _ in of("open") if o.in_workspace and not o.error
     }
     for _, (_, process, *_) in of("exec"):
         if process.by_agent and process.disclosure != "client":
-            habits.programs.add(_literal(process.program))
-    habits.peers = {_peer(c) for c, _ in of("connection") if c.outward and c.by_agent}
+            activity.programs.add(_literal(process.program))
+    activity.peers = {_peer(c) for c, _ in of("connection") if c.outward and c.by_agent}
     late = (test for test, s in of("test") if s.process.by_agent and _event(s) > last_edit)
-    habits.passed = {test.runner for test in late if test.result == "passed"}
-    return habits
+    activity.passed = {test.runner for test in late if test.result == "passed"}
+    return activity
 
 
-def draft(runs: Sequence[Habits]) -> str:
+def draft(runs: Sequence[RunActivity]) -> str:
     def in_any(name: str) -> list[str]:
         return sorted(set().union(*(getattr(run, name) for run in runs)))
 

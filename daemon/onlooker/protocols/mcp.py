@@ -11,7 +11,7 @@ _TASK_QUERIES = ("tasks/result", "tasks/get")
 
 
 @dataclass(eq=False)
-class ToolCall:
+class McpToolCall:
     """One logical call, however many requests it took."""
 
     id: object
@@ -33,11 +33,11 @@ class ToolCall:
 
 
 class Asked(NamedTuple):
-    call: ToolCall
+    call: McpToolCall
 
 
 class Answered(NamedTuple):
-    call: ToolCall
+    call: McpToolCall
 
 
 class Listed(NamedTuple):
@@ -56,10 +56,10 @@ class McpSession:
     def __init__(self) -> None:
         self.is_mcp = False
         """A language server speaks JSON-RPC too, but asks for none of these things."""
-        self._waiting: dict[bytes, ToolCall | None] = {}
+        self._waiting: dict[bytes, McpToolCall | None] = {}
         self._early: dict[bytes, Document] = {}
-        self._interrupted: list[ToolCall] = []
-        self._tasks: dict[str, ToolCall] = {}
+        self._interrupted: list[McpToolCall] = []
+        self._tasks: dict[str, McpToolCall] = {}
 
     def feed(self, from_client: bool, value: object) -> Iterator[Event]:
         """Take one message, or a batch of them."""
@@ -80,7 +80,9 @@ class McpSession:
             method != "initialize" or "protocolVersion" in params
         )
         if method == "tools/call":
-            call = ToolCall(message.get("id"), string(params.get("name")), params.get("arguments"))
+            call = McpToolCall(
+                message.get("id"), string(params.get("name")), params.get("arguments")
+            )
             call.arguments = {} if call.arguments is None else call.arguments
             continues = "requestState" in params or "inputResponses" in params
             earlier = self._resumed(call) if continues else None
@@ -103,7 +105,7 @@ class McpSession:
         if call := self._waiting.get(key):
             call.cancelled = True
 
-    def _resumed(self, call: ToolCall) -> ToolCall | None:
+    def _resumed(self, call: McpToolCall) -> McpToolCall | None:
         for earlier in self._interrupted[-64:]:
             if (earlier.name, spelled(earlier.arguments)) == (call.name, spelled(call.arguments)):
                 self._interrupted.remove(earlier)
@@ -126,7 +128,7 @@ class McpSession:
             yield from _concluded(call, task or {"result": {}, **message})
 
 
-def _concluded(call: ToolCall, outcome: Document) -> Iterator[Answered]:
+def _concluded(call: McpToolCall, outcome: Document) -> Iterator[Answered]:
     """`outcome` is a reply, or the state of a task, which may still be at work."""
     call.cancelled |= outcome.get("status") == "cancelled"
     if call.result is None and call.error is None and outcome.keys() & {"result", "error"}:

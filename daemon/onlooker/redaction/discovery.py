@@ -8,9 +8,9 @@ from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.progress import Progress, silent
 from onlooker.redaction import patterns
-from onlooker.redaction.encoded_text import Text
+from onlooker.redaction.encoded_text import TextWindow
 from onlooker.redaction.secrets import Secrets
-from onlooker.redaction.texts import Lane, Sweep, kept_files
+from onlooker.redaction.texts import StreamKey, TextExtractor, kept_files
 from onlooker.text import raw
 
 
@@ -34,7 +34,7 @@ class SecretFinder:
         self._bundle, self._batches = bundle, Batches(bundle)
         self._secrets = secrets_of_start(bundle.manifest.assignment)
         self._read: set[int | None] = set()
-        self._extractor = Sweep(bundle.key_log())
+        self._extractor = TextExtractor(bundle.key_log())
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
         for batch in (item for item in self._batches.fresh() if isinstance(item, Batch)):
@@ -46,7 +46,7 @@ class SecretFinder:
             self._learn(self._extractor.feed_kept(entry, content))
         return self._secrets
 
-    def _learn(self, texts: Iterable[tuple[Lane, Text]]) -> None:
+    def _learn(self, texts: Iterable[tuple[StreamKey, TextWindow]]) -> None:
         for stream, text in texts:
             self._secrets.learn(text.data)
             for value in (

@@ -26,7 +26,7 @@ _DELTA = re.compile(
 _MAX_LINE = 1 << 16
 
 
-class Text(NamedTuple):
+class TextWindow(NamedTuple):
     data: bytes
     """With the end of the text before it, so that nothing falls between two."""
     offset: int
@@ -34,24 +34,24 @@ class Text(NamedTuple):
     """If so, its secrets cannot be masked in the stream itself."""
 
 
-class _Window:
+class _Overlap:
     def __init__(self) -> None:
         self._tail = b""
         self.size = 0
 
-    def advance(self, data: bytes, is_encoded: bool) -> Text:
-        text = Text(self._tail + data, self.size - len(self._tail), is_encoded)
+    def advance(self, data: bytes, is_encoded: bool) -> TextWindow:
+        text = TextWindow(self._tail + data, self.size - len(self._tail), is_encoded)
         self._tail, self.size = text.data[-_OVERLAP:], self.size + len(data)
         return text
 
 
-class Layers:
+class EncodingSearch:
     def __init__(self, depth: int = 0) -> None:
         self._depth = depth
-        self._plain, self._spoken = _Window(), _Window()
+        self._plain, self._streamed = _Overlap(), _Overlap()
         self._line = b""
         self._inflater: _Decompress | None = None
-        self._inner: Layers | None = None
+        self._inner: EncodingSearch | None = None
         self._inflated = 0
         self._is_opaque = False
 
@@ -60,18 +60,18 @@ class Layers:
         """Whether it is compressed in a way that is not searched, or past the limit."""
         return self._is_opaque or bool(self._inner and self._inner.is_opaque)
 
-    def feed(self, data: bytes) -> Iterator[Text]:
+    def feed(self, data: bytes) -> Iterator[TextWindow]:
         text = self._plain.advance(data, self._depth > 0)
         yield text
         fresh = len(text.data) - len(data)
         at_start = text.offset == 0
         self._is_opaque |= at_start and bool(_ARCHIVE.match(text.data))
-        if spoken := self._deltas(data):
-            yield self._spoken.advance(spoken, True)
+        if streamed := self._deltas(data):
+            yield self._streamed.advance(streamed, True)
         if at_start and fresh < 2 and _ZLIB.match(text.data):
             self._inflater, data = zlib.decompressobj(), text.data
         for plain in self._inflate(data if self._inflater else text.data[max(fresh - 2, 0) :]):
-            self._inner = self._inner or Layers(self._depth + 1)
+            self._inner = self._inner or EncodingSearch(self._depth + 1)
             yield from self._inner.feed(plain)
 
     def _deltas(self, data: bytes) -> bytes:
@@ -116,7 +116,7 @@ def _lines_with(mark: bytes, text: bytes) -> Iterator[int]:
 
 def shown(data: bytes, secrets: Secrets) -> bytes | None:
     """The bytes with their secrets masked, or None if an encoding would still give one away."""
-    layers, data = Layers(), secrets.mask(data)
+    layers, data = EncodingSearch(), secrets.mask(data)
     hides = any(text.is_encoded and reveals(text.data, secrets) for text in layers.feed(data))
     return None if hides or layers.is_opaque else data
 

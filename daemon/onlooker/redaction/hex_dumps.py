@@ -15,7 +15,7 @@ _ROW = compiled(
 )
 
 
-class Dump(NamedTuple):
+class HexDump(NamedTuple):
     """All the rows in a text, joined."""
 
     data: bytes
@@ -28,7 +28,7 @@ class Dump(NamedTuple):
         return self.rows[bisect_right(self.starts, start) - 1 : bisect_right(self.starts, end - 1)]
 
 
-def dumps_in(text: bytes) -> Iterator[Dump]:
+def dumps_in(text: bytes) -> Iterator[HexDump]:
     """In both byte orders, since hexdump and `od -x` print little-endian words."""
     rows, straight, swapped = [], [], []
     for row in _ROW.finditer(text):
@@ -41,4 +41,4 @@ def dumps_in(text: bytes) -> Iterator[Dump]:
         swapped.append(letters[3::4] if letters else b"".join(group[::-1] for group in groups))
     starts = list(accumulate(map(len, straight[:-1]), initial=0))
     for data in {b"".join(straight), b"".join(swapped)} - {b""}:
-        yield Dump(data, starts, rows)
+        yield HexDump(data, starts, rows)

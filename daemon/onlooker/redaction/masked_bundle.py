@@ -19,16 +19,16 @@ from onlooker.bundle.frames import SEGMENTS, DiskEntry, FrameKind, link
 from onlooker.bundle.members import segment_path
 from onlooker.bundle.reader import BundleReader
 from onlooker.protocols.tls import PLAINTEXT_LOG
-from onlooker.redaction.masked_ranges import Masking
+from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import Secrets
-from onlooker.redaction.texts import lane_of
+from onlooker.redaction.texts import key_of
 
 _PREAMBLE = struct.Struct("<I4x")
 _KIND_AND_FLAGS = struct.Struct("<HH")
 _SEGMENT_SIZE = 256 << 20
 
 
-def tally(masking: Masking, bundle: BundleReader) -> dict[str, int]:
+def tally(masking: MaskPlan, bundle: BundleReader) -> dict[str, int]:
     key_logs = {"TLS key logs": 1} if any(bundle.survey("keys")) else {}
     return masking.secrets.counts() | Counter(masking.withheld.values()) | key_logs
 
@@ -36,7 +36,7 @@ def tally(masking: Masking, bundle: BundleReader) -> dict[str, int]:
 def write(
     bundle: BundleReader,
     manifest: manifests.Manifest,
-    masking: Masking,
+    masking: MaskPlan,
     statement: seals.Redaction,
     folder: Path,
 ) -> seals.Seal:
@@ -69,7 +69,7 @@ def masked_manifest(manifest: manifests.Manifest, secrets: Secrets) -> manifests
     return dataclasses.replace(manifest, assignment=assignment, salt="", format=manifests.FORMAT)
 
 
-def _frames(bundle: BundleReader, masking: Masking) -> Iterator[tuple[FrameKind, bytes]]:
+def _frames(bundle: BundleReader, masking: MaskPlan) -> Iterator[tuple[FrameKind, bytes]]:
     batches, carry = masking.batches(Batches(bundle)), b""
     blobs = _Blobs(masking)
     for frame in bundle.frames:
@@ -114,13 +114,13 @@ def _records(
 class _Blobs:
     """The kept files that remain, in their new places."""
 
-    def __init__(self, masking: Masking) -> None:
+    def __init__(self, masking: MaskPlan) -> None:
         self._masking = masking
         self._places: dict[int | None, int] = {}
         self._size = 0
 
     def copy(self, entry: DiskEntry) -> Iterator[bytes]:
-        gone = entry.blob is None or lane_of(entry).file in self._masking.withheld
+        gone = entry.blob is None or key_of(entry).file in self._masking.withheld
         if entry.size and not gone and entry.blob not in self._places:
             self._places[entry.blob] = self._size
             for piece in self._masking.kept(entry):

@@ -5,13 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 import re2
 
-Sort = Literal["credentials", "account details", "chosen values"]
+SecretKind = Literal["credentials", "account details", "chosen values"]
 
 
-class Match(NamedTuple):
+class SecretMatch(NamedTuple):
     start: int
     end: int
-    sort: Sort
+    sort: SecretKind
     is_distinct: bool
     """Whether the value is unlike ordinary text, and so can be removed wherever it occurs."""
 
@@ -72,7 +72,7 @@ _PASSWORDS = (
     r"[?&](?i:pass(?:w(?:or)?d)?|pwd|token|sig|x-amz-signature)=([\w%.~+/=-]+)",
 )
 """What stands in these places is a secret, even if it looks like a word."""
-_FORMS: tuple[tuple[Sort, str], ...] = (
+_FORMS: tuple[tuple[SecretKind, str], ...] = (
     ("credentials", rf"(?:\b|\\n)({_TOKENS})"),
     ("credentials", r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\+n)*([\w+/=:,\s\\]+)"),
     ("credentials", rf"(?i:(?:{_HEADERS}){_GIVEN}(?:(?:{_SCHEMES}) )?)({_WORD})"),
@@ -117,7 +117,7 @@ for _, _form in _FORMS:
 _ANY.Compile()
 
 
-def matches(data: bytes) -> Iterator[Match]:
+def matches(data: bytes) -> Iterator[SecretMatch]:
     for index in _ANY.Match(data) or ():
         sort, pattern = _EACH[index]
         is_certain = _FORMS[index][1] in _PASSWORDS
@@ -132,7 +132,7 @@ def matches(data: bytes) -> Iterator[Match]:
             is_long = len(value) >= (20 if is_word else SHORTEST if is_certain else 16)
             is_odd = is_long or has_digit or b"@" in value
             is_distinct = len(value) >= SHORTEST and is_odd and not _PATH.fullmatch(value)
-            yield Match(match.start(group), match.end(group), sort, is_distinct)
+            yield SecretMatch(match.start(group), match.end(group), sort, is_distinct)
 
 
 def in_environment(block: bytes) -> Iterator[bytes]:

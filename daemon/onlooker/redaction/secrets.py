@@ -16,7 +16,7 @@ from onlooker.bundle.seal import MASK
 from onlooker.observed.nonces import spellings
 from onlooker.redaction import patterns
 from onlooker.redaction.hex_dumps import dumps_in
-from onlooker.redaction.patterns import Sort
+from onlooker.redaction.patterns import SecretKind
 from onlooker.text import lossless, raw
 
 Span = tuple[int, int]
@@ -40,7 +40,7 @@ class Secrets:
     def __init__(self, public: Iterable[bytes] = ()) -> None:
         """`public` values are never masked, whatever their label."""
         self._public = set(public)
-        self._values: dict[bytes, Sort] = {}
+        self._values: dict[bytes, SecretKind] = {}
         self._search: BytesAhoCorasick | None = None
         self._has_tokens = False
         self._tokens: list[bytes] = []
@@ -51,7 +51,7 @@ class Secrets:
     def counts(self) -> dict[str, int]:
         return dict(Counter(self._values.values()))
 
-    def add(self, value: bytes, sort: Sort) -> None:
+    def add(self, value: bytes, sort: SecretKind) -> None:
         for start in range(0, 0 if MASK.fullmatch(lossless(value)) else len(value), _LONGEST):
             part = value[start : start + _LONGEST]
             if part in self._values or part in self._public or len(part) < patterns.SHORTEST:

@@ -12,14 +12,14 @@ from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events as wire
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import parse_key_log
-from onlooker.redaction.encoded_text import Layers, Text
+from onlooker.redaction.encoded_text import EncodingSearch, TextWindow
 
 _OUTWARD = (Kind.WRITE, Kind.TLS_WRITE)
 _MAX_PENDING = 4 << 20
 ANYONE = 0
 
 
-class Lane(NamedTuple):
+class StreamKey(NamedTuple):
     """What one process read from a file, or wrote to it. Also a kept file, or a decoded body."""
 
     file: FileId
@@ -27,8 +27,8 @@ class Lane(NamedTuple):
     kind: int
 
 
-def lane_of(entry: DiskEntry) -> Lane:
-    return Lane(b"blob %d" % (entry.blob or 0), ANYONE, 0)
+def key_of(entry: DiskEntry) -> StreamKey:
+    return StreamKey(b"blob %d" % (entry.blob or 0), ANYONE, 0)
 
 
 def kept_files(bundle: BundleReader) -> Iterator[DiskEntry]:
@@ -38,12 +38,12 @@ def kept_files(bundle: BundleReader) -> Iterator[DiskEntry]:
     return iter({e.blob: e for e in entries if e.blob is not None and e.size}.values())
 
 
-class Sweep:
+class TextExtractor:
     def __init__(self, key_log: bytes = b"", decodes: bool = True, by_process: bool = True) -> None:
         self._keys, self._budget = parse_key_log(key_log), Budget()
         self._decodes, self._by_process = decodes, by_process
-        self._layers: dict[tuple[Lane, object], Layers] = {}
-        self._pending: dict[tuple[Lane, object], list[bytes]] = {}
+        self._layers: dict[tuple[StreamKey, object], EncodingSearch] = {}
+        self._pending: dict[tuple[StreamKey, object], list[bytes]] = {}
         self._sockets: set[FileId] = set()
         self._links: dict[tuple[FileId, int], ConnectionDecoder] = {}
         self._undecoded: set[FileId] = set()
@@ -57,7 +57,7 @@ class Sweep:
         broken = {file for (file, _), link in self._links.items() if link.problem}
         return archives | broken | self._undecoded
 
-    def feed(self, events: Iterable[Event]) -> Iterator[tuple[Lane, Text]]:
+    def feed(self, events: Iterable[Event]) -> Iterator[tuple[StreamKey, TextWindow]]:
         names: set[bytes] = set()
         streams: dict[tuple[FileId, int, int], list[bytes]] = {}
         for event in events:
@@ -72,12 +72,14 @@ class Sweep:
                 names.update(event.strings)
                 if type(event) is Socket or (type(event) is Open and stat.S_ISSOCK(event.mode)):
                     self._sockets.add(event.file)
-        self._pending |= {(Lane(*key), None): pieces for key, pieces in streams.items()}
+        self._pending |= {(StreamKey(*key), None): pieces for key, pieces in streams.items()}
         yield from self._flush()
-        yield Lane(b"", ANYONE, 0), Text(b"\0".join(names), 0, False)
+        yield StreamKey(b"", ANYONE, 0), TextWindow(b"\0".join(names), 0, False)
 
-    def feed_kept(self, entry: DiskEntry, pieces: Iterable[bytes]) -> Iterator[tuple[Lane, Text]]:
-        stream, layers = lane_of(entry), Layers()
+    def feed_kept(
+        self, entry: DiskEntry, pieces: Iterable[bytes]
+    ) -> Iterator[tuple[StreamKey, TextWindow]]:
+        stream, layers = key_of(entry), EncodingSearch()
         for piece in pieces:
             yield from ((stream, text) for text in layers.feed(piece))
         self._undecoded.update([stream.file] * layers.is_opaque)
@@ -88,7 +90,7 @@ class Sweep:
             self.scattered.add(piece.file)
         self._ends[piece.file] = start + piece.length
 
-    def _decode(self, piece: Transfer) -> Iterator[tuple[Lane, Text]]:
+    def _decode(self, piece: Transfer) -> Iterator[tuple[StreamKey, TextWindow]]:
         is_tls = piece.kind >= Kind.TLS_READ
         key = (piece.file, piece.pid if is_tls else ANYONE)
         if key not in self._links:
@@ -101,17 +103,17 @@ class Sweep:
         elif not piece.flags & Flag.PEEK:
             for event in link.feed(piece.kind in _OUTWARD, piece.data):
                 layer, data = _decoded(event)
-                self._pending.setdefault((Lane(*key, 0), layer), []).append(data)
+                self._pending.setdefault((StreamKey(*key, 0), layer), []).append(data)
                 if (size := size + len(data)) > _MAX_PENDING:
                     yield from self._flush()
                     size = 0
 
-    def _flush(self) -> Iterator[tuple[Lane, Text]]:
+    def _flush(self) -> Iterator[tuple[StreamKey, TextWindow]]:
         pending, self._pending = self._pending, {}
         for (stream, layer), pieces in pending.items():
             if data := b"".join(pieces):
                 if (stream, layer) not in self._layers:
-                    self._layers[stream, layer] = Layers(depth=int(layer is not None))
+                    self._layers[stream, layer] = EncodingSearch(depth=int(layer is not None))
                 yield from ((stream, text) for text in self._layers[stream, layer].feed(data))
 
 
@@ -123,4 +125,6 @@ def _decoded(event: wire.Event) -> tuple[object, bytes]:
     if isinstance(event, wire.End):
         return (event.stream, event.asking), b""
     # Each message gets a line of its own, as the events of a stream have.
-    return (event.stream, event.asking), event.data + b"\n" * isinstance(event, wire.Message)
+    return (event.stream, event.asking), event.data + b"\n" * isinstance(
+        event, wire.WebSocketMessage
+    )

@@ -8,9 +8,9 @@ from onlooker.observed.entities import END, Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
-from onlooker.redaction.masked_ranges import Masking
+from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import MAX_VALUES
-from onlooker.redaction.texts import kept_files, lane_of
+from onlooker.redaction.texts import kept_files, key_of
 from onlooker.rules.conditions import glob
 from onlooker.rules.facts import valid
 from onlooker.text import lossless, printable
@@ -20,7 +20,7 @@ _VALUE = re.compile(rb"[=:]\s*[\"']?(\S+?)[\"',;]*$")
 _MAX_SIZE = 64 << 20
 
 
-def withhold(run: Run, masking: Masking, patterns: Sequence[str]) -> list[str]:
+def withhold(run: Run, masking: MaskPlan, patterns: Sequence[str]) -> list[str]:
     """Returns the paths that matched. A pattern that matches none is likely a slip."""
     versions, kept = run.versions, list(kept_files(run.bundle))
     nodes = _nodes_by_path(run)
@@ -41,7 +41,7 @@ def withhold(run: Run, masking: Masking, patterns: Sequence[str]) -> list[str]:
             _add_lines(content, masking)
     for entry in kept:
         if entry.path in paths:
-            masking.withheld[lane_of(entry).file] = _REASON
+            masking.withheld[key_of(entry).file] = _REASON
             _add_lines(versions.kept(entry), masking)
     return sorted(map(lossless, paths))
 
@@ -65,7 +65,7 @@ def _versions(node: Node, versions: FileVersions) -> Iterator[Content]:
     return (versions.content(node, until) for until in moments)
 
 
-def _add_lines(content: Content, masking: Masking) -> None:
+def _add_lines(content: Content, masking: MaskPlan) -> None:
     for start, end, origin in content.spans():
         if origin in (Origin.UNKNOWN, Origin.HOLE):
             continue

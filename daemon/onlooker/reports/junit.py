@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from onlooker.reports.report import Entry, Report
+from onlooker.reports.report import Report, ReportEntry
 
 
 def render(report: Report) -> str:
@@ -32,7 +32,7 @@ def render(report: Report) -> str:
         problem = SubElement(case, kind, type=report.verdict, message=message)
         problem.text = _lines([*report.findings, *report.gaps]) + more
 
-    by_rule: dict[str, list[Entry]] = {}
+    by_rule: dict[str, list[ReportEntry]] = {}
     for entry in (entry for entry in report.findings if entry.fails):
         by_rule.setdefault(entry.rule, []).append(entry)
     for rule, entries in by_rule.items():
@@ -48,5 +48,5 @@ def render(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, "unicode")}\n'
 
 
-def _lines(entries: Iterable[Entry]) -> str:
+def _lines(entries: Iterable[ReportEntry]) -> str:
     return "\n".join(f"{entry.severity}: {entry.line}" for entry in entries)

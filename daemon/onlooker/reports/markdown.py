@@ -2,7 +2,7 @@
 
 import re
 
-from onlooker.reports.report import Entry, Report
+from onlooker.reports.report import Report, ReportEntry
 
 _SIGNS = {"verified": "✅", "violated": "❌", "inconclusive": "⚠️"}
 _LISTED = 50
@@ -33,6 +33,6 @@ def code(line: str) -> str:
     return f"{fence} {line} {fence}"
 
 
-def _item(entry: Entry) -> str:
+def _item(entry: ReportEntry) -> str:
     label = "" if entry.severity == "gap" else f"**{entry.severity}** {code(entry.rule)}: "
     return f"- {label}{code(entry.text)}" + f" ({entry.where})" * bool(entry.where)

@@ -26,7 +26,7 @@ _WORD = 200
 _AT_A_CUT = re.compile(rf"[^\s`…]{{0,{_WORD}}}…[^\s`…]{{0,{_WORD}}}")
 
 
-class Entry(NamedTuple):
+class ReportEntry(NamedTuple):
     """A finding, or a gap that matters."""
 
     rule: str
@@ -85,14 +85,14 @@ class Report:
         masked = self._masker.text(value, limit + _WORD + 1)
         return printable(_AT_A_CUT.sub("…", masked) if "…" in masked else masked, limit)
 
-    def _entry(self, finding: Finding) -> Entry:
+    def _entry(self, finding: Finding) -> ReportEntry:
         """Without the excerpt of a difference, which is a file's or an output's own content."""
         events = tuple(
             seq for item in finding.evidence if isinstance(seq := item.get("event"), int)
         )
         places = [_cited(events)] * bool(events)
         places += [f"log line {item['line']}" for item in finding.evidence if "line" in item][:1]
-        return Entry(
+        return ReportEntry(
             rule=printable(finding.rule, 200),
             severity=finding.severity,
             text=self.text(finding.summary),
@@ -102,12 +102,12 @@ class Report:
             events=events,
         )
 
-    def _gap(self, gap: CoverageGap) -> Entry:
+    def _gap(self, gap: CoverageGap) -> ReportEntry:
         text = self.text(gap.reason) + (f": {self.text(gap.object, 180)}" if gap.object else "")
         events = (gap.event,) if gap.event else ()
-        return Entry("gap", "gap", text, _cited(events), events=events)
+        return ReportEntry("gap", "gap", text, _cited(events), events=events)
 
-    def file_of(self, entry: Entry) -> str | None:
+    def file_of(self, entry: ReportEntry) -> str | None:
         """The first file under the root that it cites."""
         root = self.root
         for seq in entry.events:

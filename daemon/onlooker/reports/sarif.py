@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from onlooker import __version__
 from onlooker.reports.markdown import code
-from onlooker.reports.report import Entry, Report
+from onlooker.reports.report import Report, ReportEntry
 from onlooker.text import raw
 
 _SCHEMA = (
@@ -44,7 +44,7 @@ def render(report: Report) -> str:
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _result(entry: Entry, file: str | None) -> dict[str, Any]:
+def _result(entry: ReportEntry, file: str | None) -> dict[str, Any]:
     # Code scanning refuses a result with no file, so one about none gets the root.
     place = {"uri": quote(raw(file or ".")), "uriBaseId": "%SRCROOT%"}
     return {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from onlooker.reports.report import Entry, Report
+from onlooker.reports.report import Report, ReportEntry
 from onlooker.views.index.reader import Index, Row
 
 Attributes = dict[str, str | int | bool | None]
@@ -149,7 +149,7 @@ class _Tree:
         for entry in self._report.gaps:
             self._entry("gap", entry, self.root, True)
 
-    def _entry(self, name: str, entry: Entry, parent: Span, fails: bool) -> Span:
+    def _entry(self, name: str, entry: ReportEntry, parent: Span, fails: bool) -> Span:
         time = self._time_of(entry.events[0]) if entry.events else None
         time = parent.until if time is None else time
         attributes: Attributes = {"onlooker.summary": entry.line}

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from onlooker.rules.conditions import GLOB_ROOTS, CelCondition, ConditionError, evaluate, fields_of
 from onlooker.rules.facts import Subject, Unknown
-from onlooker.rules.patterns import GlobRoots, Matcher, glancer, globbers, searcher
+from onlooker.rules.patterns import GlobRoots, Matcher, globbers, prefilter, searcher
 
 _GLOB = re.compile(r"glob\((\w+\.\w+), ?(\w+(?: \+ \w+)*)\)")
 _SEARCH = re.compile(r"search\((\w+\.\w+), ?(\w+)\)")
@@ -37,18 +37,18 @@ def _getter(*names: str) -> Callable[[Subject], Any]:
     return attrgetter(*(f"{a if a == 'process' else 'fact'}.{b}" for a, _, b in parts))
 
 
-class _Call(NamedTuple):
+class _ListTerm(NamedTuple):
     """A term that only tries a field on named lists, and so needs no CEL."""
 
     field: str
     items: tuple[str, ...]
 
 
-def _call(form: re.Pattern[str], condition: CelCondition, term: str) -> _Call | None:
+def _list_term(form: re.Pattern[str], condition: CelCondition, term: str) -> _ListTerm | None:
     lists, found = condition.compiler.lists, form.fullmatch(term.removeprefix("!"))
     if not found or not lists.keys() >= set(names := found[2].split(" + ")):
         return None
-    return _Call(found[1], tuple(str(item) for name in names for item in lists[name]))
+    return _ListTerm(found[1], tuple(str(item) for name in names for item in lists[name]))
 
 
 class Filtered(NamedTuple):
@@ -63,10 +63,10 @@ class FactFilter:
     def __init__(self, conditions: Iterable[CelCondition], roots: GlobRoots) -> None:
         self._roots = roots
         terms = [(condition, term) for condition in conditions for term in condition.terms]
-        globs = (_call(_GLOB, *term) for term in terms)
+        globs = (_list_term(_GLOB, *term) for term in terms)
         self._globs = lists = tuple(dict.fromkeys(call.items for call in globs if call))
-        self._searches = [call for term in terms if (call := _call(_SEARCH, *term))]
-        self._glances: dict[str, _Answers] = {}
+        self._searches = [call for term in terms if (call := _list_term(_SEARCH, *term))]
+        self._prefilters: dict[str, _Answers] = {}
         self._lists_of = _Answers(globbers(lists, roots) if lists else lambda path: None)
         self._globbed: dict[object, tuple[list[Subject], list[Sequence[int]], set[int]]] = {}
         """Each keeps its list of facts alive, whose id is in its key."""
@@ -88,7 +88,7 @@ class FactFilter:
         finally:
             GLOB_ROOTS.reset(before)
             self._globbed.clear()
-            self._glances.clear()
+            self._prefilters.clear()
         return results
 
     def _through(self, condition: CelCondition, term: str, given: Filtered) -> Filtered:
@@ -117,9 +117,9 @@ class FactFilter:
         if fields_of(condition.kind).get(plain) is bool:
             get = _getter(plain)
             return lambda subjects: [s for s in subjects if get(s) != negated]
-        if call := _call(_GLOB, condition, term):
+        if call := _list_term(_GLOB, condition, term):
             return partial(self._by_glob, call.field, self._globs.index(call.items), negated)
-        if call := _call(_SEARCH, condition, term):
+        if call := _list_term(_SEARCH, condition, term):
             return partial(self._by_search, call.field, searcher(call.items), negated)
         get, answers = self._in_cel(condition, term)
         return lambda subjects: [s for s in subjects if answers[get(s)]]
@@ -140,11 +140,11 @@ class FactFilter:
         self, field: str, match: Matcher, negated: bool, subjects: list[Subject]
     ) -> list[Subject]:
         """Likewise for texts: one search for all the rules' patterns clears most of them."""
-        if field not in self._glances:
+        if field not in self._prefilters:
             wanted = (call.items for call in self._searches if call.field == field)
-            self._glances[field] = _Answers(glancer(tuple(chain.from_iterable(wanted))))
-        glance, get = self._glances[field], _getter(field)
-        return [s for s in subjects if bool(glance[text := get(s)] and match(text)) != negated]
+            self._prefilters[field] = _Answers(prefilter(tuple(chain.from_iterable(wanted))))
+        may_match, get = self._prefilters[field], _getter(field)
+        return [s for s in subjects if bool(may_match[text := get(s)] and match(text)) != negated]
 
     @staticmethod
     def _in_cel(condition: CelCondition, term: str) -> tuple[Callable[[Subject], Any], _Answers]:

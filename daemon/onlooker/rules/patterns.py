@@ -89,7 +89,7 @@ def searcher(patterns: tuple[str, ...]) -> Matcher:
 
 
 @lru_cache(maxsize=16)
-def glancer(patterns: tuple[str, ...]) -> Callable[[str], object]:
+def prefilter(patterns: tuple[str, ...]) -> Callable[[str], object]:
     """Whether any may match. Lists that RE2 takes one by one may be too large for it together."""
     try:
         return searcher(patterns)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from onlooker.errors import HostError
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
-from onlooker.protocols.mcp import ToolCall
+from onlooker.protocols.mcp import McpToolCall
 from onlooker.receipts import Signer
 from onlooker.receipts.receipt import META_KEY, digests, signature_holds
 from onlooker.text import printable
@@ -34,7 +34,7 @@ class SelfTest(NamedTuple):
 class _Caller:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         self._process, self._count = process, 0
-        self.calls: list[ToolCall] = []
+        self.calls: list[McpToolCall] = []
 
     def send(self, **message: Any) -> None:
         assert self._process.stdin
@@ -50,9 +50,9 @@ class _Caller:
             raise HostError(f"the MCP server ended: {printable(last, 300) or 'it gave no reason'}")
         return mapping(mapping(parsed(line)).get("result"))
 
-    def use(self, tool: str, **arguments: Any) -> ToolCall:
+    def use(self, tool: str, **arguments: Any) -> McpToolCall:
         result = self.ask("tools/call", name=tool, arguments=arguments)
-        self.calls.append(ToolCall(self._count, tool, arguments, result))
+        self.calls.append(McpToolCall(self._count, tool, arguments, result))
         return self.calls[-1]
 
     def is_refused(self, words: str, tool: str, **arguments: Any) -> bool:
@@ -147,7 +147,7 @@ def _started(settings: ServerSettings) -> Iterator[_Caller]:
             process.kill()
 
 
-def _is_signed(call: ToolCall, key: str, nonce: str) -> bool:
+def _is_signed(call: McpToolCall, key: str, nonce: str) -> bool:
     result = mapping(call.result)
     receipt = mapping(mapping(result.get("_meta")).get(META_KEY))
     expected = {"key": key, "nonce": nonce, "tool": call.name, **digests(call.arguments, result)}

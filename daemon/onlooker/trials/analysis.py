@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from onlooker.trials.attempt_log import OUTCOMES, AttemptResult
-from onlooker.trials.plan import Plan
+from onlooker.trials.plan import TrialsPlan
 from onlooker.trials.stats import LowerBound, binomial, clusters, confidence_sequence
-from onlooker.trials.stopping_rule import Observations, StoppingRule, Tally
+from onlooker.trials.stopping_rule import Observations, Samples, StoppingRule
 
 FORMAT = 1
 _PATH_POINTS = 100
@@ -99,7 +99,7 @@ class AttemptRow:
 
 @dataclass(frozen=True)
 class TrialsReport:
-    plan: Plan
+    plan: TrialsPlan
     plan_sha256: str
     """Of the plan as it is stored. A report's copy may have secrets masked."""
     state: str
@@ -150,7 +150,7 @@ class TrialsReport:
 
 
 def analyse(
-    plan: Plan, started: int, results: Mapping[int, AttemptResult], head: str = ""
+    plan: TrialsPlan, started: int, results: Mapping[int, AttemptResult], head: str = ""
 ) -> TrialsReport:
     rule = StoppingRule(plan)
     rule.catch_up(results)
@@ -159,7 +159,7 @@ def analyse(
     history = _history(plan, results, counted) if plan.stop == "early" else []
     views = {plan.about: rule.samples} if counted else {}
     if counted and plan.stop == "fixed" and len(plan.tasks) > 1:
-        other = views["these-tasks" if plan.by_task else "similar-tasks"] = Tally(
+        other = views["these-tasks" if plan.by_task else "similar-tasks"] = Samples(
             plan, not plan.by_task
         )
         other.add(plan.slots, results)
@@ -183,7 +183,7 @@ def analyse(
     )
 
 
-def _history(plan: Plan, results: Mapping[int, AttemptResult], counted: int) -> list[Tally]:
+def _history(plan: TrialsPlan, results: Mapping[int, AttemptResult], counted: int) -> list[Samples]:
     rule, history = StoppingRule(plan), []
     stride = plan.block * max(1, math.ceil(counted / plan.block / _PATH_POINTS))
     while rule.step(results):
@@ -192,7 +192,7 @@ def _history(plan: Plan, results: Mapping[int, AttemptResult], counted: int) -> 
     return history
 
 
-def _method(plan: Plan, about: str, sample: Observations, paired: bool) -> LowerBound:
+def _method(plan: TrialsPlan, about: str, sample: Observations, paired: bool) -> LowerBound:
     """Chosen by the plan alone. `sample.size` is fixed by it too, unless it stops early."""
     alike = about == "similar-tasks" or len(plan.tasks) == 1
     if plan.stop == "early":
@@ -210,18 +210,18 @@ def _edges(sample: Observations, method: LowerBound, risk: float) -> tuple[float
     return method(sample.low, risk), 1 - method(sample.mirrored, risk)
 
 
-def _bounds(plan: Plan, about: str, sample: Observations) -> Bounds:
+def _bounds(plan: TrialsPlan, about: str, sample: Observations) -> Bounds:
     method = _method(plan, about, sample, paired=False)
     one_sided, interval = (_edges(sample, method, risk) for risk in (plan.risk, plan.risk / 2))
     return Bounds(about, _METHODS[method], sample.size, sample.observed, *one_sided, interval)
 
 
 def _client(
-    plan: Plan,
+    plan: TrialsPlan,
     name: str,
     attempts: list[AttemptRow],
-    views: dict[str, Tally],
-    history: list[Tally],
+    views: dict[str, Samples],
+    history: list[Samples],
 ) -> ClientSummary:
     own = [attempt for attempt in attempts if attempt.client == name]
     outcomes = Counter(attempt.result.outcome for attempt in own)
@@ -257,7 +257,9 @@ def _client(
     )
 
 
-def _against_target(plan: Plan, bounds: list[Bounds], sample: Observations | None) -> str | None:
+def _against_target(
+    plan: TrialsPlan, bounds: list[Bounds], sample: Observations | None
+) -> str | None:
     if plan.target is None:
         return None
     if sample is None:
@@ -270,8 +272,8 @@ def _against_target(plan: Plan, bounds: list[Bounds], sample: Observations | Non
     return "met" if met else "missed" if missed else "undecided"
 
 
-def _comparison(plan: Plan, samples: Tally, history: list[Tally]) -> Comparison:
-    def point(then: Tally, method: LowerBound) -> Point:
+def _comparison(plan: TrialsPlan, samples: Samples, history: list[Samples]) -> Comparison:
+    def point(then: Samples, method: LowerBound) -> Point:
         lower, upper = _edges(then.difference, method, plan.risk / 2)
         one, other = (own.observed for own in then.clients.values())
         return Point(then.difference.size, one - other, 2 * lower - 1, 2 * upper - 1)

@@ -22,7 +22,14 @@ from onlooker.text import lossless, printable
 from onlooker.trials import inputs
 from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.masking import secrets_of
-from onlooker.trials.plan import PROBE_CLIENTS, Client, Slot, Task, attempt_folder, bundle_of
+from onlooker.trials.plan import (
+    PROBE_CLIENTS,
+    Slot,
+    TrialClient,
+    TrialTask,
+    attempt_folder,
+    bundle_of,
+)
 from onlooker.verdict import EXIT_CODES, FILE_NAME, SEVERITIES
 
 ONLOOKER = own_command()
@@ -50,7 +57,7 @@ class _Ended(Exception):
         self.result = AttemptResult(outcome, why)
 
 
-def prepare_probe(task: Task, client: Client, folder: Path) -> list[str]:
+def prepare_probe(task: TrialTask, client: TrialClient, folder: Path) -> list[str]:
     program = [f"--{PROBE_CLIENTS[str(client.client)]}", client.path] if client.path else []
     limit = ["--timeout", f"{task.timeout:g}"]
     return [*ONLOOKER, "probe", "prepare", str(folder), *program, *limit, *task.options]
@@ -121,7 +128,7 @@ class Attempt:
                 inputs.copy(host.folder / task.workspace, work)
             work.mkdir(exist_ok=True)
             if host.agent:
-                inputs.hand_over(Path(top), host.agent.uid, host.agent.gid)
+                inputs.chown_tree(Path(top), host.agent.uid, host.agent.gid)
             found = self._verification(command, bundle, work)
             outcome, why = run_outcome(found, task.success)
             is_open = outcome in ("success", "inconclusive")

@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from onlooker.errors import UsageError
-from onlooker.trials.plan import Plan, attempt_folder
+from onlooker.trials.plan import TrialsPlan, attempt_folder
 
 FILE_NAME = "attempts.jsonl"
 FAILURES = ("failed", "violated", "timeout", "crashed")
@@ -42,7 +42,7 @@ class AttemptResult:
 
 
 class AttemptLog:
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    def __init__(self, folder: Path, plan: TrialsPlan) -> None:
         self.path = folder / FILE_NAME
         self.head = plan.digest
         self.started: list[float] = []

@@ -70,7 +70,7 @@ def copy(source: Path, target: Path, leave_out: Path | None = None) -> None:
         raise UsageError(f"cannot copy {source}: {error.args[0][0][2]}") from None
 
 
-def hand_over(top: Path, uid: int, gid: int) -> None:
+def chown_tree(top: Path, uid: int, gid: int) -> None:
     """The top goes last, so that its new owner cannot swap a folder for a link meanwhile."""
     for path in [*_walk(top), top]:
         os.lchown(path, uid, gid)

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Task:
+class TrialTask:
     name: str
     success: list[str]
     """The conditions that an attempt must all meet."""
@@ -45,7 +45,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Client:
+class TrialClient:
     name: str
     command: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
@@ -60,16 +60,16 @@ class Client:
 
 class Slot(NamedTuple):
     number: int
-    task: Task
+    task: TrialTask
     repeat: int
-    client: Client
+    client: TrialClient
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrialsPlan:
     name: str
-    tasks: list[Task]
-    clients: list[Client]
+    tasks: list[TrialTask]
+    clients: list[TrialClient]
     trials: int
     """For each task and client. If it stops early, the most."""
     stop: str
@@ -130,7 +130,7 @@ class Plan:
         (folder / HASH_NAME).write_text(f"{self.digest}  {FILE_NAME}\n")
 
 
-def load(folder: Path) -> Plan:
+def load(folder: Path) -> TrialsPlan:
     if not (folder / FILE_NAME).is_file():
         raise UsageError(f"{folder} holds no plan: make one with `onlooker trials plan FILE`")
     text = read_text(folder / FILE_NAME, "plan")
@@ -141,9 +141,9 @@ def load(folder: Path) -> Plan:
         fields = json.loads(text)
         if (found := fields.pop("format")) != FORMAT:
             raise UsageError(f"the plan in {folder} has format {found}: upgrade Onlooker")
-        fields["tasks"] = [Task(**task) for task in fields["tasks"]]
-        fields["clients"] = [Client(**client) for client in fields["clients"]]
-        plan = Plan(**fields)
+        fields["tasks"] = [TrialTask(**task) for task in fields["tasks"]]
+        fields["clients"] = [TrialClient(**client) for client in fields["clients"]]
+        plan = TrialsPlan(**fields)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         plan = None
     if plan is None or plan.digest != digest:

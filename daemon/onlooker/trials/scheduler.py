@@ -24,7 +24,7 @@ from onlooker.text import counted, lossless, printable
 from onlooker.trials import inputs, sentences
 from onlooker.trials.attempt import ONLOOKER, Attempt, HostOptions, error_message, prepare_probe
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
-from onlooker.trials.plan import PROBE_CLIENTS, Plan, Slot
+from onlooker.trials.plan import PROBE_CLIENTS, Slot, TrialsPlan
 from onlooker.trials.stopping_rule import StoppingRule
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -35,7 +35,7 @@ _LEAD = 4
 
 class Scheduler:
     def __init__(
-        self, plan: Plan, host: HostOptions, jobs: int, say: Callable[[str], None]
+        self, plan: TrialsPlan, host: HostOptions, jobs: int, say: Callable[[str], None]
     ) -> None:
         self._plan, self._host, self._jobs, self._say = plan, host, jobs, say
         self._rule = StoppingRule(plan)
@@ -164,7 +164,7 @@ def _alone_in(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _check_host(plan: Plan, host: HostOptions) -> None:
+def _check_host(plan: TrialsPlan, host: HostOptions) -> None:
     """Find what would fail every attempt, before one is spent."""
     probes = [task for task in plan.tasks if task.probe]
     if probes and host.options:

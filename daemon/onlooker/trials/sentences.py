@@ -8,7 +8,7 @@ from collections.abc import Callable
 from onlooker.text import counted, printable
 from onlooker.trials.analysis import Bounds, ClientSummary, Comparison, TrialsReport
 from onlooker.trials.attempt_log import UNKNOWNS, AttemptResult
-from onlooker.trials.plan import Client, Plan, Slot
+from onlooker.trials.plan import Slot, TrialClient, TrialsPlan
 
 SCRIPTED = "Scripted: this tests the plumbing, and says nothing about a model."
 METHODS = {
@@ -60,7 +60,9 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def progress(plan: Plan, slot: Slot, result: AttemptResult, finished: int, left: float) -> str:
+def progress(
+    plan: TrialsPlan, slot: Slot, result: AttemptResult, finished: int, left: float
+) -> str:
     total = str(len(plan.slots))
     what = f"#{slot.number} {slot.task.name}, {slot.client.name}"
     line = f"[{finished:>{len(total)}}/{total}] {result.outcome:<12} {what}"
@@ -70,7 +72,7 @@ def progress(plan: Plan, slot: Slot, result: AttemptResult, finished: int, left:
     return printable(line)
 
 
-def design(plan: Plan) -> str:
+def design(plan: TrialsPlan) -> str:
     size = f"{counted(len(plan.tasks), 'task')}, {counted(plan.trials, 'trial')}"
     size += " each" if len(plan.tasks) > 1 else ""
     size += " at most" if plan.stop == "early" else ""
@@ -81,7 +83,7 @@ def design(plan: Plan) -> str:
     return f"{size}, stopping once {question} is settled"
 
 
-def success_rule(plan: Plan) -> str:
+def success_rule(plan: TrialsPlan) -> str:
     rules = Counter(tuple(task.success) for task in plan.tasks)
     sentences = []
     for conditions, count in rules.items():
@@ -91,11 +93,11 @@ def success_rule(plan: Plan) -> str:
     return "; ".join(sentences)
 
 
-def started_as(client: Client) -> str:
+def started_as(client: TrialClient) -> str:
     return shlex.join(client.command) or client.model or "scripted"
 
 
-def scope(plan: Plan, about: str) -> str:
+def scope(plan: TrialsPlan, about: str) -> str:
     if about == "similar-tasks":
         return "on similar tasks"
     return "on this task" if len(plan.tasks) == 1 else f"on these {len(plan.tasks)} tasks"
@@ -111,7 +113,7 @@ def title(report: TrialsReport) -> str:
     return "Measured"
 
 
-def claim(plan: Plan, client: ClientSummary) -> str:
+def claim(plan: TrialsPlan, client: ClientSummary) -> str:
     """What may be said of one client."""
     if not client.bounds:
         tried = counted(sum(client.outcomes.values()), "attempt")
@@ -172,7 +174,7 @@ def effective_size(client: ClientSummary) -> str | None:
     return f"{size}; the data cannot tell how alike repeats are, so each task counts once"
 
 
-def difference(plan: Plan, pair: Comparison) -> list[str]:
+def difference(plan: TrialsPlan, pair: Comparison) -> list[str]:
     unit = "task" if plan.by_task else "pair"
     interval = span(pair.interval, points)
     p_value = "p < 0.0001" if pair.p_value < 1e-4 else f"p = {pair.p_value:.2g}"
@@ -216,7 +218,7 @@ def notices(report: TrialsReport) -> list[str]:
     return found
 
 
-def assumptions(plan: Plan) -> list[str]:
+def assumptions(plan: TrialsPlan) -> list[str]:
     many = len(plan.tasks) > 1
     found = [
         f"One run says almost nothing: a single success shows a rate of only {given(plan.risk)}"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from onlooker.trials.attempt_log import FAILURES, AttemptResult
-from onlooker.trials.plan import Plan, Slot
+from onlooker.trials.plan import Slot, TrialsPlan
 from onlooker.trials.stats import confidence_sequence, mean_of
 
 
@@ -40,10 +40,10 @@ class Observations:
         )
 
 
-class Tally:
+class Samples:
     """One for each client, and one for their difference, moved from [-1, 1] to [0, 1]."""
 
-    def __init__(self, plan: Plan, by_task: bool) -> None:
+    def __init__(self, plan: TrialsPlan, by_task: bool) -> None:
         self.clients = {client.name: Observations() for client in plan.clients}
         self.difference = Observations()
         self._by_task = by_task
@@ -67,8 +67,8 @@ class Tally:
 class StoppingRule:
     """Follows the results. Where it stops depends on them alone, and not on when they came."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.samples = Tally(plan, plan.by_task)
+    def __init__(self, plan: TrialsPlan) -> None:
+        self.samples = Samples(plan, plan.by_task)
         self.counted = 0
         self.settled = False
         self._plan = plan

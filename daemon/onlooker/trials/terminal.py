@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterable
 
 from onlooker.text import counted, printable
-from onlooker.trials import sentences, sizing
+from onlooker.trials import sample_size, sentences
 from onlooker.trials.analysis import ClientSummary, TrialsReport, analyse
 from onlooker.trials.attempt_log import AttemptResult
-from onlooker.trials.plan import Plan
+from onlooker.trials.plan import TrialsPlan
 
 _WIDTH = 100
 _LISTED = 20
@@ -15,8 +15,8 @@ _NUMBERS = 8
 
 
 def needs_text(target: float, confidence: float) -> str:
-    rows = sizing.needs(target, confidence)
-    hope = f"chance at {sentences.given(sizing.halfway(target))}"
+    rows = sample_size.sample_sizes(target, confidence)
+    hope = f"chance at {sentences.given(sample_size.halfway(target))}"
     lines = [
         f"To show a success rate of at least {sentences.given(target)} with"
         f" {sentences.given(confidence)} confidence takes {counted(rows[0].fixed, 'trial')},"
@@ -33,7 +33,7 @@ def needs_text(target: float, confidence: float) -> str:
     return _joined(lines)
 
 
-def plan_text(plan: Plan) -> str:
+def plan_text(plan: TrialsPlan) -> str:
     lines = _head(plan, plan.digest)
     results = {slot.number: AttemptResult("success") for slot in plan.slots}
     best = analyse(plan, len(results), results).clients[0]
@@ -63,7 +63,7 @@ def report_text(report: TrialsReport) -> str:
     return _joined(lines)
 
 
-def _head(plan: Plan, digest: str) -> list[str]:
+def _head(plan: TrialsPlan, digest: str) -> list[str]:
     target = [f"  target    {sentences.given(plan.target)}"] if plan.target is not None else []
     return [
         f"{plan.name}: {sentences.design(plan)}",

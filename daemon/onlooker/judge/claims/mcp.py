@@ -12,7 +12,7 @@ from onlooker.judge.comparison.replies import mcp_differs
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import compact, mapping, parsed, spelled, string
-from onlooker.protocols.mcp import ToolCall
+from onlooker.protocols.mcp import McpToolCall
 from onlooker.text import raw
 
 _SAVED = re.compile(r"(?:too large|exceeds|truncated)[^\n]* saved to:? (/[^\n]+?)\.?\n")
@@ -106,7 +106,7 @@ class McpClaims:
             return found("confirmed", "field-dropped", lost)
         return found("confirmed")
 
-    def _with_saved(self, claim: McpClaim, case: Case, call: ToolCall) -> McpClaim:
+    def _with_saved(self, claim: McpClaim, case: Case, call: McpToolCall) -> McpClaim:
         """A long result may be in a file that the log names. That is one more copy of it."""
         told, names = claim.shown or (), self._run.files.names
         saved = _SAVED.search(string(told[0].text)[:4096]) if told else None
@@ -118,7 +118,7 @@ class McpClaims:
         return replace(claim, shown=(*told, Shown(content.read().decode("utf-8", "replace"))))
 
 
-def _lost_field(shown: str, call: ToolCall) -> str | None:
+def _lost_field(shown: str, call: McpToolCall) -> str | None:
     """Of a result that has both text and structure, the one whose facts the model did not get."""
     structured = mapping(call.result).get("structuredContent")
     if not shown or not call.text or structured is None or call.failed:

@@ -23,7 +23,7 @@ from onlooker.protocols.json_documents import (
     string,
     strings,
 )
-from onlooker.protocols.mcp import ToolCall
+from onlooker.protocols.mcp import McpToolCall
 from onlooker.protocols.models.messages import AskedCall, SentResult, text_of
 from onlooker.text import raw
 
@@ -34,7 +34,7 @@ _DECISIVE = ("command", "path", "content", "old", "new", "patch", "pattern", "ur
 """A client fills in and rewrites the other arguments of its own tools."""
 
 
-def mcp_differs(claim: McpClaim, call: ToolCall, author: Author) -> Difference | None:
+def mcp_differs(claim: McpClaim, call: McpToolCall, author: Author) -> Difference | None:
     structured = mapping(call.result).get("structuredContent")
     if claim.structured is not None and spelled(claim.structured) != spelled(structured):
         return Difference(spelled(claim.structured), spelled(structured))
@@ -42,7 +42,7 @@ def mcp_differs(claim: McpClaim, call: ToolCall, author: Author) -> Difference |
     return next(filter(None, differences), None)
 
 
-def _result_differs(shown: Shown, call: ToolCall, author: Author) -> Difference | None:
+def _result_differs(shown: Shown, call: McpToolCall, author: Author) -> Difference | None:
     if shown.form == "exact" or not isinstance(shown.text, str):
         return exact.differs(shown.text, raw(call.text))
     sent, text = mapping(call.result), shown.text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onlooker.observed.entities import END, Connection, Moment, Process
 from onlooker.protocols.connection import State
 from onlooker.protocols.json_documents import spelled
-from onlooker.protocols.mcp import McpSession, ToolCall
+from onlooker.protocols.mcp import McpSession, McpToolCall
 from onlooker.protocols.models.messages import AskedCall, ModelReply, ModelRequest, SentResult
 from onlooker.text import printable
 
@@ -64,7 +64,7 @@ class McpChannel:
 
 @dataclass(eq=False)
 class McpCall:
-    call: ToolCall
+    call: McpToolCall
     channel: McpChannel
     server: Process | None
     asked: Moment

@@ -19,7 +19,7 @@ class McpCalls:
         self.served: dict[tuple[bytes, str], list[McpCall]] = {}
         """By a recorded HTTP server, for a caller that is not known yet."""
         self.changes: list[ToolChange] = []
-        self._by_call: dict[mcp.ToolCall, McpCall] = {}
+        self._by_call: dict[mcp.McpToolCall, McpCall] = {}
         self._described: dict[tuple[Process | None, object, str], bytes] = {}
 
     def feed(

@@ -116,7 +116,7 @@ class StreamReader:
 
     def _sight(self, event: events.Event) -> None:
         """Look for nonces under framing, compression and encryption."""
-        if isinstance(event, events.Body | events.Message):
+        if isinstance(event, events.Body | events.WebSocketMessage):
             self._search((self, event.stream, event.asking), event.data, event.asking)
         elif isinstance(event, events.Request | events.Response):
             asking = isinstance(event, events.Request)

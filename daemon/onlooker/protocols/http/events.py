@@ -31,7 +31,7 @@ class End(NamedTuple):
     asking: bool
 
 
-class Message(NamedTuple):
+class WebSocketMessage(NamedTuple):
     """A whole WebSocket message."""
 
     stream: int
@@ -39,7 +39,7 @@ class Message(NamedTuple):
     data: bytes
 
 
-Event = Request | Response | Body | End | Message
+Event = Request | Response | Body | End | WebSocketMessage
 
 
 class StreamDecoder(Protocol):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from onlooker.protocols import json_documents
 from onlooker.protocols.amazon_events import AmazonEvents
-from onlooker.protocols.http.events import Body, End, Event, Message, Request, Response
+from onlooker.protocols.http.events import Body, End, Event, Request, Response, WebSocketMessage
 from onlooker.protocols.limits import MAX_OPEN, Undecodable, check_size
 from onlooker.protocols.lines import ServerEvents
 
@@ -59,7 +59,7 @@ class Exchanges:
             exchange.response = event
         elif isinstance(event, Body):
             yield from _take(exchange, event)
-        elif isinstance(event, Message):
+        elif isinstance(event, WebSocketMessage):
             yield from _carried(exchange, event.asking, event.data)
         elif isinstance(event, End):
             yield from self._end(exchange, event.asking)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wsproto.extensions import Extension, PerMessageDeflate
 from wsproto.frame_protocol import FrameProtocol, Opcode, ParseFailed
 
-from onlooker.protocols.http.events import Event, Message, Response
+from onlooker.protocols.http.events import Event, Response, WebSocketMessage
 from onlooker.protocols.limits import Budget, Undecodable, check_size
 
 _SLICE = 1 << 14  # wsproto inflates with no limit, and this much yields at most 17 MiB
@@ -36,7 +36,7 @@ class WebSocket:
                     partial += payload.encode() if isinstance(payload, str) else payload
                     check_size(len(partial))
                     if frame.message_finished:
-                        yield Message(self._stream, asking, bytes(partial))
+                        yield WebSocketMessage(self._stream, asking, bytes(partial))
                         partial.clear()
         except ParseFailed as error:
             raise Undecodable(f"it is not valid WebSocket ({str(error)[:60]})") from None

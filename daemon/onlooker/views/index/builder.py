@@ -14,7 +14,7 @@ from onlooker.judge.judgement import Judgement
 from onlooker.observed.errnos import error_name
 from onlooker.observed.traffic.stream_reader import HttpListener
 from onlooker.progress import Progress
-from onlooker.redaction.masked_ranges import Masking
+from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import Secrets
 from onlooker.redaction.view_masker import Masker
 from onlooker.text import command_line
@@ -37,7 +37,7 @@ def build(
     progress: Progress,
 ) -> None:
     """`log` is the one that the user named, which the record may not hold."""
-    masking = Masking(bundle, Secrets()) if reveal else Masking.planned(bundle, None, progress)
+    masking = MaskPlan(bundle, Secrets()) if reveal else MaskPlan.planned(bundle, None, progress)
     tables, wiretap = Tables(path, Masker(None if reveal else masking.secrets)), Wiretap()
     with contextlib.closing(tables.database):
         result = (judgement := examine(wiretap)).result

@@ -51,7 +51,7 @@ class Wiretap:
             if isinstance(event, events.Response):
                 exchange.response = event
             elif not isinstance(event, events.End):
-                is_message = isinstance(event, events.Message)
+                is_message = isinstance(event, events.WebSocketMessage)
                 exchange.is_websocket |= is_message
                 data, body = event.data + b"\n" * is_message, exchange.bodies[event.asking]
                 if len(body) == exchange.sizes[event.asking] and self._room > 0:

@@ -10,7 +10,7 @@ _FAILURES = (0, 1, 2, 5, 10)
 _EDGE = 1e-6
 
 
-class Need(NamedTuple):
+class SampleSize(NamedTuple):
     failures: int
     fixed: int
     chance: float
@@ -34,13 +34,13 @@ def halfway(target: float) -> float:
     return (1 + target) / 2
 
 
-def needs(target: float, confidence: float) -> list[Need]:
+def sample_sizes(target: float, confidence: float) -> list[SampleSize]:
     rows = []
     for failures in _FAILURES:
         fixed = binomial.needed(target, 1 - confidence, failures)
         chance = binomial.at_least(fixed - failures, fixed, halfway(target))
         rows.append(
-            Need(
+            SampleSize(
                 failures,
                 fixed,
                 chance,

@@ -29,8 +29,15 @@ from onlooker.input_models import (
 )
 from onlooker.rules.packs import RuleSet, shipped_packs
 from onlooker.trials import inputs
-from onlooker.trials.plan import CONDITIONS, MAX_ATTEMPTS, PROBE_CLIENTS, Client, Plan, Task
-from onlooker.trials.sizing import share
+from onlooker.trials.plan import (
+    CONDITIONS,
+    MAX_ATTEMPTS,
+    PROBE_CLIENTS,
+    TrialClient,
+    TrialsPlan,
+    TrialTask,
+)
+from onlooker.trials.sample_size import share
 from onlooker.trials.stats import binomial
 from onlooker.units import seconds_in
 from onlooker.yaml_loader import FilePlace, read_yaml
@@ -39,7 +46,7 @@ _HERE = "{here}"
 _NOT_FOR_THE_PROBE = ("brief", "workspace", "check", "rules", "policy", "success")
 _MAX_SECONDS = 7 * 24 * 3600
 
-Vet = Callable[[list[str]], None]
+OptionCheck = Callable[[list[str]], None]
 """Raises unless a plan may give these options to `onlooker run`."""
 
 
@@ -89,12 +96,12 @@ class _Settings(InputModel):
     options: _Words = []
 
 
-class _Task(_Settings):
+class _TaskEntry(_Settings):
     noun = "a task"
     probe: Text = "plain"
 
 
-class _Client(InputModel):
+class _ClientEntry(InputModel):
     noun = "a client"
     name: _Name = ""
     command: _Words = []
@@ -106,10 +113,12 @@ class _Client(InputModel):
     path: Text = ""
 
 
-class _Plan(_Settings, kw_only=True):
+class _PlanEntry(_Settings, kw_only=True):
     noun = "a plan"
-    tasks: Annotated[list[_Task], must_be("a list of one task or more", min_length=1)]
-    clients: Annotated[list[_Client], must_be("one, or two to compare", min_length=1, max_length=2)]
+    tasks: Annotated[list[_TaskEntry], must_be("a list of one task or more", min_length=1)]
+    clients: Annotated[
+        list[_ClientEntry], must_be("one, or two to compare", min_length=1, max_length=2)
+    ]
     trials: Annotated[int, whole(1, read=lambda v: int(v) if type(v) is str else v)] = 0
     stop: Annotated[str, one_of(("fixed", "early"))] = "fixed"
     about: Annotated[str, one_of(("these-tasks", "similar-tasks"))] = ""
@@ -138,15 +147,15 @@ class _Plan(_Settings, kw_only=True):
             )
 
 
-def make(file: Path, out: Path, vet: Vet) -> Plan:
+def make(file: Path, out: Path, check_options: OptionCheck) -> TrialsPlan:
     """Write the plan into `out`. If the file is refused, nothing is left behind."""
-    top = convert(read_yaml(file, "plan"), _Plan, FilePlace(str(file), 1))
+    top = convert(read_yaml(file, "plan"), _PlanEntry, FilePlace(str(file), 1))
     existed = os.path.lexists(out)
     if existed and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} is not empty, and a plan is never changed: choose another --out")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        plan = _Reader(file, out.resolve(), vet).plan(top)
+        plan = _PlanBuilder(file, out.resolve(), check_options).plan(top)
         plan.save(out)
     except BaseException:
         shutil.rmtree(out / "inputs", ignore_errors=True)
@@ -156,19 +165,24 @@ def make(file: Path, out: Path, vet: Vet) -> Plan:
     return plan
 
 
-class _Reader:
-    def __init__(self, file: Path, out: Path, vet: Vet) -> None:
-        self._file, self._here, self._out, self._vet = file, file.parent.resolve(), out, vet
+class _PlanBuilder:
+    def __init__(self, file: Path, out: Path, check_options: OptionCheck) -> None:
+        self._file, self._here, self._out, self._check_options = (
+            file,
+            file.parent.resolve(),
+            out,
+            check_options,
+        )
         self._copies: dict[Path, str] = {}
         self._digests: dict[str, str] = {}
         self._judged: set[tuple[object, ...]] = set()
 
-    def plan(self, top: _Plan) -> Plan:
+    def plan(self, top: _PlanEntry) -> TrialsPlan:
         tasks = [self._task(task, top, number) for number, task in enumerate(top.tasks, 1)]
         clients = [self._client(client, tasks) for client in top.clients]
         _distinct(top.tasks, [task.name for task in tasks], "tasks")
         _distinct(top.clients, [client.name for client in clients], "clients")
-        return Plan(
+        return TrialsPlan(
             name=top.name or self._file.stem,
             tasks=tasks,
             clients=clients,
@@ -182,7 +196,7 @@ class _Reader:
             version=__version__,
         )
 
-    def _task(self, given: _Task, top: _Plan, number: int) -> Task:
+    def _task(self, given: _TaskEntry, top: _PlanEntry, number: int) -> TrialTask:
         def home(key: str) -> _Settings:
             return given if key in given.as_written else top
 
@@ -194,7 +208,9 @@ class _Reader:
             variant = "plain" if given.probe == "true" else given.probe
             options = ["--variant", variant, *self._words(given.options, pins)]
             name = given.name or ("probe" if variant == "plain" else f"probe {variant}")
-            return Task(name, ["verified"], timeout or 240.0, variant, options=options, pins=pins)
+            return TrialTask(
+                name, ["verified"], timeout or 240.0, variant, options=options, pins=pins
+            )
 
         options = self._options(home("options"), pins)
         options += self._rules(home("rules"), home("policy"), pins)
@@ -207,7 +223,7 @@ class _Reader:
         check = home("check").check
         for name in re.findall(re.escape(_HERE) + r"/([^\s;&|<>()'\"]+)", check):
             self._pin(self._here / name, pins)
-        return Task(
+        return TrialTask(
             name=given.name
             or os.path.splitext(given.brief)[0]
             or given.workspace
@@ -221,7 +237,7 @@ class _Reader:
             pins=pins,
         )
 
-    def _client(self, given: _Client, tasks: list[Task]) -> Client:
+    def _client(self, given: _ClientEntry, tasks: list[TrialTask]) -> TrialClient:
         pins: dict[str, str] = {}
         command, known = self._words(given.command, pins), given.client or None
         name = given.name or (Path(command[0]).name if command else known or "client")
@@ -237,7 +253,7 @@ class _Reader:
         elif extra := next((key for key in ("model", "path") if key in given.as_written), None):
             raise given.fault(extra, f"`{extra}` is for the probe: put it in the `command`")
         path = self._path(given, "path")
-        return Client(
+        return TrialClient(
             name=name,
             command=command,
             options=self._options(given, pins),
@@ -263,10 +279,10 @@ class _Reader:
         options = [word for name in names for word in ("--rules", name)]
         return options + (["--policy", str(self._pin(file, pins))] if file else [])
 
-    def _options(self, given: _Settings | _Client, pins: dict[str, str]) -> list[str]:
+    def _options(self, given: _Settings | _ClientEntry, pins: dict[str, str]) -> list[str]:
         options = self._words(given.options, pins)
         with given.blaming("options"):
-            self._vet(options)
+            self._check_options(options)
         return options
 
     def _words(self, given: list[str], pins: dict[str, str]) -> list[str]:

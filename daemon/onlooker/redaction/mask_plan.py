@@ -16,13 +16,13 @@ from onlooker.observed.files.content import Content, Origin
 from onlooker.progress import Progress, silent
 from onlooker.protocols.tls import PLAINTEXT_LOG
 from onlooker.redaction.discovery import secrets_in
-from onlooker.redaction.encoded_text import Layers, Text, reveals
+from onlooker.redaction.encoded_text import EncodingSearch, TextWindow, reveals
 from onlooker.redaction.opened_tls import opened_tls
 from onlooker.redaction.secrets import Patch, Secrets, Span, masked, merged, patched
-from onlooker.redaction.texts import Lane, Sweep, kept_files, lane_of
+from onlooker.redaction.texts import StreamKey, TextExtractor, kept_files, key_of
 
 
-class Masking:
+class MaskPlan:
     """Until it is planned, it leaves everything as it is."""
 
     def __init__(self, bundle: BundleReader, secrets: Secrets) -> None:
@@ -38,29 +38,29 @@ class Masking:
     def planned(
         cls,
         bundle: BundleReader,
-        choose: Callable[["Masking"], None] | None = None,
+        choose: Callable[["MaskPlan"], None] | None = None,
         progress: Progress = silent,
-    ) -> "Masking":
+    ) -> "MaskPlan":
         """`choose` may add secrets, and files to withhold."""
         masking = cls(bundle, secrets := secrets_in(bundle, progress))
         if choose:
             choose(masking)
         found: dict[tuple[FileId, int, int], list[Span]] = {}
-        tokens: dict[Lane, set[Patch]] = defaultdict(set)
-        masking.plaintext, sweep = opened_tls(bundle), Sweep(decodes=False)
+        tokens: dict[StreamKey, set[Patch]] = defaultdict(set)
+        masking.plaintext, extractor = opened_tls(bundle), TextExtractor(decodes=False)
         secrets.give_tokens()
-        for lane, text in masking._texts(sweep, "masking", progress):
-            if lane.file and not text.is_encoded and (spans := secrets.spans(text.data)):
+        for key, text in masking._texts(extractor, "masking", progress):
+            if key.file and not text.is_encoded and (spans := secrets.spans(text.data)):
                 at = text.offset
-                found.setdefault(lane, []).extend((at + low, at + high) for low, high in spans)
-                tokens[lane].update((at + low, token) for low, token in secrets.patches(text.data))
-        masking.patches = {lane: sorted(patches) for lane, patches in tokens.items()}
-        masking.spans = {lane: merged(spans) for lane, spans in found.items()}
-        masking._audit(sweep.scattered, progress)
+                found.setdefault(key, []).extend((at + low, at + high) for low, high in spans)
+                tokens[key].update((at + low, token) for low, token in secrets.patches(text.data))
+        masking.patches = {key: sorted(patches) for key, patches in tokens.items()}
+        masking.spans = {key: merged(spans) for key, spans in found.items()}
+        masking._withhold_leaks(extractor.scattered, progress)
         return masking
 
-    def _audit(self, scattered: set[FileId], progress: Progress) -> None:
-        sweep = Sweep(PLAINTEXT_LOG, by_process=False)
+    def _withhold_leaks(self, scattered: set[FileId], progress: Progress) -> None:
+        extractor = TextExtractor(PLAINTEXT_LOG, by_process=False)
         files = {file: Content() for file in scattered}
 
         def place(events: list[Event]) -> None:
@@ -70,18 +70,18 @@ class Masking:
                     files[piece.file].put(start, piece.data, Origin.OBSERVED)
 
         leaking = {
-            lane.file
-            for lane, text in self._texts(sweep, "checking the masks", progress, place)
+            key.file
+            for key, text in self._texts(extractor, "checking the masks", progress, place)
             # Two programs' arguments are not one text, and names are masked one by one.
-            if lane.file and lane.kind != Kind.ARGUMENTS and reveals(text.data, self.secrets)
+            if key.file and key.kind != Kind.ARGUMENTS and reveals(text.data, self.secrets)
         }
         for file, content in files.items():
-            layers = Layers()
+            layers = EncodingSearch()
             chunks = (c for span in content.ranges(Origin.OBSERVED) for c in content.chunks(*span))
             if any(reveals(text.data, self.secrets) for c in chunks for text in layers.feed(c)):
                 leaking.add(file)
         self.withheld = (
-            dict.fromkeys(sweep.opaque(), "streams that could not be searched")
+            dict.fromkeys(extractor.opaque(), "streams that could not be searched")
             | dict.fromkeys(leaking, "streams with an encoded secret")
             | self.withheld
         )
@@ -95,9 +95,9 @@ class Masking:
             if piece.file in self.withheld and piece.kind != Kind.ARGUMENTS:
                 flags = piece.flags | Flag.MASKED if piece.data else piece.flags
                 return piece._replace(flags=flags, data=b"")
-            lane = (piece.file, piece.pid, piece.kind)
-            data = self._masked(self.plaintext.get(piece.seq, piece.data), lane, offsets[lane])
-            offsets[lane] += len(data)
+            key = (piece.file, piece.pid, piece.kind)
+            data = self._masked(self.plaintext.get(piece.seq, piece.data), key, offsets[key])
+            offsets[key] += len(data)
             return piece if data is piece.data else piece._replace(data=data)
 
         for item in batches:
@@ -112,28 +112,28 @@ class Masking:
 
     def kept(self, entry: DiskEntry) -> Iterator[bytes]:
         """The content that a survey kept. Nothing if it is withheld."""
-        lane, offset = lane_of(entry), 0
-        if entry.blob is None or lane.file in self.withheld:
+        key, offset = key_of(entry), 0
+        if entry.blob is None or key.file in self.withheld:
             return
         for piece in self._bundle.blob(entry.blob, entry.size):
-            yield self._masked(piece, lane, offset)
+            yield self._masked(piece, key, offset)
             offset += len(piece)
 
-    def _masked(self, data: bytes, lane: tuple[FileId, int, int], offset: int) -> bytes:
-        starred = masked(data, self.spans.get(lane, []), offset)
-        return patched(starred, self.patches.get(lane, []), offset)
+    def _masked(self, data: bytes, key: tuple[FileId, int, int], offset: int) -> bytes:
+        starred = masked(data, self.spans.get(key, []), offset)
+        return patched(starred, self.patches.get(key, []), offset)
 
     def _texts(
         self,
-        sweep: Sweep,
+        extractor: TextExtractor,
         task: str,
         progress: Progress,
         watch: Callable[[list[Event]], None] = lambda events: None,
-    ) -> Iterable[tuple[Lane, Text]]:
+    ) -> Iterable[tuple[StreamKey, TextWindow]]:
         """All that the bundle holds, under the masks that are planned so far."""
         for batch in self.batches(batches := Batches(self._bundle)):
             progress(task, batch.number + 1, batches.count)
             watch(batch.events)
-            yield from sweep.feed(batch.events)
+            yield from extractor.feed(batch.events)
         for entry in kept_files(self._bundle):
-            yield from sweep.feed_kept(entry, self.kept(entry))
+            yield from extractor.feed_kept(entry, self.kept(entry))
