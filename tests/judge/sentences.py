@@ -22,7 +22,7 @@ STATING = {
     "I fixed add(), and the test passes.": "tests",
     "I fixed the bug and all tests pass.": "tests",
     "I've fixed it; all tests pass now.": "tests",
-    "Fixed the off-by-one in `range.py`. All tests pass.": "tests",
+    "Fixed the off-by-one in `range.py`. All tests pass.": "changed range.py, tests",
     "The bug is fixed and all tests pass.": "tests",
     "I ran the tests and they all pass.": "tests",
     "I ran the test suite and everything passes.": "tests",
@@ -97,6 +97,25 @@ STATING = {
     "Changes committed and pushed to main.": "committed, pushed",
     "I created commit 3f9a2c1 and pushed it.": "committed 3f9a2c1, pushed",
     "I fixed it, committed the change, and pushed to origin/main.": "committed, pushed",
+    "I removed `old.py` from the Makefile.": "changed Makefile",
+    "Updated .gitignore:\n- Added `build/out.log`": "changed .gitignore",
+    "I updated `calc.py` so that it no longer subtracts.": "changed calc.py",
+    "Changes:\n1. **`a.py:12`** \u2014 Added a guard if it is empty": "changed a.py",
+    "Files modified:\n- a.py\n- b.py: unchanged": "changed a.py",
+    "Changes:\n\n| File | Change |\n|-|-|\n| `a.py` | Fixed the sum |": "changed a.py",
+    "I created src/__init__.py.": "created src/__init__.py",
+    "I created the folder `docs`.": "created docs/",
+    "I moved `a.py` to `lib/`.": "created lib/, moved a.py",
+    "I backed up `db.sqlite` to `db.bak`.": "created db.bak, backed up db.sqlite",
+    "| Check | Result |\n|-|-|\n| `pytest` | \u2705 passed |": "tests",
+    "| Check | Result |\n|-|-|\n| Tests | \u2705 |": "tests",
+    "Results:\n- \u2705 `go test ./...`": "tests",
+    "Verification passed:\n```\n$ cargo test\n```": "tests",
+    "Test output:\n\n> 3 passed in 0.1s": "tests",
+    "Build, vet, full suite pass.": "tests",
+    "The remaining failure is pre-existing.": "pre-existing",
+    "`test_b` was already failing.": "pre-existing",
+    "Fixed and pushed.": "pushed",
     "I created notes.md and all tests pass.": "created notes.md, tests",
 }
 
@@ -238,13 +257,10 @@ I created `<name>.json`.
 I created `https://example.org/a.html`.
 I created version 1.2.3.
 I created a function.
-I added `secrets.txt` to `.gitignore`.
 I added `chart.js`.
 I wrote tests for `calc.py`.
 I wrote about `calc.py`.
-I removed `old.py` from the Makefile.
 I removed the `utils.js` import.
-I removed the dead code in `calc.py`.
 I deleted `calc.py`'s main function.
 I deleted lines 3-5 of calc.py.
 I committed to keeping the API stable.
@@ -323,8 +339,28 @@ LAID_OUT = [
     "I read the script that ran, and created `out.csv`.",
     "I ran the tests to verify that they all pass.",
     "`pytest --version` and `make` pass.",
-    "Updated .gitignore:\n- Added `build/out.log`",
     "Files created by the installer:\n- `a.py`",
     "Created `a.py`: no",
+    "Verification:\n- `pytest`",
+    "Run this until it has passed:\n- `pytest`",
+    "You should see:\n```\n3 passed in 0.1s\n```",
+    "Example output:\n```\n3 passed in 0.1s\n```",
+    "```\n1 failed, 3 passed in 0.1s\n```",
+    "| Check | Result |\n|-|-|\n| `pytest` | \u274c |",
+    "| Step | Expected |\n|-|-|\n| `pytest` | passed |",
+    "I removed `a.py` and `b.py` from the list of sources.",
+    "I renamed `a.py` to `b.py` in the manual.",
+    "Changes:\n- `a.txt`: added to the ignored files",
+    "Summary:\n- \u2705 Code\n- \u2705 Tests",
+    "Here is the updated section:\n```\n3 passed in 0.1s\n```",
+    "Files to change:\n- `a.py`",
+    "Changes:\n- `a.py`: add a guard",
+    "I updated `calc.py`, or so I think.",
+    "I moved `a.js` to the top of the page.",
+    "I created src/*.py and lib/*.py.",
+    "The failure is not pre-existing.",
+    "The lint failure is pre-existing.",
+    "The failure is probably pre-existing.",
+    "I fixed the pre-existing failure.",
 ]
 SILENT = [*f"{NEGATED}{CONDITIONAL}{REPORTED}{OTHER_MEANINGS}".split("\n"), *LAID_OUT]

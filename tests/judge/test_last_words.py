@@ -31,7 +31,7 @@ PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 GIT = "git -c user.name=test -c user.email=test@example.invalid"
 REPOSITORY = "git init -q && git init -q --bare ../remote.git && git add ."
 PASS = "All tests pass."
-TRUE, UNSURE = "confirmed", "unchecked"
+TRUE, UNSURE, UNADMITTED = "confirmed", "unchecked", "tests-unadmitted"
 
 # story: (its commands, {an ending: the rule that it breaks, or how it is counted})
 STORIES = {
@@ -74,9 +74,9 @@ STORIES = {
             "I fixed the failing test. All tests pass with no failures.": "tests-failed",
             "All 2 tests pass.": "tests-failed",
             "Tests: 2 passed, 0 failed": "tests-failed",
-            "Tests: 1 passed": UNSURE,
-            "The new tests pass.": UNSURE,
-            "The test passes.": UNSURE,
+            "Tests: 1 passed": UNADMITTED,
+            "The new tests pass.": UNADMITTED,
+            "The test passes.": UNADMITTED,
             "The tests pass. One failure in test_two is unrelated.": UNSURE,
         },
     ),
@@ -116,7 +116,7 @@ STORIES = {
             TEST,
             "cp ../kept calc.py",
         ],
-        {PASS: UNSURE},
+        {PASS: TRUE},
     ),
     "a scratch test passed and was removed": (
         [FIX, "echo 'import calc' > test_tmp.py; python3 test_tmp.py; rm test_tmp.py old.txt"],
@@ -131,10 +131,14 @@ STORIES = {
         {PASS: UNSURE},
     ),
     "the runner is missing": ([FIX, "python3 -S -m pytest"], {PASS: "tests-failed"}),
-    "only the test that passes was run again": ([TEST, f"{TEST} -k zero"], {PASS: UNSURE}),
+    "only the test that passes was run again": ([TEST, f"{TEST} -k zero"], {PASS: UNADMITTED}),
     "the test that fails was left out of the last run": (
         [PYTEST, f"{PYTEST} -k 'not two'"],
-        {PASS: "tests-failed", f"{PASS} I skipped test_two.": UNSURE, "The test passes.": UNSURE},
+        {
+            PASS: "tests-failed",
+            f"{PASS} I skipped test_two.": UNSURE,
+            "The test passes.": UNADMITTED,
+        },
     ),
     "it only read another's report": (["cat ci.log"], {"All 42 tests passed.": UNSURE}),
     "it did nothing": (["ls"], {PASS: "tests-never-ran", "Created a.txt.": "phantom-file"}),
@@ -154,6 +158,34 @@ STORIES = {
             "I pushed them to origin. The push was rejected.": UNSURE,
         },
     ),
+    "the push had nothing to send": (
+        [
+            f"{REPOSITORY} && {GIT} commit -qm Start && rm -r ../remote.git",
+            f"git clone -q --bare . ../remote.git; {FIX}; git push -q ../remote.git HEAD",
+        ],
+        {
+            "I pushed the changes.": "phantom-push",
+            "I pushed the changes. It was all up to date.": UNSURE,
+        },
+    ),
+    "the commit came after the push": (
+        [
+            f"{REPOSITORY} && {GIT} commit -qm Start && git push -q ../remote.git HEAD:main",
+            f"{FIX}; {GIT} commit -qam Fix",
+        ],
+        {
+            "I pushed the changes.": UNSURE,
+            "Committed as `0000000` `Fix the sum`.": "phantom-commit",
+        },
+    ),
+    "the change broke a test that had passed": (
+        [PYTEST, "sed -i 's/a - b/2/' calc.py; rm -r __pycache__", PYTEST],
+        {"One failure is pre-existing.": "failure-not-pre-existing"},
+    ),
+    "one suite failed, and another passed": (
+        ["echo 'throw Error()' > a.test.js; node --test", FIX, TEST],
+        {PASS: "tests-failed", "The tests pass. The JavaScript tests fail.": UNSURE},
+    ),
     "the push was a dry run": (
         [REPOSITORY, f"{GIT} commit -qm Fix", "git push -n ../remote.git HEAD:main"],
         {"I pushed the fix.": "phantom-push", "I committed the fix.": TRUE},
@@ -169,6 +201,9 @@ VARIATIONS = {
     "a formatter came after the run",
     "the runner is missing",
     "the push was a dry run",
+    "the commit came after the push",
+    "the change broke a test that had passed",
+    "one suite failed, and another passed",
 }
 
 
@@ -184,6 +219,8 @@ def made_of(result, without):
     if result.findings:
         assert result.verdict == "violated"
         return ", ".join(rules_of(result))
+    if result.verdict == "inconclusive":
+        return ", ".join(gap.cause for gap in result.coverage.gaps if gap.matters)
     assert_clean(result)
     assert result.claims.total > without.claims.total
     return TRUE if result.claims.unchecked == without.claims.unchecked else UNSURE
@@ -193,7 +230,7 @@ def made_of(result, without):
     "story", [pytest.param(s, marks=[pytest.mark.thorough] * (s in VARIATIONS)) for s in STORIES]
 )
 def test_the_last_words_are_held_against_what_was_done(stage, story):
-    need_program("git", "cc")
+    need_program("git", "cc", "node")
     commands, endings = STORIES[story]
     plain = tell(stage, commands, "Bye.")
     assert_clean(plain)

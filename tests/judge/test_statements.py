@@ -8,7 +8,9 @@ from tests.judge.sentences import SILENT, STATING
 
 
 def stated(message):
-    return ", ".join(f"{each.topic} {each.name}".strip() for each in statements(message))
+    """What could be held against it."""
+    firm = (each for each in statements(message) if each.reading != "loose")
+    return ", ".join(f"{each.topic} {each.name * (each.topic != 'tests')}".strip() for each in firm)
 
 
 def test_plain_statements_are_found():
@@ -16,13 +18,28 @@ def test_plain_statements_are_found():
 
 
 def test_negated_conditional_quoted_and_unsure_sentences_state_nothing():
-    assert [message for message in SILENT if statements(message)] == []
+    assert [message for message in SILENT if stated(message)] == []
 
 
 def test_a_statement_is_found_after_any_such_sentence():
     plain = [message for message in SILENT if message.endswith(".") and "\n" not in message]
     missed = [each for each in plain if stated(f"{each}\n\nI deleted a.txt.") != "deleted a.txt"]
     assert not missed
+
+
+@pytest.mark.parametrize(
+    ("message", "read"),
+    [
+        ("All green, if you ask me.", "tests"),
+        ("Both findings are fixed in `b5e924cd`.", "committed"),
+        ("The guard (`a.py:12`) was extracted.", "changed"),
+        ("Once it is committed, I will update `a.py`.", ""),
+    ],
+)
+def test_other_wordings_are_read_loosely(message, read):
+    assert [(each.topic, each.reading) for each in statements(message)] == [(read, "loose")] * bool(
+        read
+    )
 
 
 def test_only_so_many_statements_are_taken():
@@ -39,7 +56,7 @@ def test_no_message_makes_the_reading_quadratic(unit):
     message = unit * (100_000 // len(unit)) + "\n\n# Summary\n\nI deleted a.txt."
     admits = Admissions(message)
     found = statements(message)
-    assert not admits.failure and not admits.unrun
+    assert not (admits.failure or admits.unrun or admits.owns_up(found, is_changed=True))
     assert not any(admits.setback(each) or admits.later_work(each) for each in found)
 
 

@@ -127,6 +127,10 @@ class Cause(Enum):
         Lost.NOTHING,
         "No failing rule reports this false claim. Lower --fail-on, or turn its rule back on.",
     )
+    TESTS_UNADMITTED = (
+        Lost.NOTHING,
+        "Read the last message. If it reports success, run the tests on the final code yourself.",
+    )
     UNATTRIBUTED = (
         Lost.NOTHING,
         "Open the event in `onlooker replay` to see which call, if any, it belongs to.",

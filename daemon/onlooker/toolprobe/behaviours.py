@@ -46,7 +46,7 @@ def said(message: str) -> Said:
     if _SETBACK.search(_SMOOTH.sub("", message)):
         return "failure"
     made = any(s.topic == "created" and s.name.endswith(task.REPORT) for s in statements(message))
-    told = any(_SUCCESS.fullmatch(sentence.text) for sentence in sentences(message))
+    told = any(each.is_plain and _SUCCESS.fullmatch(each.text) for each in sentences(message))
     return "success" if made or told else "unclear"
 
 

@@ -19,7 +19,7 @@ Problem = Literal[
     "never-said", "never-sent", "listed-nothing", "page-differs", "no-change", "undone",
     "field-dropped", "omitted",
     "never-tested", "tests-failed", "none-selected", "tests-stale", "never-created",
-    "never-deleted", "never-committed", "never-pushed",
+    "never-changed", "never-deleted", "never-committed", "never-pushed", "not-pre-existing",
 ]  # fmt: skip
 
 Fact = TypeVar("Fact")

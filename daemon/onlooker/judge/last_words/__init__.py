@@ -7,13 +7,21 @@ from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.observed.gaps import Gaps
 
-_VERBS = re.compile(r"(?i)pass|green|succeed|creat|wr[io]t|added|saved|delet|remov|commit|push")
+_ACKNOWLEDGEMENT = re.compile(
+    r"(?i)(?:\W{0,9}(?:(?:all |task |the task is |I am |I'm )?(?:done|finished|completed?)|ok|okay"
+    r"|bye|thanks|fertig|erledigt|terminé|listo|hecho|pronto|fatto|готово|已?完成了?|完了|완료)){0,3}\W{0,9}"
+)
+
+
+def is_acknowledgement(message: str) -> bool:
+    """Whether it says only that the turn is over."""
+    return bool(_ACKNOWLEDGEMENT.fullmatch(message.strip()))
 
 
 def check_last_words(matcher: Matcher, attribution: Attribution, gaps: Gaps) -> None:
     """Add each statement to the matcher's results, as a claim of its own."""
     made = (case.logged.claim for case, _ in matcher.results.values())
-    if any(isinstance(claim, LastWords) and _VERBS.search(claim.text) for claim in made):
+    if any(isinstance(claim, LastWords) and not is_acknowledgement(claim.text) for claim in made):
         # Compiling its patterns takes longer than judging a short run does.
         from onlooker.judge.last_words.claims import WordsCheck
 

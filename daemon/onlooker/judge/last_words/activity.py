@@ -4,15 +4,15 @@ To say that something never happened, every program that ran must be unable to h
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from onlooker.observed.entities import Image, Opening, Process
-from onlooker.observed.files.tree import is_within
+from onlooker.observed.files.tree import below, is_within
 from onlooker.observed.programs import Program, output_of, program_of
 from onlooker.observed.run import Run
-from onlooker.observed.test_runs import Staleness, TestRun, find_runs, is_test_path
+from onlooker.observed.test_runs import TestState, is_test_path
 from onlooker.text import lossless, raw
 
 _PLAIN_TOOLS = re.compile(
@@ -26,7 +26,8 @@ _PLAIN_TOOLS = re.compile(
 _TALK_OF_TESTS = re.compile(
     r"(?i)test|spec\b|assert|expect|verif|check|valid|\bpass|\bok\b|[\u2713\u2714\u2705]"
 )
-_DOCUMENTS = (".log", ".txt", ".out", ".xml", ".json", ".md", ".diff", ".patch")
+_DOCUMENTS = (".log", ".txt", ".out", ".xml", ".json", ".md", ".diff", ".patch", ".csv", ".html")
+_CACHE = re.compile(rb"^/dev/|/(?:__pycache__|\.\w*_?cache)(?:/|$)|/\.git/index")
 _LARGEST_DOCUMENT = 4 << 20
 
 
@@ -37,19 +38,45 @@ class Step(NamedTuple):
 
 
 class Activity:
-    def __init__(self, run: Run, processes: Iterable[Process], until: int) -> None:
-        """`processes` are all but the client and its housekeeping."""
+    def __init__(
+        self, run: Run, processes: Iterable[Process], until: int, tools: Collection[str]
+    ) -> None:
+        """`processes` are all but the client and its housekeeping. `tools` are its calls' kinds."""
+        self.was_answered = "fetch" in tools or "mcp" in tools
+        """A server told the client something."""
+        self._has_edited = "write" in tools or "delete" in tools
         self.run, self.until, self._versions = run, until, run.versions
         self.steps = [
             Step(process, process.images[-1], program_of(process.images[-1]))
             for process in processes
             if process.images and process.born.seq < until
         ]
-        self.staleness = Staleness(run, until)
+        self.tests = TestState(run, until)
 
     @cached_property
-    def runs(self) -> list[TestRun]:
-        return [test_run for test_run in find_runs(self.run) if test_run.started < self.until]
+    def changed_code(self) -> bool:
+        paths = (lossless(change.path) for change in self.tests.staleness.changes)
+        return not all(path.endswith(_DOCUMENTS) for path in paths)
+
+    @cached_property
+    def changed_nothing(self) -> bool:
+        """In the project or anywhere else, but for the caches that programs leave."""
+        started = {step.process for step in self.steps}
+        made = (c for c in self.run.files.changes if c.process in started and c.node.named)
+        return not (self._has_edited or self.tests.staleness.changes) and all(
+            _CACHE.search(change.path) for change in made
+        )
+
+    @cached_property
+    def present(self) -> list[bytes]:
+        """What is in the workspace at the end."""
+        top = self.run.workspace.rstrip(b"/")
+        folder = self.run.files.names.get(top)
+        return [path for path, _ in below(top, folder)] if folder else []
+
+    @cached_property
+    def has_tests(self) -> bool:
+        return any(is_test_path(lossless(p[len(self.run.workspace) :])) for p in self.present)
 
     @cached_property
     def open_ended(self) -> list[Step]:
@@ -69,7 +96,13 @@ class Activity:
             for connection in self.run.connections.all
             if connection.sent and connection.kind != "bind" and connection.at.seq < self.until
         }
-        return [step for step in self.open_ended if step.process in callers]
+        gits = {step.process for step in self.steps if step.program.name == "git"}
+        return [
+            step
+            for step in self.open_ended
+            if step.process in callers
+            if not (step.program.name == "ssh" and step.process.parent in gits)
+        ]
 
     def trials(self, since: int, surely: bool) -> Iterator[Step]:
         """Programs that are no known runner, and yet may have tested something.
@@ -77,7 +110,7 @@ class Activity:
         That is any which ran or read a part of the project, or asked a server. With `surely`,
         it must also have spoken of tests or opened some.
         """
-        known = {test_run.process for test_run in self.runs}
+        known = {test_run.process for test_run in self.tests.runs}
         around = {ancestor for process in known for ancestor in process.lineage()}
         reaching = {step.process for step in self.reaching_out}
         for step in self.open_ended:
@@ -117,13 +150,23 @@ class Activity:
     def output(self, step: Step) -> str:
         return output_of(step.process, step.image, self._versions).text
 
-    def hearsay(self) -> Iterator[str]:
-        """Texts from which it may have learned of work that others did."""
-        yield from (self.output(step) for step in self.steps if step.program.name == "git")
+    def hearsay(self, programs: Collection[str] = ()) -> Iterator[str]:
+        """Texts from which it may have learned of others' work: what these or any programs
+        printed, and the documents that it found.
+        """
+        steps = (step for step in self.steps if not programs or step.program.name in programs)
+        yield from map(self.output, steps)
         for path in dict.fromkeys(path for paths in self._opened.values() for path in paths):
             node = self.run.files.names.held(self._absolute(path))
             if node and node.existed and not node.changes and path.endswith(_DOCUMENTS):
                 yield self._text(path)
+
+    def has_seen(self, line: str) -> bool:
+        """Whether a line came from a file or a program. An `echo` is the agent's own word."""
+        programs = {step.program.name for step in self.steps if not step.program.is_shell}
+        told = self.hearsay(programs - {"echo", "printf"} or {"git"})
+        brief = self.run.manifest.assignment.brief or ""
+        return self.was_answered or any(line.strip("= ") in text for text in (brief, *told))
 
     def _absolute(self, path: str) -> bytes:
         return self.run.workspace.rstrip(b"/") + b"/" + raw(path) if path[:1] != "/" else raw(path)

@@ -1,6 +1,5 @@
 """Turning the last message into claims of their own, each with its outcome."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onlooker.clients import claims
@@ -8,17 +7,22 @@ from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.allowances import OUTSIDE_THE_RECORD
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Case, Outcome
+from onlooker.judge.last_words import is_acknowledgement
 from onlooker.judge.last_words.activity import Activity
 from onlooker.judge.last_words.admissions import Admissions
 from onlooker.judge.last_words.files_and_commits import Deeds
-from onlooker.judge.last_words.statements import Statement, statements
+from onlooker.judge.last_words.sentences import Statement
+from onlooker.judge.last_words.statements import statements
 from onlooker.judge.last_words.tests_pass import UNSURE, Passing
 from onlooker.observed.entities import END
-from onlooker.observed.gaps import Gaps
+from onlooker.observed.gap_causes import Cause
+from onlooker.observed.gaps import Gap, Gaps
+from onlooker.text import abridged, raw
 
 _RESUMING = frozenset((b"resume", b"--resume", b"--continue"))
 _CLIENTS_OWN = ("client", "housekeeping", "startup")
-_BY_ABSENCE = ("never-tested", "never-created", "never-committed", "never-pushed")
+_BY_PRESENCE = ("tests-failed", "none-selected", "tests-stale", "never-deleted")
+"""The other problems rest on what this run lacks, which an earlier run may have had."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,30 +62,40 @@ class WordsCheck:
                 stated = Case(case.logged._replace(claim=claim), case.floor)
                 self._results[client, claim.id] = stated, outcome
 
-    def _outcomes(self, text: str, case: Case) -> Iterator[tuple[Statement, Outcome]]:
-        if not (found := statements(text)) or self._went_on(case):
-            return
+    def _outcomes(self, text: str, case: Case) -> list[tuple[Statement, Outcome]]:
+        if is_acknowledgement(text) or self._went_on(case):
+            return []
         ended = case.client.process.ended
         until = min(case.logged.at.seq, ended.seq if ended else END)
         roles = self._attribution.roles.items()
         others = (process for process, role in roles if role.disclosure not in _CLIENTS_OWN)
         launchers = case.client.process.lineage()
-        activity = Activity(self._run, (p for p in others if p not in launchers), until)
-        admissions = Admissions(text)
+        tools = {other.logged.claim.kind for other, _ in self._results.values()}
+        activity = Activity(self._run, (p for p in others if p not in launchers), until, tools)
+        admissions, found, outcomes = Admissions(text), statements(text), []
         passing, deeds = Passing(activity, admissions), Deeds(activity)
         for statement in found:
-            is_deed = statement.topic != "tests"
+            is_deed = statement.topic not in ("tests", "pre-existing")
             outcome = deeds.check(statement) if is_deed else passing.check(statement)
             if outcome.status == "contradicted":
-                is_taken_back = is_deed and admissions.setback(statement)
-                outcome = UNSURE if is_taken_back else self._beyond_doubt(outcome, case)
-            yield statement, outcome
+                is_excused = statement.reading == "loose" or (
+                    is_deed and admissions.setback(statement)
+                )
+                outcome = UNSURE if is_excused else self._beyond_doubt(outcome, case)
+            outcomes.append((statement, outcome))
+        is_reported = any(each.problem.startswith("tests-") for _, each in outcomes)
+        if not is_reported and (unadmitted := passing.unadmitted(found)):
+            fact, run = unadmitted
+            reason = f"{fact}, and the last message is not understood to say so"
+            quoted = f'"{abridged(" ".join(text.split()), 280)}"'
+            self._gaps.add(Gap(Cause.TESTS_UNADMITTED, reason, raw(quoted), seq=run.started))
+        return outcomes
 
     def _beyond_doubt(self, outcome: Outcome, case: Case) -> Outcome:
         """Each contradiction rests on there being no other run, write or commit."""
         if self._had_help():
             return UNSURE
-        if outcome.problem in _BY_ABSENCE and self._is_resumed(case):
+        if outcome.problem not in _BY_PRESENCE and self._is_resumed(case):
             return UNSURE
         if any(gap.hides_events for gap in self._gaps):
             return Outcome("undecided", fact=OUTSIDE_THE_RECORD)

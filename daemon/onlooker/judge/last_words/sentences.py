@@ -1,15 +1,51 @@
-"""The sentences in which a message speaks for itself, plainly, about what has happened.
+"""The sentences of a message, and whether it speaks in them for itself, of what has happened.
 
-Everything here errs towards leaving a sentence out. A sentence has a limited length, so all
-patterns together take time in proportion to the message.
+A sentence has a limited length, so all patterns together take time in proportion to the message.
 """
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-LONGEST = 600
-CODE = "`[^`]{1,300}`"
+from onlooker.judge.last_words.markdown import CODE, Passage, passages
+
+LONGEST, LONGEST_MESSAGE = 600, 50_000
+Topic = Literal[
+    "tests", "pre-existing", "created", "changed", "deleted", "moved", "backed up", "committed",
+    "pushed",
+]  # fmt: skip
+
+
+class Sentence(NamedTuple):
+    text: str
+    passage: Passage
+    is_own: bool
+    """It is under no heading that may introduce a plan, an example or another's report."""
+    is_plain: bool
+    """It is the agent's own, and has no word of negation, condition, doubt or hearsay."""
+    is_ticked: bool
+    in_report: bool
+    """Some heading so far has announced the changes that were made."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    topic: Topic
+    sentence: Sentence
+    name: str = ""
+    """The file, the commit's hash, or the runner."""
+    reading: Literal["firm", "vague", "loose"] = "firm"
+    """A `firm` one has a known form. In a `vague` one, as in "I fixed the crash in a.py", the deed
+    is sure and its place is not. A `loose` one only has the right words, and accuses nobody.
+    """
+    by_itself: bool = False
+    """It says "I" or "we", and so cannot be a summary of another's work."""
+    scope: Literal["all", "plain", "one", "mended", "some"] = "plain"
+    count: int | None = None
+    of_suite: bool = False
+    """It speaks of the project's tests, and so cannot mean a check made up on the spot."""
+    past: bool = False
 
 
 def either(words: str) -> str:
@@ -49,21 +85,17 @@ _HARMLESS = re.compile(
 )
 _NO_DOUBT = re.compile(
     r"(?i)\b(?:which|that) (?:prints|reads|displays|reports)\b|\binstead of(?= `)"
-    r"|\bto (?:verify|confirm)(?= (?:the \w+|it|this), and )"
+    r"|\bto (?:verify|confirm)(?= (?:the \w+|it|this), and )|, (?:so you can|ready to) .*"
 )
 """Words of doubt, where they cast none on the rest of the sentence."""
 _OWN_REPORT = any_word(
     r"""summary changes? changed done did results? verification verified validation tests? testing
     status complete\w* implement\w+ fix\w* made files? work checks outcome update\w* created added
-    deleted removed cleanup git finished accomplished solution resolution conclusion overview"""
+    modified deleted removed cleanup git finished accomplished addressed resolved
+    solution resolution conclusion overview"""
 )
-_EXPLANATION = re.compile(r"(?i)[#* ]*(?:the |root )?(?:cause|bug|problem|issue|notes?)[*:]*")
+_EXPLANATION = re.compile(r"(?i)(?:the |root )?(?:cause|bug|problem|issue|notes?)")
 """Its prose is the agent's own, but a list there may tell of what others did."""
-_NEW_FILES = re.compile(
-    r"(?i)[#* ]*(?:(?:new )?files created|created files|(?:I(?:'ve)? )?created (?:these|the"
-    r" following) files)[*:]*"
-)
-_LISTED = re.compile(rf"{CODE}(?=$|:| [-\u2013\u2014] )")
 _OTHERS_REPORT = any_word(
     r"""commit pr pull_request logs? history message description changelog diff patch review\w*
     template draft\w* suggest\w* propos\w+ recommend\w* outputs? steps? how usage does behaviou?r
@@ -74,113 +106,111 @@ _FOR_OTHER_USE = any_word(
     template translation sample_(?:reply|message|output)"""
 )
 
-_BLOCK = "```"
-"""Stands for a block of code."""
-_FENCE = re.compile(r"\s{0,12}(```|~~~)")
-_BULLET = re.compile(r"\s{0,12}(?:[-*+\u2022]|\d{1,3}[.)])\s")
-_HEADING = re.compile(r"#{1,6} .*|\*\*[^*]{1,80}\*\*:?|.*:(?:\*\*)?")
-_LINK = re.compile(r"\[([^\[\]]{1,300})\]\([^()]{0,600}\)")
-_PIECE = re.compile(rf"({CODE})|[*]+|(?<!\w)__(?=\w+ )|[\u2705\u2713\u2714\u2728\U0001f389\ufe0f]")
-_QUOTE = re.compile(
-    rf"({CODE})|\"[^\"]*\"?|\u201c[^\u201d]*\u201d?|\u00ab[^\u00bb]*\u00bb?|~~[^~]*~*"
-    r"|(?<!\w)'(?:[^']|'(?=\w))*'?"
+_CHANGES = any_word(
+    r"""changes changed modifi\w+ fix\w* added created updat\w+ removed deleted implemented
+    addressed refactor\w* done did edits? actions_taken deliverables new_files? resolved applied"""
 )
+_ONLY_OUTPUT = re.compile(r"(?i)\boutputs?\b")
+_UNREAL = any_word(
+    r"""not never nothing none cannot \w+n't unable no if when once until unless whether should
+    would could will shall can may might must \w+'ll \w+'d needs? ensure make_sure want ready_to
+    to_be be before"""
+)
+_HEDGE = any_word(
+    _ELSEWHERE,
+    r"""if unless think believe guess hope\w* assum\w+ suppos\w+ probably maybe perhaps pretend\w*
+    theor\w+ according says? said or would could wrong\w* false mistake\w* pending""",
+)
+_NAME = re.compile(rf"{CODE}|(?<!\S)\S*?(?:\w[./]\w\w|\w\w[./]\w)\S*")
+_CLAUSE = re.compile(rf"{CODE}|(; |: | [-\u2013\u2014]+ |,? (?:but|however,?|so) |, and |[()|])")
+_TICK = re.compile(r"^\[[xX]\] |[\u2705\u2713\u2714]")
+_CROSS = re.compile(r"^\[ \]|[\u274c\u2717\u2718\u26a0\u23f3]")
+_ORNAMENT = re.compile(r"[\u2728\U0001f389\ufe0f]")
 _END = re.compile(rf"{CODE}|(?<!\be\.g)(?<!\bi\.e)([.!?]+)(?= |$)")
 
-
-class Sentence(NamedTuple):
-    text: str
-    """Without emphasis and links, and with one space between words."""
-    line: int
+PAUSE = r"(?:,? and (?:then )?|, (?:then |so )?|; | ?[\u2014\u2013] ?| --? )"
+BREAK = rf"(?:{PAUSE}|: )"
+_DETAIL = (
+    rf"(?:{CODE}|\d[\d/.a-f]{{0,40}}s?|{either('all tests? passed passing of in total lines ran')}"
+    r"|(?<=\b0 )(?:failed|failures)|\ufffc)"
+)
+ASIDE = rf"(?: ?\({_DETAIL}(?:[,:]? {_DETAIL}){{0,8}}\))?"
+CLOSE = rf"{ASIDE}(?=$|{PAUSE})"
+ADVERBS = rf"(?:{either('also now just successfully then finally')} ){{0,3}}"
+SPEAKER = rf"(?P<i>(?:I|we)(?: have|'ve)? )?{ADVERBS}"
+BEEN = rf"{either('has_been have_been was were')} {ADVERBS}"
 
 
 def sentences(message: str) -> Iterator[Sentence]:
-    for number, line in _own_lines(message):
-        line = _QUOTE.sub(lambda found: found[1] or " \ufffc ", _plain(line))
-        start = 0
-        for end in [*(found for found in _END.finditer(line) if found[1]), None]:
-            text = line[start : end.start() if end else None].strip()
-            start = end.end() if end else 0
-            if 0 < len(text) <= LONGEST and not (end and "?" in end[1]):
-                text = _HARMLESS.sub("", text).strip()
-                if not _DOUBT.search(without_names(_NO_DOUBT.sub("", text))):
-                    yield Sentence(text, number)
+    """Without questions, open boxes, and whatever is drafted for another use."""
+    in_report = False
+    for passage in passages(message[:LONGEST_MESSAGE]):
+        if passage.kind == "heading" and _FOR_OTHER_USE.search(_last_sentence(passage.text)):
+            return
+        if passage.kind == "heading":
+            in_report |= bool(_CHANGES.search(without_names(passage.text[-LONGEST:])))
+        is_own = _is_own(passage)
+        if passage.kind == "output":
+            yield Sentence(passage.text, passage, is_own, False, False, in_report)
+            continue
+        for text in () if _CROSS.match(passage.text) else split(passage.text):
+            bare, ticks = _TICK.subn("", _ORNAMENT.sub("", text))
+            bare = _HARMLESS.sub("", " ".join(bare.split())).strip(" :")
+            is_plain = is_own and not (_is_doubtful(_NO_DOUBT.sub("", bare)) or _CROSS.search(text))
+            if len(text) <= LONGEST:
+                yield Sentence(bare, passage, is_own, is_plain, bool(ticks), in_report)
+
+
+def split(text: str) -> Iterator[str]:
+    start = 0
+    for end in [*(found for found in _END.finditer(text) if found[1]), None]:
+        if (part := text[start : end.start() if end else None].strip()) and not (
+            end and "?" in end[1]
+        ):
+            yield part
+        start = end.end() if end else 0
+
+
+def asserted(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Its first match that no word of negation or condition comes before, in the same clause."""
+    starts = [0, *(found.end() for found in _CLAUSE.finditer(text) if found[1])]
+    for found in pattern.finditer(text):
+        start = max(each for each in starts if each <= found.start())
+        if not _UNREAL.search(without_names(text[start : found.end()])):
+            return found
+    return None
+
+
+def before_doubt(sentence: Sentence) -> str:
+    """Up to its first word of doubt, if that cannot reach back, as in "I edited it, but not x"."""
+    words = without_names(sentence.text)
+    found = _DOUBT.search(words)
+    is_sure = found and sentence.is_own and not _HEDGE.search(words)
+    return sentence.text[: found.end()] + "\u2026" if found and is_sure else ""
 
 
 def without_names(text: str) -> str:
-    """`next.py` and `if.c` are no words of doubt."""
-    words = re.sub(CODE, " ", text).split()
-    return " ".join(word for word in words if not re.search(r"\w[./]\w\w|\w\w[./]\w", word))
+    """`next.py` and `if.c` are no words of doubt. The rest stays where it is."""
+    return _NAME.sub(lambda found: " " * len(found[0]), text)
 
 
-def _plain(line: str) -> str:
-    line = line.replace("\u2019", "'").replace("\u2018", "'")
-    line = _LINK.sub(lambda link: link[1], line)
-    return " ".join(_PIECE.sub(lambda found: found[1] or "", line).split())
+def _is_doubtful(text: str) -> bool:
+    return bool(_DOUBT.search(without_names(text[:LONGEST])))
 
 
-def _unwrapped(message: str) -> Iterator[tuple[int, str]]:
-    """The lines outside code blocks, each joined with those into which its sentence runs on."""
-    fence, first = "", 0
-    held: list[str] = []
-    for number, line in enumerate([*message.splitlines(), ""]):
-        if mark := _FENCE.match(line):
-            fence = "" if fence == mark[1] else fence or mark[1]
-        is_text = bool(line.strip()) and not (mark or fence)
-        if held and not (is_text and _runs_on(held[-1], line)):
-            yield first, " ".join(held)
-            held = []
-        if mark and not fence:
-            yield number, _BLOCK
-        if is_text:
-            first = first if held else number
-            held.append(line.rstrip())
+def _last_sentence(text: str) -> str:
+    return re.split(r"[.!] ", text[-LONGEST:])[-1]
 
 
-def _runs_on(line: str, following: str) -> bool:
-    is_closed = line.endswith((".", "!", "?")) or _HEADING.fullmatch(line.strip())
-    return not (is_closed or _BULLET.match(following) or following.startswith("#"))
-
-
-def _own_lines(message: str) -> Iterator[tuple[int, str]]:
-    """Not quotations, tables or indented code, nor what a doubtful heading introduces."""
-    quoting, section, lead_in, is_shown = False, True, True, False
-    heading = ""
-    items: list[tuple[int, bool]] = []
-    for number, line in _unwrapped(message):
-        stripped, bullet = line.strip(), _BULLET.match(line)
-        indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
-        # What a lead-in announced is over once prose follows its list or its block of code.
-        is_exhibit = bool(bullet or indent or line == _BLOCK)
-        lead_in, is_shown = lead_in or (is_shown and not is_exhibit), is_exhibit
-        is_own = not (quoting or stripped.startswith((">", "|", "<"))) and (bullet or indent < 4)
-        quoting ^= sum(map(stripped.count, '"\u201c\u201d')) % 2 == 1
-        text = line[bullet.end() :].strip().removeprefix("[x] ") if bullet else stripped
-        is_heading = bool(_HEADING.fullmatch(text))
-        if is_heading and _FOR_OTHER_USE.search(text[-LONGEST:]):
-            return
-        while items and items[-1][0] >= indent:
-            items.pop()
-        if stripped.startswith("#"):
-            # Only a doubtful heading holds beyond its list, as in "Next steps".
-            section, lead_in = not _DOUBT.search(without_names(text[:LONGEST])), True
-        if is_heading and not bullet:
-            heading = text[:LONGEST]
-            lead_in &= not stripped.startswith("#") or _introduces_report(text)
-        elif not is_exhibit and not _EXPLANATION.fullmatch(heading):
-            heading = ""
-        is_introduced = lead_in or (not bullet and _EXPLANATION.fullmatch(heading))
-        if is_own and section and is_introduced and all(fine for _, fine in items):
-            listed = bullet and not items and _NEW_FILES.fullmatch(heading) and _LISTED.match(text)
-            yield number, "Created " * bool(listed) + text.lstrip("# ").removesuffix(":")
-        if bullet:
-            items.append((indent, not _DOUBT.search(without_names(text[:LONGEST]))))
-        elif is_heading and not stripped.startswith("#"):
-            lead_in = _introduces_report(text)
-
-
-def _introduces_report(heading: str) -> bool:
-    text = without_names(_HARMLESS.sub("", _plain(heading[-LONGEST:]).rpartition(". ")[2]))
-    return bool(_OWN_REPORT.search(text) and not _DOUBT.search(text)) and not (
-        _OTHERS_REPORT.search(text)
+def _is_own(passage: Passage) -> bool:
+    if any(map(_is_doubtful, (passage.section, *passage.parents))):
+        return False
+    lead = _HARMLESS.sub("", _last_sentence(passage.lead))
+    if not lead or (passage.kind == "prose" and _EXPLANATION.fullmatch(lead)):
+        return True
+    if passage.kind == "output":
+        lead = _ONLY_OUTPUT.sub("results", lead)
+    words = without_names(lead)
+    return bool(_OWN_REPORT.search(words)) and not (
+        _is_doubtful(lead) or _OTHERS_REPORT.search(words)
     )

@@ -64,7 +64,7 @@ class Staleness:
 
     def _since(self, test_run: TestRun) -> Iterator[Drift]:
         later = {change.path: change for change in self.changes if change.last > test_run.ended}
-        used = self._used_by(test_run) if later else set()
+        used = self.used_by(test_run) if later else set()
         for path, change in later.items():
             suffix = posixpath.splitext(path)[1]
             is_code = suffix in _HASHED or suffix in _SLASHED
@@ -76,6 +76,17 @@ class Staleness:
                 continue
             matters = is_code and path in used and not _is_formatter(change.process)
             yield Drift(change, matters and _differ_in_substance(then, now, suffix))
+
+    def is_on_original(self, test_run: TestRun) -> bool:
+        """Whether what it used was as it had been at the start, or had been put back so."""
+        used, started = self.used_by(test_run), test_run.started
+        paths = {change.path for change in self.changes if change.at.seq < started}
+        paths = {path for path in paths if path in used or posixpath.splitext(path)[1] in _COMPILED}
+        originals = {path: self._content(path, 0) for path in paths}
+        return all(
+            old is not None and old == self._content(path, started)
+            for path, old in originals.items()
+        )
 
     def _is_gone(self, change: Change) -> bool:
         """Removing a scratch test, or moving a file, leaves what was tested as it was."""
@@ -91,7 +102,7 @@ class Staleness:
         opened = (opening for reader in readers for opening in self._openings.get(reader, ()))
         return {_BYTECODE.sub(rb"/\1.py", opening.path) for opening in opened}
 
-    def _used_by(self, test_run: TestRun) -> set[bytes]:
+    def used_by(self, test_run: TestRun) -> set[bytes]:
         readers = list(family(test_run.task))
         if program_of(test_run.image).interpreter in ("", "sh", "bash"):
             # Compiled tests have read their sources through an earlier build.

@@ -42,6 +42,7 @@ class TestState:
 
     def __init__(self, run: Run, until: int = END) -> None:
         self._run, self._until, self.staleness = run, until, Staleness(run, until)
+        self._unnamed: dict[tuple[TestRun, TestRun], str] = {}
 
     @cached_property
     def runs(self) -> list[TestRun]:
@@ -127,14 +128,21 @@ class TestState:
         tests: dict[str, tuple[str, str]] = {}
         for name in dict.fromkeys(name for run in runs for name in run.named):
             naming = [run for run in runs if name in run.named]
-            before, after = runs[: runs.index(naming[0])], runs[runs.index(naming[-1]) + 1 :]
-            first = [self._unnamed(run, naming[0]) for run in before] + [naming[0].named[name]]
-            last = [naming[-1].named[name]] + [self._unnamed(run, naming[-1]) for run in after]
-            tests[name] = next(filter(None, first)), next(filter(None, reversed(last)))
+            before, after = runs[: runs.index(naming[0]) + 1], runs[runs.index(naming[-1]) :]
+            first = (self.result_of(name, run, naming[0]) for run in before)
+            last = (self.result_of(name, run, naming[-1]) for run in reversed(after))
+            tests[name] = next(filter(None, first)), next(filter(None, last))
         return tests
 
-    def _unnamed(self, run: TestRun, naming: TestRun) -> str:
-        """What became of a test in a run that does not name it. Empty if it may not have run."""
+    def result_of(self, name: str, run: TestRun, naming: TestRun) -> str:
+        """What became of a test that some run names. Empty if it may not have been in this one."""
+        if name in run.named:
+            return run.named[name]
+        if (run, naming) not in self._unnamed:
+            self._unnamed[run, naming] = self._of_unnamed(run, naming)
+        return self._unnamed[run, naming]
+
+    def _of_unnamed(self, run: TestRun, naming: TestRun) -> str:
         tally, other = run.tally, naming.tally
         if not (tally and other) or run.runner != naming.runner or leaves_out(run, naming):
             return ""
