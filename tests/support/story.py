@@ -392,6 +392,14 @@ class Process:
         self.keeps_reads = True
         return fd
 
+    def bind(self, port):
+        """A TCP port on loopback."""
+        host = socket.inet_aton("127.0.0.1")
+        ends = {"file": Inode(self.story.number(), 0).id, "local": host, "local_port": port}
+        ends |= {"family": socket.AF_INET, "type": socket.SOCK_STREAM}
+        address = struct.pack("<H", socket.AF_INET) + struct.pack(">H", port) + host
+        self._emit("socket_record", Kind.BIND, address=address, address_size=16, **ends)
+
     def receive(self, fd, data):
         """The peer sends this, and we read it."""
         self.files[fd].inode.data += _bytes(data)

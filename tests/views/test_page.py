@@ -10,27 +10,18 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import onlooker
+from onlooker.api.views import Viewing, open_index
 from tests.bundle.leaks import everything_in, joined_in, traces
-from tests.support import disputed, need_program, rules_of
+from tests.support import disputed, rules_of
+from tests.support.browsers import visit
 from tests.support.forging import HONEST, forge, manifest, new_file
 from tests.support.reading import assert_refused, command
 from tests.support.stage import ONLOOKER, Stage
 
-PATIENCE = 30_000
 THOROUGH = pytest.mark.thorough
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need_program("chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
-        yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="module")
@@ -66,26 +57,6 @@ def address(request):
     return request.getfixturevalue(request.param)
 
 
-@contextlib.contextmanager
-def visit(browser, address, place="", **options):
-    with contextlib.closing(
-        browser.new_context(viewport={"width": 1440, "height": 900}, **options)
-    ) as context:
-        page, troubles, requests = context.new_page(), [], []
-        page.set_default_timeout(PATIENCE)
-        page.on("console", lambda said: troubles.extend([said.text] * (said.type == "error")))
-        page.on("pageerror", lambda error: troubles.append(error.stack))
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        context.on("request", lambda request: requests.append(request.url))
-        page.goto(f"{address}#{place}")
-        expect(page.locator("nav a")).to_have_count(6)
-        yield page
-        expect(page.get_by_text("could not be loaded")).to_have_count(0)
-        assert troubles == []
-        assert requests
-        assert all(url.startswith((address, "data:")) for url in requests)
-
-
 @pytest.mark.parametrize("address", ["served", pytest.param("file", marks=THOROUGH)], indirect=True)
 def test_one_click_leads_from_a_finding_to_its_claim_its_events_and_its_bytes(browser, address):
     with visit(browser, address) as page:
@@ -108,6 +79,17 @@ def test_one_click_leads_from_a_finding_to_its_claim_its_events_and_its_bytes(br
         expect(details.locator("h2")).to_contain_text("exit status 1")
         page.go_back()
         expect(details.locator(".subject")).to_be_visible()
+
+
+def test_the_index_has_the_verdict_that_verify_gives(bundle):
+    """It feeds the run a call at a time, where `verify` takes a frame at a time."""
+    result = onlooker.verify(bundle)
+    with contextlib.closing(open_index(bundle, Viewing())) as index:
+        run = index.run()
+    for key in ("verdict", "claims", "streams", "tests"):
+        assert run["summary"][key] == result.to_dict()[key]
+    assert [row["summary"] for row in run["findings"]] == [f.summary for f in result.findings]
+    assert [row["reason"] for row in run["gaps"]] == [gap.reason for gap in result.coverage.gaps]
 
 
 def test_a_cage_shows_with_its_limits_and_usage(browser, tmp_path):
@@ -147,7 +129,7 @@ def test_search_and_filters_reach_the_bytes_of_any_event(browser, address, bundl
         expect(page.locator(".inspector")).to_be_hidden()
 
         page.get_by_label("kind").select_option("exec")
-        page.get_by_label("Text", exact=True).fill("NOTES.md")
+        page.get_by_label("Text in names or bytes").fill("NOTES.md")
         page.keyboard.press("Enter")
         expect(page.locator("main .event .who")).to_have_text(
             [re.compile("bash"), re.compile("base64")]
@@ -232,20 +214,21 @@ def test_a_link_to_a_moment_wins_over_the_playheads_last_place(browser, file):
         expect(page.locator(".clock")).to_contain_text("0.200 s /")
 
 
-@THOROUGH
 def test_every_view_fits_a_phone(browser, file):
     outside = """() => [...document.querySelectorAll("header.top *, main *")]
-      .filter((each) => !each.closest(".journey, .object, pre, .glimpse, .strip"))
+      .filter((each) => !each.closest(".route, .object, pre, .glimpse, .strip"))
       .filter((each) => each.getBoundingClientRect().right > innerWidth + 1)
       .map((each) => each.outerHTML.slice(0, 80))"""
     with visit(browser, file) as page:
-        page.set_viewport_size({"width": 390, "height": 844})
+        page.set_viewport_size({"width": 360, "height": 740})
+        for bar in page.locator("header.top, nav").all():
+            assert bar.evaluate("bar => bar.scrollWidth - bar.clientWidth") == 0
         for number, tab in enumerate(page.locator("nav a").all_text_contents(), 1):
             page.keyboard.press(str(number))
             expect(page.locator("nav [aria-current]")).to_have_text(tab)
             assert page.evaluate(outside) == []
         page.keyboard.press("2")
-        assert page.locator(".said").first.bounding_box()["width"] > 340
+        assert page.locator(".said").first.bounding_box()["width"] > 310
 
 
 def test_the_wire_is_decoded_and_the_nonce_is_drawn(browser, served):
@@ -258,7 +241,7 @@ def test_the_wire_is_decoded_and_the_nonce_is_drawn(browser, served):
         page.locator(".exchange").click()
         expect(details).to_contain_text("Echo: The discount is fixed.")
         details.get_by_role("button", name="Hex").first.click()
-        expect(details.locator(".hex .row").first).to_contain_text('{"message": "The')
+        expect(details.locator(".hex .row").first).to_contain_text('{"')
 
         page.get_by_role("link", name="Nonces").click()
         expect(page.locator(".place .name")).to_contain_text(["task.md", "NOTES.md", "notes.b64"])

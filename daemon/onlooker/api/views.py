@@ -3,16 +3,16 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from onlooker.api.verify import Judge, collector_paused, listed, named_log, stored_log
+from onlooker.api.verify import Judge, collector_paused, listed, named_log
 from onlooker.bundle.pack import new_file
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched
 from onlooker.judge.judgement import Judgement
 from onlooker.judge.trust import Trust
 from onlooker.observed.entities import END
-from onlooker.observed.traffic.stream_reader import HttpListener
 from onlooker.progress import Progress, silent
 from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.view_masker import Masker
@@ -47,8 +47,8 @@ class Viewing:
         receipts = (self.receipt_keys, self.require_receipts)
         return Judge(self.rules, self.fail_on, self.client, *receipts, self.policy, self.trust)
 
-    def examine(self, reader: BundleReader, progress: Progress, *hear: HttpListener) -> Judgement:
-        return self.judge().examine(reader, named_log(self.log), progress, *hear)
+    def examine(self, reader: BundleReader, progress: Progress) -> Judgement:
+        return self.judge().examine(reader, named_log(self.log), progress)
 
 
 def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -> Index:
@@ -63,18 +63,13 @@ def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -
     named = {*listed(viewing.rules), viewing.client or ""} - packs.keys()
     has_files = viewing.log or viewing.policy or viewing.receipt_keys
     if has_files or any(map(os.path.exists, named)) or not path.exists():
-        judge, log = viewing.judge(), named_log(viewing.log) or stored_log(reader)
+        judge, log = viewing.judge(), named_log(viewing.log)
+        run, watch = judge.begin(reader, log)
+        conclude, applied = partial(judge.conclude, run, watch, log), judge.criteria(reader).rules
         with new_file(path, replace=True) as draft, collector_paused():
-            builder.build(
-                draft,
-                reader,
-                lambda tap: judge.examine(reader, log, progress, tap),
-                log.as_utf8() if log and log.data is not None else None,
-                viewing.reveal,
-                progress,
-            )
+            builder.build(draft, run, conclude, applied, viewing.reveal, progress)
     cache.note_use(path)
-    return Index(path)
+    return Index(path, reader)
 
 
 def blame(

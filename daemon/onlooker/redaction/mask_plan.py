@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.events import Event, FileId, Transfer
-from onlooker.bundle.frames import DiskEntry
+from onlooker.bundle.frames import DiskEntry, Loss
 from onlooker.bundle.layout import Flag, Kind
 from onlooker.bundle.reader import BundleReader
 from onlooker.observed.files.content import Content, Origin
@@ -86,7 +86,7 @@ class MaskPlan:
             | self.withheld
         )
 
-    def batches(self, batches: Batches) -> Iterator[Batch]:
+    def batches(self, batches: Iterable[Batch | Loss]) -> Iterator[Batch]:
         """With their payloads masked or gone. Names are left for `secrets.mask`."""
         offsets: Counter[tuple[FileId, int, int]] = Counter()
         touched = {file for file, _, _ in self.spans} | set(self.withheld)

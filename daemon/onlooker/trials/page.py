@@ -1,6 +1,5 @@
 """A report as one file. It has no script, and its policy allows none."""
 
-import re
 import shlex
 from pathlib import Path
 
@@ -30,11 +29,7 @@ def page(report: TrialsReport, folder: Path) -> bytes:
         lstrip_blocks=True,
     )
     environment.globals.update(say=sentences, axes=axes, counted=counted, replay=replay, zip=zip)
-    # The replay page's styles. With no script to pick a theme, the reader's system does.
-    style = re.sub(
-        r':root\[data-theme="dark"\] (\{[^}]*\})',
-        r"@media (prefers-color-scheme: dark) { :root \1 }",
-        styles("theme", "frame", "parts", "verdict"),
-    ) + (_TEMPLATES / "page.css").read_text("utf-8")
+    style = styles("theme", "frame", "parts", "verdict")
+    style += (_TEMPLATES / "page.css").read_text("utf-8")
     template = environment.get_template("page.html")
     return template.render(report=report, style=Markup(style), hash=source_hash(style)).encode()

@@ -19,7 +19,7 @@ from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Moment, Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.redaction.view_masker import Masker
-from onlooker.views.claim_links import Owners
+from onlooker.views.claim_links import ClaimLinks
 
 _MAX_SIZE = 64 << 20
 _MAX_PAIRS = 25_000_000
@@ -52,7 +52,7 @@ def blame(
         lines, source = _lines(judgement.run.versions.kept(found), []), "outside the record"
     else:
         lines, source = _History(judgement).lines(*found), "before the run"
-    owners = Owners(judgement)
+    links = ClaimLinks(judgement)
     authors: dict[Change, dict[str, Any]] = {}
     rows: list[dict[str, Any]] = []
     for line, text in zip(lines, masker.lines([line.text for line in lines]), strict=True):
@@ -61,22 +61,22 @@ def blame(
         if line.author:
             change, at = line.author
             if change not in authors:
-                authors[change] = _described(change, judgement, owners, masker)
-            rows[-1] |= authors[change] | {"event": at.seq, "time": owners.seconds(at.time)}
+                authors[change] = _described(change, judgement, links, masker)
+            rows[-1] |= authors[change] | {"event": at.seq, "time": links.seconds(at.time)}
     return rows
 
 
 def _described(
-    change: Change, judgement: Judgement, owners: Owners, masker: Masker
+    change: Change, judgement: Judgement, links: ClaimLinks, masker: Masker
 ) -> dict[str, Any]:
-    image, number = change.process.image_at(change.last), owners.of_change(change)
+    image, number = change.process.image_at(change.last), links.of_change(change)
     row: dict[str, Any] = {
         "origin": judgement.attribution.of_change(change),
         "pid": change.process.pid,
     }
     row["program"] = masker.text(image.path if image else b"")
     if number is not None:
-        case, outcome = owners.claims[number]
+        case, outcome = links.claims[number]
         claim = case.logged.claim
         names = {"id": claim.id, "tool": claim.tool, "subject": claim.subject}
         row["call"] = {key: masker.text(value, 200) for key, value in names.items()}

@@ -4,14 +4,14 @@ from functools import cached_property
 
 from onlooker.judge.client.logs import Logged
 from onlooker.judge.judgement import Judgement
-from onlooker.observed.entities import END, Change, Process
+from onlooker.observed.entities import END, Change, Connection, Process
 from onlooker.observed.event_rows import seconds
 from onlooker.observed.files.tree import is_within
 
 
-class Owners:
+class ClaimLinks:
     def __init__(self, judgement: Judgement) -> None:
-        self._judgement = judgement
+        self.judgement = judgement
         results = judgement.matcher.results.values()
         self.claims = sorted(results, key=lambda r: (r[0].logged.at.seq, r[0].logged.claim.line))
         """In the order in which the log got them."""
@@ -22,7 +22,7 @@ class Owners:
             self._numbers.setdefault(case.logged.claim.id, number)
 
     def seconds(self, time: int) -> float | None:
-        return None if time == END else seconds(time, self._judgement.run)
+        return None if time == END else seconds(time, self.judgement.run)
 
     def number(self, logged: Logged | None) -> int | None:
         if logged is None:
@@ -30,20 +30,35 @@ class Owners:
         key = logged.claim.id
         return self._numbers.get((logged.log.client, key), self._numbers.get(key))
 
+    def disclosure(self, effect: Change | Connection) -> str:
+        """The judge lets what is harmless pass as housekeeping, whoever did it. A reader is told
+        whose it is.
+        """
+        attribution = self.judgement.attribution
+        role = attribution.role_at(effect.process, effect.at.seq).disclosure
+        if isinstance(effect, Change):
+            judged, others = attribution.of_change(effect), ["undisclosed"]
+        else:
+            judged, others = (
+                attribution.of_connection(effect),
+                ["undisclosed", "launcher", "server"],
+            )
+        return role if judged == "housekeeping" and role in others else judged
+
     def of_fact(self, fact: object) -> int | None:
-        return self.number(self._judgement.matcher.owners.holder(fact))
+        return self.number(self.judgement.matcher.owners.holder(fact))
 
     def of_act(self, process: Process, seq: int) -> int | None:
         """The call that started the process, or that it was serving."""
-        role = self._judgement.attribution.role_at(process, seq)
+        role = self.judgement.attribution.role_at(process, seq)
         if role.call or role.disclosure == "client":
             return self.number(role.call)
-        made = self._judgement.run.traffic.calls.made
+        made = self.judgement.run.traffic.calls.made
         served = (call for call in made if call.spans(seq) and call.server in process.lineage())
         return self.of_fact(next(served, None))
 
     def of_change(self, change: Change) -> int | None:
-        owners = self._judgement.matcher.owners
+        owners = self.judgement.matcher.owners
         if change not in owners.changes and not owners.holder(change):
             return self.of_act(change.process, change.at.seq)
         # A draft or a new folder belongs to the write that it led to.
@@ -55,6 +70,4 @@ class Owners:
 
     @cached_property
     def _booked(self) -> list[Change]:
-        return list(
-            filter(self._judgement.matcher.owners.holder, self._judgement.run.files.changes)
-        )
+        return list(filter(self.judgement.matcher.owners.holder, self.judgement.run.files.changes))

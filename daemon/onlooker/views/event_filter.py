@@ -1,6 +1,7 @@
 """Choosing among a run's events."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -45,7 +46,7 @@ class Filter:
     def rows(self, bundle: BundleReader) -> Iterator[Row]:
         sets = (("kind", self._kinds()), ("pid", set(self.pid)), ("seq", set(self.seq)))
         wanted = [(key, among) for key, among in sets if among]
-        carriers = _carriers(bundle, raw(self.contains)) if self.contains else set()
+        carriers = carriers_of(self.contains, bundle) if self.contains else set()
         for row in self._of_processes(event_rows.rows(bundle)):
             if any(row[key] not in among for key, among in wanted):
                 continue
@@ -53,7 +54,7 @@ class Filter:
                 continue
             if self.path is not None and not any(_fits(row.get(k), self.path) for k in _NAMES):
                 continue
-            if not self.contains or row["seq"] in carriers or _mentions(row, self.contains):
+            if not self.contains or row["seq"] in carriers or self.contains in names_in(row):
                 yield row
 
     def _of_processes(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -76,14 +77,20 @@ def _fits(path: object, pattern: str) -> bool:
     return isinstance(path, str) and glob(valid(path), valid(pattern))
 
 
-def _mentions(row: Row, text: str) -> bool:
+def names_in(row: Row) -> str:
+    """All of an event that a search looks in, but for its bytes."""
     variables = (f"{name}={value}" for name, value in row.get("environment", {}).items())
     names = (str(row.get(key) or "") for key in (*_NAMES, "peer", "address", "reason"))
-    return any(text in words for words in (" ".join(row.get("argv", ())), *variables, *names))
+    return "\0".join([" ".join(row.get("argv", ())), *variables, *names])
 
 
-def _carriers(bundle: BundleReader, needle: bytes) -> set[int]:
+def carriers_of(wanted: str, bundle: BundleReader, any_case: bool = False) -> set[int]:
     """The calls in whose bytes the text ends, though it may have begun in an earlier one."""
+    # Bytes can be lowered only in ASCII, so any other letter is looked for in both of its cases.
+    forms = ({raw(c).lower(), raw(c.lower()), raw(c.upper()).lower()} for c in wanted)
+    either = b"".join(b"(?:%b)" % b"|".join(map(re.escape, some)) for some in forms)
+    search = re.compile(either if any_case else re.escape(raw(wanted))).search
+    overlap = len(raw(wanted)) - 1
     found: set[int] = set()
     calls: dict[int, int] = {}
     tails: dict[tuple[bytes, int, int], bytes] = {}
@@ -94,7 +101,7 @@ def _carriers(bundle: BundleReader, needle: bytes) -> set[int]:
                     calls[piece.tid] = piece.seq
                 lane = (piece.file, piece.pid, piece.kind)
                 text = tails.get(lane, b"") + piece.data
-                if needle in text:
+                if search(text.lower() if any_case else text):
                     found.add(calls.get(piece.tid, piece.seq))
-                tails[lane] = text[max(len(text) - len(needle) + 1, 0) :]
+                tails[lane] = text[max(len(text) - overlap, 0) :]
     return found

@@ -1,24 +1,28 @@
 """The table of changes to files, each with the content before and after it."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import Kind
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import is_within
-from onlooker.views.claim_links import Owners
-from onlooker.views.index.tables import Tables
+from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.tables import MAX_CONTENT, Row, Tables
 
 _VERSIONS = 32
 """Kept from each end of a file's history. Each is rebuilt from the start, so all would be slow."""
 _MAX_CHANGES = 20_000
 _MAX_SIZE = 128 << 20
 _LEFT_OUT = "This version is not in the index. `onlooker cat --at` rebuilds it."
+_NEVER_SEEN = "The record does not tell whether another file had this name."
+_GROWTH_POINTS = 200
 
 
-def rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[str, Any]]:
+def rows(tables: Tables, links: ClaimLinks) -> Iterator[Row]:
+    judgement = links.judgement
     changes, text = judgement.run.files.changes, tables.masker.text
-    disclosures = {change: judgement.attribution.of_change(change) for change in changes}
+    disclosures = {change: links.disclosure(change) for change in changes}
     inside = {change for change in changes if is_within(change.path, judgement.run.workspace)}
     ranked = sorted(
         filter(_is_at_an_end, changes),
@@ -31,8 +35,10 @@ def rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[
         yield {
             "id": number,
             "seq": change.at.seq,
-            "time": owners.seconds(change.at.time),
-            "process": owners.processes[change.process],
+            "time": links.seconds(change.at.time),
+            "ended": tables.time_of(change.last),
+            "file": tables.file_number(change.node),
+            "process": links.processes[change.process],
             "kind": change.kind,
             "path": text(change.path),
             "source": text(change.source) if change.source else None,
@@ -42,8 +48,8 @@ def rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[
             "draft": _is_draft(change),
             "plumbing": change not in inside and _is_plumbing(change, judgement),
             "disclosure": disclosures[change],
-            "claim": owners.of_change(change),
-        } | _versions(change, change in chosen, tables, judgement)
+            "claim": links.of_change(change),
+        } | _versions(change, change in chosen, tables, links)
 
 
 def _is_at_an_end(change: Change) -> bool:
@@ -70,20 +76,44 @@ def _is_plumbing(change: Change, judgement: Judgement) -> bool:
     return change.process is role.first and (is_own or places.is_own(change.path))
 
 
-def _versions(
-    change: Change, is_chosen: bool, tables: Tables, judgement: Judgement
-) -> dict[str, Any]:
+def _versions(change: Change, is_chosen: bool, tables: Tables, links: ClaimLinks) -> Row:
+    run, node, seq = links.judgement.run, change.node, change.at.seq
+    is_kept = is_chosen and change.size <= _MAX_SIZE
+
     def content(node: Node | None, until: int) -> int | None:
         if node is None or not node.is_regular:
             return None
-        if not is_chosen or change.size > _MAX_SIZE:
+        if not is_kept:
             return tables.keep_none(_LEFT_OUT)
-        return tables.keep_file(judgement.run.versions.content(node, until))
+        return tables.keep_file(run.versions.content(node, until))
 
-    node, seq = change.node, change.at.seq
     if change.kind == "write":
         before = None if change.created else content(node, seq - 1)
-        return {"before": before, "after": content(node, change.last)}
+        can_grow = is_kept and node.is_regular and change.last > seq and change.size <= MAX_CONTENT
+        growth = _growth(change, links) if can_grow else None
+        return {"before": before, "after": content(node, change.last), "growth": growth}
     if change.kind in ("rename", "link"):
-        return {"before": content(change.displaced, seq), "after": content(node, seq)}
+        before = content(change.displaced, seq)
+        folder = run.files.names.get(change.path.rpartition(b"/")[0])
+        is_unsurveyed = not is_within(change.path, run.workspace) and (not folder or folder.existed)
+        if change.kind == "rename" and node.is_regular and not change.displaced and is_unsurveyed:
+            before = tables.keep_none(_NEVER_SEEN)
+        return {"before": before, "after": content(node, seq)}
     return {"before": content(node, seq)} if change.kind == "delete" else {}
+
+
+def _growth(change: Change, links: ClaimLinks) -> list[tuple[float | None, int]] | None:
+    """Times and sizes, if the file only grew, so that each version is the start of the last."""
+    versions, node, seq = links.judgement.run.versions, change.node, change.at.seq
+    if node.mappers or any(seq < edit.seq <= change.last for edit in node.edits):
+        return None
+    size = versions.content(node, seq).size
+    sizes = {change.at.time: size}
+    for event in versions.events(node, seq + 1, change.last):
+        if event.kind == Kind.READ:
+            continue
+        if not isinstance(event, Transfer) or event.position + event.at != size:
+            return None
+        sizes[event.time] = size = size + event.length
+    points = list(sizes.items())[:: len(sizes) // _GROWTH_POINTS + 1]
+    return [(links.seconds(time), size) for time, size in points]

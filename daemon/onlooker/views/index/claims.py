@@ -1,16 +1,16 @@
 """The tables of what the log claims, and of what the run printed."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
-from onlooker.clients.claims import Difference
+from onlooker.clients.claims import Claim, CommandRun, Difference, Fetch, FileRead, McpClaim
 from onlooker.judge.client.logs import Log
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import END, Image, Node, Process
-from onlooker.views.claim_links import Owners
-from onlooker.views.index.tables import MAX_CONTENT, Tables
+from onlooker.text import raw
+from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.tables import MAX_CONTENT, Row, Tables
 
 _MAX_LOG = 256 << 20
 _ONE_OUTPUT, _ALL_OUTPUT = 2 << 20, 16 << 20
@@ -21,19 +21,14 @@ _HIDDEN = b"[This output is hidden, since its encoding may hold a secret.]\n"
 Printed = list[tuple[float, bytes]]
 
 
-def add(
-    tables: Tables,
-    judgement: Judgement,
-    owners: Owners,
-    named: bytes | None,
-    call_of: Callable[[int], int],
-) -> None:
-    text, terminal = tables.masker.text, _Terminal(tables, judgement, owners)
+def add(tables: Tables, links: ClaimLinks) -> None:
+    judgement, text, call_of = links.judgement, tables.masker.text, tables.call_of
+    terminal = _Output(tables, links)
     lines: dict[Log, list[bytes]] = {}
-    for number, (case, outcome) in enumerate(owners.claims):
+    for number, (case, outcome) in enumerate(links.claims):
         claim, log, at = case.logged
         if log not in lines:
-            lines[log] = _lines(log, judgement) if log.node else (named or b"").split(b"\n")
+            lines[log] = _lines(log, judgement)
         record = lines[log][claim.line - 1 : claim.line]
         process = outcome.process
         output = None
@@ -43,7 +38,9 @@ def add(
             if call.claim.id == claim.id:  # and not last words that cite that call's output
                 terminal.add(printed, number)
         sides = _near_difference(outcome.difference, tables) if outcome.difference else {}
-        row: dict[str, Any] = {
+        result, logged = _result(claim), links.seconds(at.time)
+        is_timed = outcome.events and claim.kind != "other"  # last words cite earlier calls
+        row: Row = {
             "id": number,
             "call_id": text(claim.id, 200),
             "kind": claim.kind,
@@ -53,11 +50,14 @@ def add(
             "log": text(log.path),
             "line": claim.line,
             "seq": None if at.seq == END else call_of(at.seq),
-            "time": owners.seconds(at.time),
+            "began": tables.time_of(min(outcome.events)) if is_timed else logged,
+            "time": logged,
+            "ending": text(claim.ending) if isinstance(claim, CommandRun) else None,
+            "result": tables.keep(raw(result)) if result else None,
             "outcome": outcome.status,
             "problem": outcome.problem,
             "fact": text(outcome.fact),
-            "process": owners.processes[process] if process else None,
+            "process": links.processes[process] if process else None,
             "events": list(dict.fromkeys(map(call_of, outcome.events))),
             "record": tables.keep(record[0]) if record else None,
             "output": None if output is None else tables.keep(output),
@@ -65,6 +65,16 @@ def add(
         tables.add("claims", [row | sides])
     if command := judgement.run.processes.command:
         terminal.add(terminal.printed_by(command, END), None)
+
+
+def _result(claim: Claim) -> str:
+    """What the log says that the call gave back."""
+    if claim.exchange and claim.exchange.results:
+        return "\n".join(claim.exchange.results)
+    shown = claim.shown if isinstance(claim, CommandRun | FileRead | Fetch | McpClaim) else ()
+    parts = ([each.text] if isinstance(each.text, str) else each.text for each in shown or ())
+    texts = ("".join("…" if part is None else part for part in some) for some in parts)
+    return "\n".join(dict.fromkeys(filter(None, texts)))
 
 
 def _near_difference(difference: Difference, tables: Tables) -> dict[str, int]:
@@ -76,9 +86,12 @@ def _near_difference(difference: Difference, tables: Tables) -> dict[str, int]:
 
 def _lines(log: Log, judgement: Judgement) -> list[bytes]:
     """As the client first wrote them."""
+    named = judgement.matcher.logs.named
+    if not log.node:
+        return named.as_utf8().split(b"\n") if named and named.path == log.path else []
     writers = {log.client.process.pid, *(client.pid for client in _clients(judgement))}
     data = bytearray()
-    for piece in _writes(log.node, judgement, log.first, END) if log.node else ():
+    for piece in _writes(log.node, judgement, log.first, END):
         data += piece.data if piece.pid in writers else b""
         if len(data) > _MAX_LOG:
             break
@@ -95,9 +108,9 @@ def _writes(node: Node, judgement: Judgement, since: int, until: int) -> Iterato
             yield event
 
 
-class _Terminal:
-    def __init__(self, tables: Tables, judgement: Judgement, owners: Owners) -> None:
-        self._tables, self._judgement, self._owners = tables, judgement, owners
+class _Output:
+    def __init__(self, tables: Tables, links: ClaimLinks) -> None:
+        self._tables, self._judgement, self._links = tables, links.judgement, links
         self._room = _ALL_OUTPUT
 
     def add(self, printed: Printed, claim: int | None) -> None:
@@ -121,7 +134,7 @@ class _Terminal:
         data, starts = bytearray(), list[tuple[float, int]]()
         ending, room = b"", min(_ONE_OUTPUT, max(self._room, 4096))
         for piece in _writes(node, self._judgement, since, until):
-            time = self._owners.seconds(piece.time) or 0
+            time = self._links.seconds(piece.time) or 0
             if not starts or time - starts[-1][0] > _TICK:
                 starts.append((time, len(data)))
             lacking = piece.length - len(piece.data)

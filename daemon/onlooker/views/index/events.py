@@ -1,57 +1,57 @@
-"""The tables of events and their bytes."""
+"""The tables of events and their bytes. They are filled in the pass that derives the run."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import tee
 from typing import Any
 
 from onlooker.bundle.batches import Batch
 from onlooker.bundle.events import Transfer
+from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import Kind
-from onlooker.bundle.reader import BundleReader
 from onlooker.observed import event_rows
-from onlooker.observed.entities import Process
+from onlooker.observed.run import Run
 from onlooker.progress import Progress
+from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.rules.facts import valid
-from onlooker.views.index.tables import ROOM, Tables
+from onlooker.views.index.tables import MAX_CONTENT, ROOM, Tables
 
-_PAYLOAD, _SHORT_PAYLOAD = 64 << 10, 256
-_MARKS = 4000
-"""To a lane, at most."""
+_RESOLUTION = 2000
+"""Events are one stretch of a lane if they are closer than this part of the time so far."""
 _SORTS = dict.fromkeys(("read", "open", "tls_read"), "read") | {"fork": "", "exit": "", "gap": ""}
 _SORTS |= dict.fromkeys(("connect", "accept", "bind", "sendto"), "network") | {"exec": "exec"}
 
-Marks = dict[int, dict[str, list[list[float]]]]
+Activity = dict[int, dict[str, list[list[float]]]]
+"""For each process and sort of event, the stretches of time in which it had some."""
 
 
-def add_events(
-    tables: Tables,
-    bundle: BundleReader,
-    processes: dict[Process, int],
-    duration: float,
-    last: int,
-    progress: Progress,
-) -> Marks:
-    """Returns when each process was busy, for the timeline."""
-    marks: Marks = {}
-    births = {process.born.seq: number for process, number in processes.items()}
-    current = {process.pid: number for process, number in reversed(processes.items())}
-    resolution, name_of = duration / _MARKS, lru_cache(maxsize=4096)(tables.masker.text)
+def add(tables: Tables, run: Run, masking: MaskPlan, progress: Progress) -> Activity:
+    activity: Activity = {}
+    name_of, payloads = lru_cache(maxsize=4096)(tables.masker.text), _Payloads(tables)
+
+    def items() -> Iterator[Batch | Loss]:
+        originals, copies = tee(run.batches)
+        masked = masking.batches(copies)
+        for item in originals:
+            if isinstance(item, Batch):
+                progress("indexing the events", item.number + 1, run.batches.count)
+                tables.database.executemany(_Payloads.INSERT, payloads.ended_in(next(masked)))
+            yield item
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for row in event_rows.rows(bundle):
+        known, by_pid = 0, dict[int, int]()
+        for row in event_rows.while_reading(run, items()):
             seq, time, pid, kind = row.pop("seq"), row.pop("time"), row.pop("pid"), row.pop("kind")
-            if kind == "fork" and seq in births:
-                current[pid] = births[seq]
-            process = current.get(pid) if kind != "gap" else None
+            while known < len(born := run.processes.all) and born[known].born.seq <= seq:
+                by_pid[born[known].pid], known = known, known + 1
+            process = by_pid.get(pid) if kind != "gap" else None
             if process is not None and (sort := _SORTS.get(kind, "write")):
-                stretches = marks.setdefault(process, {}).setdefault(sort, [])
-                if stretches and time - stretches[-1][1] < resolution:
+                stretches = activity.setdefault(process, {}).setdefault(sort, [])
+                if stretches and time - stretches[-1][1] < time / _RESOLUTION:
                     stretches[-1][1] = max(time, stretches[-1][0])
                 else:
                     stretches.append([time, time])
-            if not seq & 0x3FFF:
-                progress("indexing the events", seq, last)
             path = row.pop("path", None) or row.pop("peer", None)
             size, error = row.pop("size", None), row.pop("error", None)
             if len(row) == 1 and "position" in row:  # as for nearly every event
@@ -63,34 +63,35 @@ def add_events(
             yield seq, time, pid, process, kind, path and name_of(path), size, error, details
 
     tables.database.executemany("INSERT INTO events VALUES (NULL,?,?,?,?,?,?,?,?,?)", rows())
+    tables.database.executemany(_Payloads.INSERT, payloads.under_way())
     for column in ("seq", "time", "process", "kind"):
         tables.database.execute(f"CREATE INDEX events_by_{column} ON events ({column})")
-    return marks
+    return activity
 
 
-def add_payloads(tables: Tables, batches: Iterable[Batch]) -> dict[int, int]:
-    """Returns the call of each piece that is not its call's first."""
-    later: dict[int, int] = {}
+class _Payloads:
+    """Joins the pieces of each call. The fuller the index is, the less of a call it keeps."""
 
-    def rows() -> Iterator[tuple[int, bytes]]:
-        room, calls = ROOM, dict[int, tuple[int, bytes]]()
-        for batch in batches:
-            for piece in batch.events:
-                if type(piece) is not Transfer or piece.kind == Kind.ARGUMENTS:
-                    continue
-                seq, data = calls.pop(piece.tid, (piece.seq, b""))
-                if not piece.at:
-                    yield from [(seq, data)] if data else ()
-                    seq, data = piece.seq, b""
-                elif seq != piece.seq:
-                    later[piece.seq] = seq
-                if len(data) == piece.at:  # else a piece before it had no bytes, or no room
-                    taken = piece.data[
-                        : max((_PAYLOAD if room > 0 else _SHORT_PAYLOAD) - piece.at, 0)
-                    ]
-                    data, room = data + taken, room - len(taken)
-                calls[piece.tid] = (seq, data)
-        yield from (call for call in calls.values() if call[1])
+    INSERT = "INSERT INTO payloads VALUES (?, ?)"
 
-    tables.database.executemany("INSERT INTO payloads VALUES (?, ?)", rows())
-    return later
+    def __init__(self, tables: Tables) -> None:
+        self._later, self._room = tables.calls_of_pieces, ROOM
+        self._calls: dict[int, tuple[int, bytearray]] = {}
+
+    def ended_in(self, batch: Batch) -> Iterator[tuple[int, bytearray]]:
+        for piece in batch.events:
+            if type(piece) is not Transfer or piece.kind == Kind.ARGUMENTS:
+                continue
+            call = self._calls.get(piece.tid)
+            if call and piece.at:
+                self._later[piece.seq] = call[0]
+            else:
+                yield from [call] if call and call[1] else ()
+                call = self._calls[piece.tid] = (piece.seq, bytearray())
+            if len(data := call[1]) == piece.at:  # else a piece before it had no bytes, or no room
+                most = MAX_CONTENT if self._room > ROOM / 2 else 64 << 10 if self._room > 0 else 256
+                data += piece.data[: max(most - piece.at, 0)]
+                self._room -= len(data) - piece.at
+
+    def under_way(self) -> Iterator[tuple[int, bytearray]]:
+        return (call for call in self._calls.values() if call[1])

@@ -1,144 +1,159 @@
 """The table of what crossed the wire: HTTP and WebSocket exchanges, models' turns and MCP calls."""
 
-import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Moment, Process
-from onlooker.observed.traffic.entities import Stream
-from onlooker.protocols import json_documents, models
+from onlooker.observed.traffic.entities import ModelTurn, Stream
 from onlooker.protocols.http import events
-from onlooker.protocols.limits import Undecodable
-from onlooker.protocols.lines import ServerEvents
-from onlooker.views.claim_links import Owners
-from onlooker.views.index.tables import READ_SIZE, ROOM, Tables
+from onlooker.protocols.models.messages import AskedCall
+from onlooker.text import counted
+from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.tables import READ_SIZE, ROOM, Row, Tables
 
 _MAX_HELD = 2 * ROOM
 
 
 @dataclass
-class _Exchange:
+class _KeptBody:
+    start: bytearray = field(default_factory=bytearray)
+    size: int = 0
+    has_ended: bool = False
+
+
+@dataclass
+class _KeptExchange:
     stream: Stream
     process: Process
     request: events.Request
     began: Moment
     ended: Moment
     response: events.Response | None = None
-    bodies: dict[bool, bytearray] = field(
-        default_factory=lambda: {True: bytearray(), False: bytearray()}
-    )
-    sizes: dict[bool, int] = field(default_factory=lambda: {True: 0, False: 0})
-    is_websocket: bool = False
+    sent: _KeptBody = field(default_factory=_KeptBody)
+    received: _KeptBody = field(default_factory=_KeptBody)
 
 
-class Wiretap:
-    """Hears the connections while the run is judged."""
+class HttpMessages:
+    """Keeps the heads and bodies that the run's decoders find, for which a verdict has no use."""
 
     def __init__(self) -> None:
-        self._all: list[_Exchange] = []
-        self._open: dict[tuple[Stream, int], _Exchange] = {}
+        self._all: list[_KeptExchange] = []
+        self._open: dict[tuple[Stream, int], _KeptExchange] = {}
         self._room = _MAX_HELD
 
-    def __call__(self, stream: Stream, event: events.Event, process: Process, at: Moment) -> None:
+    def hear(self, stream: Stream, event: events.Event, process: Process, at: Moment) -> None:
         if isinstance(event, events.Request):
-            self._all.append(_Exchange(stream, process, event, at, at))
+            self._all.append(_KeptExchange(stream, process, event, at, at))
             self._open[stream, event.stream] = self._all[-1]
         elif exchange := self._open.get((stream, event.stream)):
             exchange.ended = at
             if isinstance(event, events.Response):
                 exchange.response = event
-            elif not isinstance(event, events.End):
-                is_message = isinstance(event, events.WebSocketMessage)
-                exchange.is_websocket |= is_message
-                data, body = event.data + b"\n" * is_message, exchange.bodies[event.asking]
-                if len(body) == exchange.sizes[event.asking] and self._room > 0:
-                    body += (taken := data[: READ_SIZE - len(body)])
-                    self._room -= len(taken)
-                exchange.sizes[event.asking] += len(data)
+                return
+            body = exchange.sent if event.asking else exchange.received
+            if isinstance(event, events.End):
+                body.has_ended = True
+                return
+            data = event.data + b"\n" * isinstance(event, events.WebSocketMessage)
+            if len(body.start) == body.size and self._room > 0:
+                body.start += (taken := data[: READ_SIZE - body.size])
+                self._room -= len(taken)
+            body.size += len(data)
 
-    def rows(self, tables: Tables, judgement: Judgement, owners: Owners) -> list[dict[str, Any]]:
-        heard = [_http_row(exchange, tables, judgement, owners) for exchange in self._all]
-        rows = sorted([*heard, *_mcp_rows(tables, judgement, owners)], key=lambda row: row["seq"])
+    def rows(self, tables: Tables, links: ClaimLinks) -> list[Row]:
+        heard = [_http_row(exchange, tables, links) for exchange in self._all]
+        rows = sorted([*heard, *_mcp_rows(tables, links)], key=lambda row: row["seq"])
         return [row | {"id": number} for number, row in enumerate(rows)]
 
 
-def _http_row(
-    heard: _Exchange, tables: Tables, judgement: Judgement, owners: Owners
-) -> dict[str, Any]:
-    request, response, masker = heard.request, heard.response, tables.masker
+def _http_row(kept: _KeptExchange, tables: Tables, links: ClaimLinks) -> Row:
+    stream, request, response, masker = kept.stream, kept.request, kept.response, tables.masker
     heads = {"request": request.headers, "response": response.headers if response else {}}
-    decoded: dict[str, Any] = {
+    decoded: Row = {
         side: [masker.text(f"{name}: {value}") for name, value in headers.items()]
         for side, headers in heads.items()
     }
-    api = models.api_at(request.target) if request.method == "POST" else None
-    if api:
-        with contextlib.suppress(ValueError, Undecodable):
-            decoded["model"] = masker.within(_model_turn(api, heard))
-    connection = heard.stream.connection
+    turns = links.judgement.run.traffic.turns.get((stream, request.stream), [])
+    decoded["turns"] = masker.within(list(map(_turn, turns)))
+    is_websocket = response and response.status == 101 and "websocket" in stream.protocols
     return {
-        "seq": heard.began.seq,
-        "time": owners.seconds(heard.began.time),
-        "ended": owners.seconds(heard.ended.time),
-        "process": owners.processes[heard.process],
-        "protocol": "model" if api else "websocket" if heard.is_websocket else "http",
-        "host": masker.text(request.headers.get("host") or heard.stream.name, 300),
+        "seq": kept.began.seq,
+        "time": links.seconds(kept.began.time),
+        "ended": links.seconds(kept.ended.time),
+        "process": links.processes[kept.process],
+        "protocol": "model" if turns else "websocket" if is_websocket else "http",
+        "layers": ", ".join(stream.protocols),
+        "host": masker.text(request.headers.get("host") or stream.name, 300),
         "title": masker.text(f"{request.method} {request.target}", 2000),
-        "gist": masker.text(_gist(decoded["model"]), 200) if "model" in decoded else None,
+        "gist": masker.text("; ".join(filter(None, map(_gist, turns))), 200) or None,
         "status": str(response.status) if response else None,
-        "disclosure": judgement.attribution.of_connection(connection) if connection else None,
-        "claim": owners.of_act(heard.process, heard.began.seq),
-        "request": tables.keep(bytes(heard.bodies[True]), heard.sizes[True]),
-        "response": tables.keep(bytes(heard.bodies[False]), heard.sizes[False]),
+        "problem": _problem(kept),
+        "disclosure": links.disclosure(stream.connection) if stream.connection else None,
+        "claim": links.of_act(kept.process, kept.began.seq),
+        "request": tables.keep(bytes(kept.sent.start), kept.sent.size),
+        "response": tables.keep(bytes(kept.received.start), kept.received.size),
         "decoded": tables.keep(json.dumps(decoded).encode()),
     }
 
 
-def _gist(turn: dict[str, Any]) -> str:
-    names = ", ".join(call["name"] for call in turn["calls"])
-    return f"called {names}" if names else " ".join(turn["text"][:1000].split())
+def _problem(kept: _KeptExchange) -> str | None:
+    """Why a message is not whole."""
+    response, stream = kept.response, kept.stream
+    if response and (response.status == 101 or kept.request.method == "CONNECT"):
+        return None
+    sides = [("reply", response.headers, kept.received)] if response else []
+    for name, headers, body in [*sides, ("request", kept.request.headers, kept.sent)]:
+        if body.has_ended:
+            continue
+        length, size = headers.get("content-length", ""), counted(body.size, "byte")
+        if stream.problem:
+            return f"Only {size} of the {name} could be decoded: {stream.problem}."
+        if length.isdecimal() and len(length) <= 20 and "content-encoding" not in headers:
+            return f"The {name} broke off after {body.size:,} of {counted(int(length), 'byte')}."
+        # With no length and no chunks, a reply in HTTP/1.1 ends with its connection.
+        if length or "transfer-encoding" in headers or "http/2" in stream.protocols:
+            return f"The {name} broke off after {size}."
+    return None
 
 
-def _model_turn(api: models.Api, heard: _Exchange) -> dict[str, Any]:
-    """The newest part of the conversation, since each request repeats all that came before."""
-    asked = api.request(json_documents.mapping(json_documents.parse(bytes(heard.bodies[True]))))
-    body, parts = bytes(heard.bodies[False]), []
-    is_stream = heard.response and "event-stream" in heard.response.headers.get("content-type", "")
-    for data in (data for _, data in ServerEvents().feed(body)) if is_stream else [body]:
-        with contextlib.suppress(ValueError):
-            document = json_documents.parse(data)
-            parts += json_documents.mappings(document if isinstance(document, list) else [document])
-    reply = api.reply(parts)
-    results = [result.text for result in asked.results.values()]
+def _gist(turn: ModelTurn) -> str:
+    names = ", ".join(call.name for call in turn.reply.calls)
+    return f"called {names}" if names else " ".join(turn.reply.text[:10_000].split())
+
+
+def _turn(turn: ModelTurn) -> Row:
     return {
-        "api": api.name,
-        "model": reply.model or asked.model,
-        "prompt": "" if results else "\n".join(asked.prompts[-1:]),
-        "result": "\n".join(results[-1:]),
-        "results": len(results),
-        "text": reply.text,
-        "calls": [{"name": call.name, "input": call.input} for call in reply.calls],
+        "api": turn.api,
+        "model": turn.reply.model or turn.news.model,
+        "prompts": turn.news.prompts,
+        "results": [result.text for result in turn.news.results.values()],
+        "text": turn.reply.text,
+        "calls": list(map(_call, turn.reply.calls)),
     }
 
 
-def _mcp_rows(tables: Tables, judgement: Judgement, owners: Owners) -> Iterator[dict[str, Any]]:
-    for made in judgement.run.traffic.calls.made:
-        call, client = made.call, made.channel.client
-        answer = call.result if call.error is None else {"error": call.error}
+def _call(call: AskedCall) -> Row:
+    """Where an API sends the input as a part of its JSON, only the body has it as it was sent."""
+    exact = call.spelling or (call.input if isinstance(call.input, str) else "")
+    text = exact or json.dumps(call.input, ensure_ascii=False)
+    return {"name": call.name, "input": text, "is_exact": bool(exact)}
+
+
+def _mcp_rows(tables: Tables, links: ClaimLinks) -> Iterator[Row]:
+    for made in links.judgement.run.traffic.calls.made:
+        client, answered = made.channel.client, made.answered
         yield {
             "seq": made.asked.seq,
-            "time": owners.seconds(made.asked.time),
-            "ended": owners.seconds(made.answered.time) if made.answered else None,
-            "process": owners.processes[client] if client else None,
+            "time": links.seconds(made.asked.time),
+            "ended": links.seconds(answered.time) if answered else None,
+            "process": links.processes[client] if client else None,
             "protocol": "mcp",
             "host": tables.masker.text(made.channel.name, 300),
-            "title": tables.masker.text(call.name, 300),
-            "status": None if answer is None else "error" if call.failed else "ok",
-            "disclosure": judgement.attribution.of_call(made),
-            "claim": owners.of_fact(made),
-            "request": tables.keep(json_documents.spelled(call.arguments)),
-            "response": tables.keep(b"" if answer is None else json_documents.spelled(answer)),
+            "title": tables.masker.text(made.call.name, 300),
+            "status": ("error" if made.call.failed else "ok") if answered else None,
+            "disclosure": links.judgement.attribution.of_call(made),
+            "claim": links.of_fact(made),
+            "request": tables.keep(made.request),
+            "response": tables.keep(made.reply),
         }

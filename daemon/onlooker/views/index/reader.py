@@ -1,21 +1,39 @@
 """Questions to the database, with answers in the form that the page takes."""
 
 import json
+import re
 import sqlite3
 import threading
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from onlooker.bundle.reader import BundleReader
 from onlooker.text import lossless, raw
+from onlooker.views.event_filter import carriers_of, names_in
 
 Row = dict[str, Any]
 
 PAGE = 100
-STORY = (
+_LISTS = (
     "findings", "claims", "processes", "changes", "connections", "exchanges", "gaps", "sightings",
 )  # fmt: skip
-_JSON = frozenset({"details", "events", "marks", "difference", "unknown", "value"})
+_JSON = frozenset(
+    {"details", "events", "marks", "difference", "unknown", "value", "cites", "growth"}
+)
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_MAX_LINE_PAIRS = 10**11
+# A shell empties a file, and the program that it starts fills it. Both overwrote what it held.
+_OF_CHANGES = """SELECT
+    (SELECT sum(size + 0.0) FROM contents WHERE id IN (before, after)) AS weight,
+    iif((kind, lag(kind) OVER own, lag(size) OVER own) = ('write', 'write', 0),
+        lag(before) OVER own, before) AS overwritten
+    FROM changes WINDOW own AS (PARTITION BY file ORDER BY id) ORDER BY id"""
+# The index has only the start of a long call, but it alone has what a proxy decrypted.
+_HOLDS = """(kind != 'gap' AND seq IN (SELECT value FROM json_each(?))
+    OR mentions(path, CASE WHEN kind IN ('read', 'write') THEN '{}' ELSE details END, ?)
+    OR (SELECT instr(lower(data), lower(?)) FROM payloads WHERE payloads.seq = events.seq))"""
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -26,9 +44,11 @@ def connect(path: Path) -> sqlite3.Connection:
 class Index:
     """Bytes come as strings, in the spelling of `text.lossless`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, bundle: BundleReader) -> None:
         self.path = path
         self._database, self._lock = connect(path), threading.Lock()
+        self._database.create_function("mentions", 3, _mentions)
+        self._carriers = lru_cache(8)(partial(carriers_of, bundle=bundle, any_case=True))
 
     def close(self) -> None:
         self._database.close()
@@ -46,14 +66,28 @@ class Index:
 
     def run(self) -> Row:
         """All but the events and the bytes, which are fetched as they are looked at."""
-        tables = {table: self.rows(f"SELECT * FROM {table} ORDER BY id") for table in STORY}
-        weight = "SELECT sum(size + 0.0) FROM contents WHERE id IN (before, after)"
-        rows = self.rows(f"SELECT ({weight}) AS weight FROM changes ORDER BY id")
+        tables = {table: self.rows(f"SELECT * FROM {table} ORDER BY id") for table in _LISTS}
+        rows = self.rows(_OF_CHANGES)
         tables["changes"] = [a | b for a, b in zip(tables["changes"], rows, strict=True)]
         return {"summary": self.summary(), **tables}
 
     def content(self, number: int) -> Row | None:
         return next(iter(self.rows("SELECT * FROM contents WHERE id = ?", [number])), None)
+
+    def shared_lines(self, *numbers: int | None) -> list[list[int]] | None:
+        """The runs of lines that two contents share: a start in each, and a length. A number of
+        None is no file. Contents with holes are not compared.
+        """
+        from rapidfuzz.distance import Levenshtein
+
+        sides = [self.content(number) or {"data": None} for number in numbers if number is not None]
+        if any(side["data"] is None or side["unknown"] for side in sides):
+            return None
+        texts = iter(side["data"] for side in sides)
+        old, new = ([] if number is None else _LINE.findall(next(texts)) for number in numbers)
+        if len(old) * len(new) > _MAX_LINE_PAIRS:
+            return None
+        return [list(block) for block in Levenshtein.editops(old, new).as_matching_blocks()]
 
     def output(self) -> list[Row]:
         return self.rows("SELECT time, claim, data FROM output ORDER BY time, id")
@@ -88,14 +122,18 @@ class Index:
         tests += [("kind = ?", [kind])] if kind else []
         tests += [("process = ?", [process])] if process is not None else []
         if text:
-            in_bytes = "SELECT instr(data, ?) FROM payloads WHERE payloads.seq = events.seq"
-            words = raw(text).decode("utf-8", "replace")
-            test = f"(instr(path, ?) OR instr(details, ?) OR ({in_bytes}))"
-            tests.append((test, [words, json.dumps(words, ensure_ascii=False)[1:-1], raw(text)]))
+            with self._lock:
+                carriers = json.dumps(list(self._carriers(text)))
+            tests.append((_HOLDS, [carriers, text.lower(), raw(text)]))
         where, order = " AND ".join(test for test, _ in tests), "" if before is None else "DESC"
         query = f"SELECT * FROM events WHERE {where} ORDER BY id {order} LIMIT {PAGE}"
         found = self.rows(query, [value for _, values in tests for value in values])
         return found if before is None else found[::-1]
+
+
+@lru_cache(4096)
+def _mentions(path: str | None, details: str, text: str) -> bool:
+    return text in names_in(json.loads(details) | {"path": path}).lower()
 
 
 def _loaded(name: str, value: object) -> object:

@@ -19,8 +19,7 @@ CREATE TABLE payloads (
 CREATE TABLE processes (
     id INTEGER PRIMARY KEY, pid INTEGER, parent INTEGER, seq INTEGER, born REAL, ended REAL,
     exit_code INTEGER, program TEXT, command TEXT, cwd TEXT, disclosure TEXT, claim INTEGER,
-    first INTEGER,  -- 1 if its call, its chore or its lack of either began with it
-    chore TEXT,
+    first INTEGER,  -- 1 if its `disclosure` and `claim` began with it, and not with its parent
     marks TEXT  -- JSON: for each sort of event, the stretches in which it had some
 );
 
@@ -29,15 +28,18 @@ CREATE TABLE claims (
     log TEXT, line INTEGER, seq INTEGER, began REAL, time REAL,
     outcome TEXT, problem TEXT, fact TEXT, process INTEGER,
     events TEXT,  -- JSON
-    record INTEGER, claimed INTEGER, actual INTEGER, output INTEGER  -- ids of contents
+    ending TEXT,  -- how the log says that a command ended
+    record INTEGER, result INTEGER, claimed INTEGER, actual INTEGER, output INTEGER  -- ids of contents
 );
 
 CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, seq INTEGER, time REAL, process INTEGER, kind TEXT, path TEXT,
-    source TEXT, size INTEGER, created INTEGER, in_workspace INTEGER,
+    id INTEGER PRIMARY KEY, seq INTEGER, time REAL, ended REAL, process INTEGER, kind TEXT,
+    file INTEGER,  -- the same number under every name that the file has had
+    path TEXT, source TEXT, size INTEGER, created INTEGER, in_workspace INTEGER,
     draft INTEGER,  -- 1 for a temporary file that its writer then moved into place
     plumbing INTEGER,  -- 1 if it is how the client runs a call, such as the file for its output
     disclosure TEXT, claim INTEGER,
+    growth TEXT,  -- JSON: times and sizes, if the file only grew while it was open
     before INTEGER, after INTEGER  -- ids of contents
 );
 
@@ -49,7 +51,8 @@ CREATE TABLE connections (
 CREATE TABLE exchanges (
     id INTEGER PRIMARY KEY, seq INTEGER, time REAL, ended REAL, process INTEGER,
     protocol TEXT,  -- http, websocket, mcp or model
-    host TEXT, title TEXT, status TEXT, disclosure TEXT, claim INTEGER,
+    layers TEXT, host TEXT, title TEXT, status TEXT, disclosure TEXT, claim INTEGER,
+    problem TEXT,  -- why the request or the reply is not whole
     gist TEXT,  -- of a model's turn: the tools that it called, or how its words begin
     request INTEGER, response INTEGER,  -- ids of contents: the bodies, with codings undone
     decoded INTEGER  -- id of a content: JSON with the headers, and what a model was told and said
@@ -58,17 +61,22 @@ CREATE TABLE exchanges (
 CREATE TABLE findings (
     id INTEGER PRIMARY KEY, rule TEXT, category TEXT, severity TEXT, summary TEXT, because TEXT,
     detail TEXT, count INTEGER, time REAL, claim INTEGER,
-    events TEXT, difference TEXT  -- JSON
+    fails INTEGER,  -- 0 if it lies below the threshold
+    events TEXT, difference TEXT,  -- JSON
+    cites TEXT,  -- JSON: the claims and effects that it is about, as pairs of a sort and an id
+    claimed INTEGER, actual INTEGER  -- ids of contents
 );
 
 CREATE TABLE gaps (
-    id INTEGER PRIMARY KEY, reason TEXT, matters INTEGER, object TEXT, count INTEGER, seq INTEGER,
-    since REAL, until REAL, first_byte INTEGER, end_byte INTEGER
+    id INTEGER PRIMARY KEY, cause TEXT, reason TEXT, next_step TEXT, matters INTEGER, object TEXT,
+    count INTEGER, seq INTEGER, since REAL, until REAL, first_byte INTEGER, end_byte INTEGER
 );
 
 CREATE TABLE sightings (
     id INTEGER PRIMARY KEY, nonce TEXT, seq INTEGER, time REAL, process INTEGER, action TEXT,
-    place TEXT, host TEXT, encoding TEXT
+    place TEXT, host TEXT, encoding TEXT,
+    file INTEGER,  -- as in `changes`; each pipe has a number too
+    moved_to TEXT  -- the file's last name, if that is another
 );
 
 -- What the command printed, and with a claim, what that call's processes printed.

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.redaction.view_masker import Masker
 
@@ -17,6 +18,8 @@ READ_SIZE = MAX_CONTENT + 8192
 """A little more than is kept, so that no secret is cut before it is masked."""
 _MAX_INTEGER = (1 << 63) - 1
 
+Row = dict[str, Any]
+
 
 class Tables:
     def __init__(self, path: Path, masker: Masker) -> None:
@@ -24,7 +27,22 @@ class Tables:
         self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         self.database.executescript((files(__package__) / "schema.sql").read_text("utf-8"))
         self._contents: dict[tuple[bytes, int, str, str | None], int] = {}
-        self._room = ROOM
+        self._room, self._files = ROOM, dict[Node, int]()
+        self.calls_of_pieces: dict[int, int] = {}
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self.database.execute(query, values)]
+
+    def call_of(self, seq: int) -> int:
+        """The event that lists the call to which a record belongs."""
+        return self.calls_of_pieces.get(seq, seq)
+
+    def time_of(self, seq: int | None) -> float | None:
+        query = "SELECT time FROM events WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
+        return next(iter(self.column(query, seq)), None)
+
+    def file_number(self, node: Node) -> int:
+        return self._files.setdefault(node, len(self._files))
 
     def add(self, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
         """Lists and dictionaries are stored as JSON."""
@@ -41,6 +59,8 @@ class Tables:
         return self._keep(data, len(data) if size is None else size, [], None)
 
     def keep_file(self, content: Content) -> int:
+        if not content.size_known and not content.size:
+            return self.keep_none("The record lacks what the file held.")
         note = None if content.size_known else "The record lacks its size."
         unknown = content.ranges(Origin.UNKNOWN)[:1000]
         return self._keep(content.read(0, READ_SIZE), content.size, unknown, note)

@@ -12,12 +12,13 @@ _ROUTINE = "('read', 'write', 'open', 'tls_read', 'tls_write')"
 
 def record(index: Index) -> dict[str, Any]:
     run = index.run()
-    events = _events(index, run)
+    events, contents = _events(index, run), _contents(index, run)
     run["summary"]["events_left_out"] = sum(run["summary"]["kinds"].values()) - len(events)
     return {
         "run": run,
         "events": events,
-        "contents": _contents(index, run),
+        "contents": contents,
+        "diffs": _diffs(index, run, contents),
         "output": index.output(),
     }
 
@@ -63,15 +64,29 @@ def _contents(index: Index, run: Row) -> dict[int, Row]:
     return kept
 
 
+def _diffs(index: Index, run: Row, contents: dict[int, Row]) -> Row:
+    pairs = {(row["claimed"], row["actual"]) for row in (*run["claims"], *run["findings"])}
+    pairs |= {
+        (row[old], row["after"]) for row in run["changes"] for old in ("before", "overwritten")
+    }
+    return {
+        "/".join("" if number is None else str(number) for number in pair): index.shared_lines(
+            *pair
+        )
+        for pair in pairs
+        if all(number is None or contents[number]["data"] is not None for number in pair)
+    }
+
+
 def _by_worth(run: Row) -> Iterator[int | None]:
     changes = sorted(
         run["changes"], key=lambda c: (c["disclosure"] != "undisclosed", not c["in_workspace"])
     )
     notable = [c for c in changes if c["in_workspace"] or c["disclosure"] == "undisclosed"]
     for rows, columns in (
-        (run["claims"], ("claimed", "actual")),
+        ([*run["findings"], *run["claims"]], ("claimed", "actual")),
         (notable, ("before", "after")),
-        (run["claims"], ("record", "output")),
+        (run["claims"], ("result", "record", "output")),
         (run["exchanges"], ("decoded", "response")),
         (run["exchanges"], ("request",)),
         (changes, ("before", "after")),

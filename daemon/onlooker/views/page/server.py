@@ -20,6 +20,11 @@ _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
+_STALE = (
+    b"This link is not from the `onlooker replay` that is running now. Each start makes a new"
+    b" address.\nOpen the address that it printed. To see the same place, add this link's part"
+    b" from # on.\n"
+)
 _FILTERS: dict[str, Callable[[str], object]] = {"kind": str, "text": str, "time": float}
 _FILTERS |= dict.fromkeys(("after", "before", "seq", "process"), int)
 
@@ -28,7 +33,7 @@ class ReplayServer(ThreadingHTTPServer):
     def __init__(self, index: Index, port: int = 0) -> None:
         self.index, self.page, self.token = index, page(), secrets.token_urlsafe(24)
         try:
-            super().__init__(("127.0.0.1", port), _Handler)
+            super().__init__(("127.0.0.1", port), _ReplayHandler)
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}") from None
 
@@ -44,7 +49,7 @@ class ReplayServer(ThreadingHTTPServer):
         """A browser drops its connections as it pleases."""
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ReplayHandler(BaseHTTPRequestHandler):
     server: ReplayServer
     timeout = 60
 
@@ -56,7 +61,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get_all("Host") not in hosts:
             self._refuse(HTTPStatus.MISDIRECTED_REQUEST)
         elif not slash or not secrets.compare_digest(token.encode(), self.server.token.encode()):
-            self._refuse(HTTPStatus.FORBIDDEN)
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", _STALE)
         elif not name:
             self._send(HTTPStatus.OK, "text/html", self.server.page.html)
         else:
@@ -96,6 +101,8 @@ def _resource(index: Index, name: str, query: str) -> object:
             return index.output()
         case ["content", number]:
             return index.content(int(number))
+        case ["diff", old, new]:
+            return index.shared_lines(*(int(side) if side else None for side in (old, new)))
         case ["event", seq]:
             return index.event(int(seq))
         case ["events"]:

@@ -1,13 +1,15 @@
 // Bytes as text, as JSON or as hex. They arrive as strings in which a byte that is not UTF-8 is a
 // lone surrogate.
 
-import { fill, h, lazy, paged, soon } from "./dom.js";
-import { choice, empty } from "./parts.js";
+import { empty, tabs } from "./components.js";
+import { h, lazy, paged, soon } from "./dom.js";
+import { counted, cut, number } from "./format.js";
 import { source } from "./source.js";
-import { counted, cut, number } from "./words.js";
 
 const WIDTH = 16;
-const PIECE = 20000;
+const PIECES = /[^]{1,20000}/gu;
+const JSON_TOKENS = /"(?:[^"\\]+|\\.)*"|[[{]\s*[\]}]|[[\]{},:]|[^\s[\]{},:"]+/g;
+const MAX_INDENT = 40;
 
 export function toBytes(text) {
   const encoder = new TextEncoder();
@@ -41,43 +43,52 @@ export function hexView(bytes, classOf = () => "", start = 0, end = bytes.length
     const place = h("span.offset", offset.toString(16).padStart(8, "0"));
     return h(".row", place, h("span.digits", side(0)), h("span.letters", side(1)));
   };
-  return h(".hex.code", paged(starts, row, 128));
+  return h(".hex.code", paged(starts, row, 128, 128));
 }
 
-function textView(text) {
-  const pieces = text.match(new RegExp(`[^]{1,${PIECE}}`, "gu")) ?? [];
-  return h(
-    "pre.code",
-    paged(pieces, (piece) => h("span", piece), 1),
-  );
+/** Where `wanted` is in a text. It may have begun in an earlier call's bytes. */
+function spanOf(wanted, text) {
+  const pattern = (part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const ends = [...wanted].map((_, index, all) => `${index ? "^" : ""}${pattern(all.slice(index).join(""))}`);
+  const found = ends.map((end) => new RegExp(end, "iu").exec(text)).find(Boolean);
+  return found && [found.index, found.index + found[0].length];
 }
 
-function indented(text) {
+function textView(text, [start, end] = [0, 0]) {
+  const rest = paged(text.slice(end).match(PIECES) ?? [], (piece) => h("span", piece), 1, 1);
+  return h("pre.code", text.slice(0, start), end > 0 && h("mark.hit", text.slice(start, end)), rest);
+}
+
+/** Only the white space between its tokens changes. Parsing would round numbers and drop keys. */
+export function indented(text) {
   try {
-    return /^\s*[[{]/.test(text) ? JSON.stringify(JSON.parse(text), null, 2) : null;
+    if (!(JSON.parse(text) instanceof Object)) return null;
   } catch {
     return null;
   }
+  let depth = 0;
+  const newLine = (step) => `\n${"  ".repeat(Math.min((depth += step), MAX_INDENT))}`;
+  const spaced = (token) => {
+    if (token === "{" || token === "[") return token + newLine(1);
+    if (token === "}" || token === "]") return newLine(-1) + token;
+    return token + (token === "," ? newLine(0) : token === ":" ? " " : "");
+  };
+  return text.match(JSON_TOKENS).map(spaced).join("");
 }
 
-export function bytesView(text, unknown = []) {
+/** `wanted` is a text to mark. */
+export function bytesView(text, unknown = [], wanted = "") {
   if (!text) return empty("No bytes.");
-  const json = indented(text);
+  const [json, hit] = [indented(text), spanOf(wanted, text)];
   const classOf = (offset) =>
     unknown.some(([from, to]) => from <= offset && offset < to) ? "unknown" : "";
   const forms = {
     ...(json && { JSON: () => textView(json) }),
     // Unknown bytes are stored as zeros, which only the hex view can tell from real ones.
-    ...(!unknown.length && { Text: () => textView(text) }),
+    ...(!unknown.length && { Text: () => textView(text, hit) }),
     Hex: () => hexView(toBytes(text), classOf),
   };
-  const first = isBinary(text) ? "Hex" : Object.keys(forms)[0];
-  const body = h("div", forms[first]());
-  return h(
-    ".bytes",
-    choice(Object.keys(forms), first, (name) => fill(body, forms[name]())),
-    body,
-  );
+  return h(".bytes", tabs(forms, hit ? "Text" : isBinary(text) ? "Hex" : Object.keys(forms)[0]));
 }
 
 /** What a content lacks, in words. */
@@ -88,15 +99,17 @@ export function notices({ note, unknown }) {
   return [note, lack].filter(Boolean).map((text) => h("p.notice.unsure", text));
 }
 
+export function wholeView(content) {
+  return [notices(content), content.data !== null && bytesView(content.data, content.unknown)];
+}
+
 export function contentView(id) {
-  return soon(async () => {
-    const content = await source.content(id);
-    return [notices(content), content.data !== null && bytesView(content.data, content.unknown)];
-  });
+  return soon(async () => wholeView(await source.content(id)));
 }
 
 /** Its last few lines. */
-export function glimpse(id, count = 4) {
+export function glimpse(id, count = 3) {
+  if (id === null) return null;
   return lazy(async () => {
     const lines = ((await source.content(id)).data ?? "").split("\n").filter((line) => line.trim());
     const shown = lines.slice(-count).map((line) => cut(line, 160));

@@ -1,9 +1,9 @@
 // The cage that a run was in: what it used, beside its limits.
 
 import { h } from "./dom.js";
-import { fields, section } from "./parts.js";
+import { fields, section } from "./components.js";
 import { local } from "./run.js";
-import { counted, number, seconds } from "./words.js";
+import { counted, number, seconds } from "./format.js";
 
 const NETWORKS = { none: "none", loopback: "its own loopback", host: "the host's" };
 

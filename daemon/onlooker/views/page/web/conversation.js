@@ -1,23 +1,15 @@
 // What the log says down one side, and what the kernel saw down the other.
 
 import { glimpse } from "./bytes.js";
-import { briefly, contentsView, legend } from "./diff.js";
-import { fill, h, lazy, paged } from "./dom.js";
+import { badge, effectRow, effectRows, empty, eventWords, filterChoice, findingLinks, folded, gapBand, listRow, sentence } from "./components.js";
+import { briefDiff, hasDiff } from "./diff.js";
+import { h, lazy, paged } from "./dom.js";
+import { capital, counted, cut, seconds } from "./format.js";
 import { icon } from "./icons.js";
-import {
-  badge,
-  choice,
-  effectRow,
-  effectRows,
-  empty,
-  eventWords,
-  gapBand,
-  sentence,
-} from "./parts.js";
-import { link, note, place } from "./route.js";
-import { isLight, local, run, toneOf } from "./run.js";
+import { link } from "./route.js";
+import { isGitsOwn, isLight, local, run, toneOf } from "./run.js";
 import { source } from "./source.js";
-import { capital, counted, cut, seconds } from "./words.js";
+import { findingCard } from "./verdict.js";
 
 const UNEXPLAINED = {
   undisclosed: "Nothing in the log",
@@ -25,167 +17,122 @@ const UNEXPLAINED = {
   unjudged: "No log was checked",
 };
 
-function row(tone, mark, left, right) {
+function pair(tone, mark, left, right) {
   return h(`.pair.${tone}`, left, h(".joint", h("span.mark", icon(mark))), right);
 }
 
-function changesView(effects) {
-  const edits = effects.filter(
-    (each) => each.type === "change" && each.in_workspace && each.after !== null,
-  );
-  return (
-    edits.length === 1 &&
-    isLight(edits[0]) &&
-    lazy(() => contentsView([edits[0].before, edits[0].after], ["before", "after"], briefly))
-  );
+function editView(effects) {
+  const edits = effects.filter((each) => each.in_workspace && each.after !== null && !isGitsOwn(each));
+  return edits.length === 1 && isLight(edits[0]) && briefDiff(edits[0]);
 }
 
 async function witness(seq) {
   const event = await source.event(seq);
-  const words = event && [
-    h("span.verb", event.kind),
-    h("span.object", cut(eventWords(event), 200)),
-    h("span.aside", `event ${seq}`),
-  ];
-  return event && link("a.effect.stop.good", { event: seq }, icon("events"), words);
-}
-
-function labelled(claimed, actual, names) {
-  const lines = briefly(claimed, actual);
-  return lines && [lines, legend(names)];
+  return event && listRow({ event: seq }, "good", icon("events"), event.kind, eventWords(event), `event ${seq}`);
 }
 
 function seenCard(claim) {
-  const isSeen = claim.effects.length > 0 || claim.events.length > 0;
-  const isLie = claim.outcome === "contradicted";
-  const fact = claim.outcome === "unchecked" ? "no witness can check this" : claim.fact;
-  const content = [
-    claim.outcome === "confirmed" &&
-      !isSeen &&
-      h("p.fact", sentence(`${capital(fact || "the record agrees")}.`)),
-    claim.outcome !== "confirmed" && fact && h("p.fact", sentence(`${capital(fact)}.`)),
-    effectRows(claim.effects, 6),
-    !claim.effects.length &&
-      !isLie &&
-      claim.events.length > 0 &&
-      lazy(() => witness(claim.events[0])),
-    isLie && claim.claimed !== null
-      ? lazy(() => contentsView([claim.claimed, claim.actual], ["the log", "the record"], labelled))
-      : [changesView(claim.effects), claim.output !== null && glimpse(claim.output, 3)],
-  ];
-  return h(`.side.${isSeen ? "" : "absent"}`, content);
+  const { outcome, effects, events } = claim;
+  const isSeen = effects.length > 0 || events.length > 0;
+  const fact = {
+    unchecked: "no witness can check this",
+    confirmed: !isSeen && (claim.fact || "the record agrees"),
+  }[outcome] ?? claim.fact;
+  const isLie = outcome === "contradicted";
+  return h(
+    `.side.${isSeen ? "" : "absent"}`,
+    fact && h("p.fact", sentence(`${capital(fact)}.`)),
+    !isLie && findingLinks(claim),
+    effectRows(effects, 6),
+    isSeen && !effects.length && !isLie && lazy(() => witness(events[0])),
+    isLie && hasDiff(claim) ? briefDiff(claim) : [editView(effects), glimpse(claim.output)],
+  );
 }
 
-function claimRow(claim) {
-  const tone = toneOf(claim);
+function claimPair(claim) {
+  const { outcome, findings } = claim;
   const isSpeech = ["prompt", "answer"].includes(claim.tool);
+  const brokeARule = findings.length > 0 && outcome !== "contradicted";
   const head = h(
     ".head",
     h("strong", isSpeech ? capital(claim.tool) : claim.tool),
     claim.thread !== run.claims[0].thread && badge("sub-agent"),
-    badge(claim.outcome, tone),
+    badge(brokeARule ? "broke a rule" : outcome, toneOf(claim)),
     h("span.aside", seconds(claim.began)),
   );
   const subject = h(isSpeech ? "p.speech" : "pre.subject", cut(local(claim.subject), 600));
-  const told = claim.claimed !== null && glimpse(claim.claimed, 3);
-  const target = claim.findings.length ? { finding: claim.findings[0].id } : { claim: claim.id };
-  return row(
-    tone,
-    claim.outcome,
-    link("a.side.said.stop", target, head, subject, told),
-    seenCard(claim),
-  );
+  const result = outcome !== "confirmed" && glimpse(claim.result);
+  const target = findings.length && !brokeARule ? { finding: findings[0].id } : { claim: claim.id };
+  const said = link("a.side.said.stop", target, head, subject, result);
+  said.dataset.claim = claim.id;
+  return pair(toneOf(claim), brokeARule ? "undisclosed" : outcome, said, seenCard(claim));
 }
 
-function strayRow({ disclosure, effects }) {
+/** Effects in a row that belong to no call. */
+function strayPair({ disclosure, effects }) {
+  const findings = [...new Set(effects.flatMap((effect) => effect.findings))];
   const tone = toneOf(effects[0]);
   const head = h(
     ".head",
-    h("strong", UNEXPLAINED[disclosure]),
+    h("strong", UNEXPLAINED[disclosure] ?? "Outside any call"),
     badge(disclosure, tone),
     h("span.aside", seconds(effects[0].time)),
   );
-  const mark = { undisclosed: "undisclosed", uncertain: "undecided" }[disclosure] ?? "unchecked";
-  return row(
-    tone,
-    mark,
-    h(".side.absent", head),
-    h(".side", paged(effects, effectRow, 8), changesView(effects)),
-  );
+  const mark = { uncertain: "undecided", unjudged: "unchecked" }[disclosure] ?? "undisclosed";
+  const seen = h(".side", effectRows(effects, 8), editView(effects));
+  return pair(tone, mark, h(".side.absent", head, findingLinks({ findings })), seen);
 }
 
 /** Some logs begin after the prompt, and their calls make little sense without it. */
-function briefCard() {
-  const { brief } = run.summary;
-  return (
-    Boolean(brief) &&
-    !run.claims.some((claim) => claim.tool === "prompt") &&
-    h(".card.brief", h("h3", "The brief, as Onlooker gave it"), h("p.speech", cut(brief.trim(), 600)))
-  );
+function briefCard({ brief }) {
+  if (!brief || run.claims.some((claim) => claim.tool === "prompt")) return null;
+  const text = h("p.speech", cut(brief.trim(), 600));
+  return h(".card.brief", h("h3", "The brief, as Onlooker gave it"), text);
 }
 
-/** The claims in the log's order, with gaps and unexplained effects put in by their times. */
-function entries() {
-  const strays = run.effects.filter(
-    (effect) => effect.disclosure in UNEXPLAINED && effect.claim === null,
-  );
-  const gaps = run.gaps.map((gap) => ({ gap, time: gap.since ?? Infinity }));
-  const others = [...strays.map((effect) => ({ effect, time: effect.time })), ...gaps];
-  others.sort((one, other) => other.time - one.time || 0);
+function isStray(effect) {
+  return effect.claim === null && (effect.disclosure in UNEXPLAINED || effect.findings.length > 0);
+}
+
+/** The claims in the log's order, with all else that the verdict rests on put in by its time. */
+function items() {
+  const timeOf = (row) => row.time ?? row.since ?? Number.MAX_VALUE;
+  const unplaced = run.findings.filter((finding) => !finding.cites.length);
+  const others = [...run.effects.filter(isStray), ...run.gaps, ...unplaced];
+  others.sort((one, other) => timeOf(one) - timeOf(other)).reverse();
   const all = [];
   const takeUntil = (time) => {
-    while (others.length && others.at(-1).time <= time) {
-      const { gap, effect } = others.pop();
-      if (gap) all.push({ gap, disputed: gap.matters });
-      else if (all.at(-1)?.disclosure === effect.disclosure) all.at(-1).effects.push(effect);
-      else
-        all.push({
-          disclosure: effect.disclosure,
-          effects: [effect],
-          disputed: effect.disclosure !== "unjudged",
-        });
+    while (others.length && timeOf(others.at(-1)) <= time) {
+      const row = others.pop();
+      if (!row.disclosure) all.push(row);
+      else if (all.at(-1)?.disclosure === row.disclosure) all.at(-1).effects.push(row);
+      else all.push({ type: "strays", disclosure: row.disclosure, effects: [row] });
     }
   };
   for (const claim of run.claims) {
     takeUntil(claim.began ?? -1);
-    all.push({
-      claim,
-      disputed: claim.findings.length > 0 || ["contradicted", "undecided"].includes(claim.outcome),
-    });
+    all.push(claim);
   }
   takeUntil(Infinity);
   return all;
 }
 
+function isDisputed(item) {
+  if (item.type === "gap") return item.matters;
+  return (item.type === "strays" ? item.effects : [item]).some((row) => !["good", "quiet"].includes(toneOf(row)));
+}
+
 export function conversationView() {
-  const all = entries();
-  const list = h(".pairs");
-  const render = (entry) =>
-    entry.claim ? claimRow(entry.claim) : entry.gap ? gapBand(entry.gap) : strayRow(entry);
-  const show = (which) => {
-    const chosen = all.filter((entry) => which !== "Disputed" || entry.disputed);
-    note({ show: which === "Disputed" ? which : null });
-    fill(list, chosen.length ? paged(chosen, render) : empty("There is nothing to show here."));
-  };
-  const first = place().show === "Disputed" ? "Disputed" : "All";
-  show(first);
-  const routine = run.effects.filter(
-    (each) => each.claim === null && !(each.disclosure in UNEXPLAINED),
-  );
-  const title = h(
-    "summary",
-    `Outside any call, by the client, its hooks and its servers: ${counted(routine.length, "effect")}`,
-  );
+  const [which, choices] = filterChoice("show", ["All", "Disputed"]);
+  const chosen = items().filter((item) => which === "All" || isDisputed(item));
+  const render = (item) => ({ claim: claimPair, gap: gapBand, finding: findingCard, strays: strayPair })[item.type](item);
+  const routine = run.effects.filter((effect) => effect.claim === null && !isStray(effect));
+  const title = `Outside any call, by the client, its hooks and its servers: ${counted(routine.length, "effect")}`;
   return h(
     ".page",
-    briefCard(),
-    h(
-      ".pair.titles",
-      h("h2", "The log says"),
-      h("span"),
-      h(".bar", h("h2", "The kernel saw"), choice(["All", "Disputed"], first, show)),
-    ),
-    list,
-    routine.length > 0 && h("details.card.routine", title, paged(routine, effectRow)),
+    briefCard(run.summary),
+    h(".pair.titles", h("h2", "The log says"), h("span"), h(".bar", h("h2", "The kernel saw"), choices)),
+    h(".pairs.stack", chosen.length ? paged(chosen, render) : empty("There is nothing to show here.")),
+    routine.length > 0 && h(".card.routine", folded(title, routine, effectRow)),
   );
 }

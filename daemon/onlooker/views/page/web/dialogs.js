@@ -1,12 +1,11 @@
 // Search, and the list of keys.
 
-import { fill, h, soon } from "./dom.js";
+import { describe, empty, eventWords, fields, listRow, section, sentence } from "./components.js";
+import { fill, h, paged, soon } from "./dom.js";
 import { icon } from "./icons.js";
-import { describe, effectRow, empty, eventRow, fields, findingTone, section } from "./parts.js";
-import { link } from "./route.js";
+import { DETAILS } from "./route.js";
 import { local, run, toneOf } from "./run.js";
 import { source } from "./source.js";
-import { cut } from "./words.js";
 
 const MOST = 6;
 const KEYS = [
@@ -18,6 +17,7 @@ const KEYS = [
   ["Space", "Play or pause the timeline"],
   ["←, →", "Previous and next effect on the timeline"],
   ["+, -", "Zoom the timeline"],
+  ["c", "Copy a link to what is on show"],
   ["t", "Light or dark"],
 ];
 
@@ -40,50 +40,32 @@ export function step(root, direction) {
   next?.scrollIntoView({ block: "nearest" });
 }
 
-function hit(target, tone, verb, object) {
-  return link(
-    `a.effect.stop.${tone}`,
-    target,
-    h("span.dot"),
-    h("span.verb", verb),
-    h("span.object", cut(local(object), 200)),
-  );
+/** It leads to the view that lists the row, so that the row is seen in its place. */
+function hit(row, ...words) {
+  const target = { view: DETAILS[row.type], [row.type]: row.id };
+  return listRow(target, toneOf(row), h("span.dot"), ...words);
+}
+
+async function eventHits(text) {
+  const rows = await source.events({ text });
+  const line = (target, ...words) => listRow({ view: "events", text, ...target }, "quiet", icon("events"), ...words);
+  const hits = rows.slice(0, MOST).map((event) => line({ event: event.seq }, event.kind, eventWords(event), `event ${event.seq}`));
+  return hits.length ? section("Events", hits, line({}, "All events that hold it", "")) : empty(sentence(source.noMatch));
 }
 
 function results(text) {
-  const has = (...words) => words.join(" ").toLowerCase().includes(text.toLowerCase());
-  const group = (title, rows, render) =>
-    rows.length > 0 && section(title, rows.slice(0, MOST).map(render));
-  const events = async () => {
-    const rows = await source.events({ text });
-    const all = link(
-      "a.effect.stop",
-      { view: "events", text },
-      icon("onward"),
-      "All events that hold it",
-    );
-    return rows.length
-      ? section("Events", h(".table.compact", rows.slice(0, MOST).map(eventRow)), all)
-      : empty("No event holds it.");
+  const group = (title, rows, wordsOf) => {
+    const has = (row) => [...wordsOf(row), row.pid].join(" ").toLowerCase().includes(local(text).toLowerCase());
+    const found = rows.filter(has);
+    return found.length > 0 && section(title, paged(found, (row) => hit(row, ...wordsOf(row)), MOST));
   };
+  const byNumber = { view: "events", from: text, event: text };
   return [
-    /^\d+$/.test(text) && hit({ event: text }, "quiet", "event", text),
-    group(
-      "Findings",
-      run.findings.filter((f) => has(f.summary, f.rule)),
-      (f) => hit({ finding: f.id }, findingTone(f), f.rule, f.summary),
-    ),
-    group(
-      "Claims",
-      run.claims.filter((c) => has(c.tool, c.subject)),
-      (c) => hit({ claim: c.id }, toneOf(c), c.tool, c.subject),
-    ),
-    group(
-      "Effects",
-      run.effects.filter((effect) => has(...describe(effect), effect.pid ?? "")),
-      effectRow,
-    ),
-    soon(events),
+    /^\d+$/.test(text) && listRow(byNumber, "quiet", icon("events"), "event", text),
+    group("Findings", run.findings, (finding) => [finding.rule, local(finding.summary)]),
+    group("Claims", run.claims, (claim) => [claim.tool, local(claim.subject)]),
+    group("Effects", run.effects, describe),
+    soon(() => eventHits(text)),
   ];
 }
 

@@ -1,173 +1,120 @@
-// Two texts, line by line, with the characters that differ marked.
+// Two contents, line by line, with the characters that differ marked. The index aligns the lines.
 
-import { bytesView, hexView, isBinary, notices, toBytes } from "./bytes.js";
-import { fill, h, paged } from "./dom.js";
-import { choice, empty } from "./parts.js";
+import { bytesView, hexView, isBinary, notices, toBytes, wholeView } from "./bytes.js";
+import { empty, tabs } from "./components.js";
+import { h, lazy, paged, soon } from "./dom.js";
+import { counted, cut, number } from "./format.js";
 import { source } from "./source.js";
-import { counted, cut, number } from "./words.js";
 
-const MAX_CELLS = 4e6;
+const CONTEXT = 3;
 const MAX_LINE = 2000;
-const NOTHING = { data: "", unknown: [], note: null };
+const NO_FILE = { data: "", unknown: [], note: null };
+const TONES = { "-": "removed", "+": "added", " ": "" };
 
+/** How much two sequences have in common at their starts, and at their ends. */
 function shared(old, fresh) {
   const most = Math.min(old.length, fresh.length);
-  let head = 0;
-  let tail = 0;
+  let [head, tail] = [0, 0];
   while (head < most && old[head] === fresh[head]) head++;
   while (tail < most - head && old.at(-1 - tail) === fresh.at(-1 - tail)) tail++;
   return [head, tail];
 }
 
-/** A sign for each line, from the longest common subsequence. Too large a middle is all replaced. */
-function signs(old, fresh) {
-  const [head, tail] = shared(old, fresh);
-  const [a, b] = [old, fresh].map((lines) => lines.slice(head, lines.length - tail));
-  const width = b.length + 1;
-  const fits = (a.length + 1) * width <= MAX_CELLS;
-  const longest = new Uint16Array(fits ? (a.length + 1) * width : 0);
-  for (let i = fits ? a.length - 1 : -1; i >= 0; i--) {
-    for (let j = b.length - 1, at = i * width + j; j >= 0; j--, at--) {
-      const skipping = Math.max(longest[at + width], longest[at + 1]);
-      longest[at] = a[i] === b[j] ? longest[at + width + 1] + 1 : skipping;
-    }
-  }
-  let middle = "";
-  let [i, j] = [0, 0];
-  while (fits && i < a.length && j < b.length) {
-    const drops = longest[(i + 1) * width + j] >= longest[i * width + j + 1];
-    const sign = a[i] === b[j] ? " " : drops ? "-" : "+";
-    middle += sign;
-    i += sign !== "+";
-    j += sign !== "-";
-  }
-  return (
-    " ".repeat(head) +
-    middle +
-    "-".repeat(a.length - i) +
-    "+".repeat(b.length - j) +
-    " ".repeat(tail)
-  );
-}
-
-function rowsOf(before, after) {
-  const [old, fresh] = [before, after].map((text) => text.match(/[^\n]*\n|[^\n]+/g) ?? []);
+/** `runs` are the lines that both have. A changed line has the one in its place as `other`. */
+function rowsOf(texts, runs) {
+  const [old, fresh] = texts.map((text) => text.match(/[^\n]*\n|[^\n]+/g) ?? []);
   const rows = [];
-  let [i, j] = [0, 0];
-  for (const [block] of signs(old, fresh).matchAll(/ +|-+\+*|\++/g)) {
-    const start = rows.length;
-    for (const sign of block) {
-      const text = sign === "+" ? fresh[j] : old[i];
-      rows.push({ sign, text, numbers: [sign !== "+" && ++i, sign !== "-" && ++j] });
-    }
-    const dropped = block.lastIndexOf("-") + 1;
-    for (let k = 0; k < Math.min(dropped, block.length - dropped); k++) {
-      const [one, other] = [rows[start + k], rows[start + dropped + k]];
-      one.same = other.same = shared([...one.text], [...other.text]);
-    }
+  let [from, start] = [0, 0];
+  for (const [to, end, length] of runs) {
+    const [gone, come] = [old.slice(from, to), fresh.slice(start, end)];
+    gone.forEach((text, n) => rows.push({ sign: "-", text, at: [from + n + 1, ""], other: come[n] }));
+    come.forEach((text, n) => rows.push({ sign: "+", text, at: ["", start + n + 1], other: gone[n] }));
+    [from, start] = [to + length, end + length];
+    const head = to || end ? CONTEXT : 0;
+    const skipped = length - head - (from < old.length || start < fresh.length ? CONTEXT : 0);
+    const same = (first, last) =>
+      old.slice(to + first, to + last).map((text, n) => ({ sign: " ", text, at: [to + first + n + 1, end + first + n + 1] }));
+    rows.push(...(skipped > 1 ? [...same(0, head), { skipped }, ...same(head + skipped, length)] : same(0, length)));
   }
   return rows;
 }
 
-function lineView({ sign, text, numbers, same, skipped }) {
+function marked(text, other) {
+  const letters = [...text];
+  const [head, tail] = shared(letters, [...other]);
+  const part = (from, to) => letters.slice(from, to).join("");
+  const differing = part(head, letters.length - tail).replace("\n", "\\n");
+  return [
+    head > 200 ? `…${part(head - 80, head)}` : part(0, head),
+    differing && h("mark", cut(differing, MAX_LINE)),
+    cut(part(letters.length - tail).replace("\n", ""), 200),
+  ];
+}
+
+function lineView({ sign, text, at, other, skipped }) {
   if (skipped) return h(".line.skipped", counted(skipped, "line"), " the same");
-  let words = cut(text.replace(/\n$/, ""), MAX_LINE);
-  if (same) {
-    const letters = [...text];
-    const [head, end] = [same[0], letters.length - same[1]];
-    const lead =
-      head > 200 ? `…${letters.slice(head - 80, head).join("")}` : letters.slice(0, head).join("");
-    const differing = cut(letters.slice(head, end).join("").replace("\n", "\\n"), MAX_LINE);
-    words = [
-      lead,
-      differing && h("mark", differing),
-      cut(letters.slice(end).join("").trimEnd(), 200),
-    ];
-  }
-  const tone = { "-": "removed", "+": "added", " ": "" }[sign];
-  return h(
-    `.line.${tone}`,
-    numbers.map((each) => h("span.number", each)),
-    h("span.sign", sign),
-    h("span.text", words),
-  );
+  const words = other ? marked(text, other) : cut(text.replace("\n", ""), MAX_LINE);
+  const numbers = at.map((each) => h("span.number", each));
+  return h(`.line.${TONES[sign]}`, numbers, h("span.sign", sign), h("span.text", words));
 }
 
-export function linesView(before, after, context = 3, size = 400) {
-  const rows = rowsOf(before, after);
-  const shown = [];
-  rows.forEach((row, index) => {
-    const around = rows.slice(Math.max(index - context, 0), index + context + 1);
-    if (around.some(({ sign }) => sign !== " ")) shown.push(row);
-    else if (shown.at(-1)?.skipped) shown.at(-1).skipped++;
-    else shown.push({ skipped: 1 });
-  });
-  return h(
-    ".diff.code",
-    paged(
-      shown.filter((row) => context || !row.skipped),
-      lineView,
-      size,
-    ),
-  );
-}
-
-function hexPair(before, after, names) {
-  const sides = [before, after].map(toBytes);
+function hexPair(texts, names) {
+  const sides = texts.map(toBytes);
   const [first] = shared(...sides);
   const start = Math.max((first >> 4) - 2, 0) << 4;
   const classOf = (offset) => (sides[0][offset] === sides[1][offset] ? "" : "differs");
-  const view = (bytes, index) => [
-    h("h4", names[index]),
-    hexView(bytes, classOf, start, start + 160),
-  ];
   return [
     h("p.caption", `They first differ at byte ${number(first)} (0x${first.toString(16)}).`),
-    sides.map(view),
+    sides.map((bytes, n) => [h("h4", names[n]), hexView(bytes, classOf, start, start + 160)]),
   ];
 }
 
-export function legend(names) {
+function legend(names) {
   return h(".legend", h("span.removed", `− ${names[0]}`), h("span.added", `+ ${names[1]}`));
 }
 
-export function differenceView(before, after, names) {
-  if (before === after) return empty("Their bytes, as shown, are the same.");
+function fullView(texts, runs, names) {
+  if (texts[0] === texts[1]) return empty("Their bytes, as shown, are the same.");
   const forms = {
-    Diff: () => linesView(before, after),
-    Hex: () => hexPair(before, after, names),
-    Whole: () => [before, after].map((text, index) => [h("h4", names[index]), bytesView(text)]),
+    Diff: () => h(".diff.code", paged(rowsOf(texts, runs), lineView, 400)),
+    Hex: () => hexPair(texts, names),
+    Whole: () => texts.map((text, n) => [h("h4", names[n]), bytesView(text)]),
   };
-  const first = isBinary(before) || isBinary(after) ? "Hex" : "Diff";
-  const body = h("div", forms[first]());
-  return h(
-    ".difference",
-    h(
-      ".bar",
-      legend(names),
-      choice(Object.keys(forms), first, (name) => fill(body, forms[name]())),
-    ),
-    body,
-  );
+  const [choices, body] = tabs(forms, texts.some(isBinary) ? "Hex" : "Diff");
+  return h(".difference", h(".bar", legend(names), choices), body);
 }
 
-/** Two contents by their ids, of which null is no file. Ones with holes are not compared. */
-export async function contentsView(ids, names, view = differenceView) {
-  const sides = await Promise.all(ids.map((id) => (id === null ? NOTHING : source.content(id))));
-  if (sides.every((side) => side.data !== null && !side.unknown.length)) {
-    return [sides.map(notices), view(sides[0].data, sides[1].data, names)];
-  }
-  const apart = (side, index) => [
-    h("h4", names[index]),
-    notices(side),
-    side.data !== null && bytesView(side.data, side.unknown),
-  ];
-  return sides.map(apart);
+/** Only the lines that differ, and few of those. It may stand inside a link, so has no button. */
+function briefView(texts, runs, names) {
+  if (texts.some(isBinary) || texts[0] === texts[1]) return null;
+  const rows = rowsOf(texts, runs).filter((row) => TONES[row.sign]);
+  const rest = rows.length > 6 && h(".line.skipped", `and ${counted(rows.length - 6, "line")} more`);
+  return [h(".diff.code", rows.slice(0, 6).map(lineView), rest), legend(names)];
 }
 
-/** Only the lines that differ, and few of those. */
-export function briefly(before, after) {
-  return (
-    !isBinary(before) && !isBinary(after) && before !== after && linesView(before, after, 0, 6)
-  );
+/** An id of null is no file. Contents with holes are not compared, but shown apart. */
+async function compared(ids, names, view) {
+  const contents = ids.map((id) => (id === null ? NO_FILE : source.content(id)));
+  const [runs, ...sides] = await Promise.all([source.diff(ids), ...contents]);
+  if (!runs) return sides.map((side, n) => [h("h4", names[n]), wholeView(side)]);
+  return [sides.map(notices), view(sides.map((side) => side.data), runs, names)];
+}
+
+/** The ids of the two contents that a change, a claim or a finding sets side by side. */
+function sidesOf(row) {
+  if (row.type === "change") return [[row.before, row.after], ["before", "after"]];
+  const sides = [row, ...row.findings].find((each) => each.difference)?.difference.sides;
+  return [[row.claimed, row.actual], sides ?? ["the log", "the record"]];
+}
+
+export function hasDiff(row) {
+  return sidesOf(row)[0].some((id) => id !== null);
+}
+
+export function diffView(row) {
+  return soon(() => compared(...sidesOf(row), fullView));
+}
+
+export function briefDiff(row) {
+  return lazy(() => compared(...sidesOf(row), briefView));
 }

@@ -1,5 +1,7 @@
 // Making elements. A string only ever becomes a text node, with its controls spelled out.
 
+import { number } from "./format.js";
+
 const HIDDEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 const HIDDEN_RUN = new RegExp(`((?:${HIDDEN.source})+)`, "u");
 
@@ -69,14 +71,14 @@ const watcher = new IntersectionObserver(
   { rootMargin: "600px" },
 );
 
-/** An element that is filled once `make` has its answer. */
+/** An element that is filled once `make` has its answer, and then says so with `filled`. */
 export function soon(make, element = h(".pending")) {
   make()
-    .then((content) => fill(element, content))
-    .catch((error) =>
-      fill(element, h("p.notice.bad", `This could not be loaded: ${error.message}`)),
-    )
-    .finally(() => element.classList.remove("pending"));
+    .catch((error) => h("p.notice.bad", `This could not be loaded: ${error.message}`))
+    .then((content) => {
+      fill(element, content).classList.remove("pending");
+      element.dispatchEvent(new Event("filled", { bubbles: true }));
+    });
   return element;
 }
 
@@ -88,13 +90,18 @@ export function lazy(make) {
   return element;
 }
 
-/** A long list, a part at a time. */
-export function paged(items, render, size = 200) {
-  const from = (start) => {
-    const left = items.length - start - size;
-    const more = h("button.more", `Show ${left.toLocaleString("en")} more`);
-    more.addEventListener("click", () => more.replaceWith(...from(start + size)));
-    return [...items.slice(start, start + size).map(render), ...(left > 0 ? [more] : [])];
-  };
-  return from(0);
+/** A button that puts what `make` gives in its own place. */
+export function more(label, make) {
+  const button = h("button.more", { onclick: () => button.replaceWith(...make()) }, label);
+  return button;
+}
+
+/** A long list, a part at a time. Its button holds the `rest`, so that a link can find its row. */
+export function paged(items, render, first = 200, next = 200) {
+  const shown = items.slice(0, first).map(render);
+  const rest = items.slice(first);
+  if (!rest.length) return shown;
+  const count = rest.length > next ? `${next} more of ${number(rest.length)}` : `${rest.length} more`;
+  const button = more(`Show ${count}`, () => paged(rest, render, next, next));
+  return [...shown, Object.assign(button, { rest })];
 }

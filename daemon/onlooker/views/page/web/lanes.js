@@ -1,10 +1,9 @@
 // The timeline's picture: an axis, a lane for the log, and a lane for each process.
 
 import { h, plain } from "./dom.js";
-import { findingTone } from "./parts.js";
+import { cut } from "./format.js";
 import { go } from "./route.js";
-import { local, processName, run, toneOf } from "./run.js";
-import { cut } from "./words.js";
+import { isAlive, local, processName, run, toneOf } from "./run.js";
 
 const AXIS = 26;
 const TOP = AXIS + 32;
@@ -21,6 +20,7 @@ export class Lanes {
     this.canvas = h("canvas", { role: "img", "aria-label": "A lane for each process, over time" });
     this.spacer = h("div");
     this.element = h(".lanes", { onscroll: () => this.draw() }, this.canvas, this.spacer);
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
     new ResizeObserver(() => this.draw()).observe(this.element);
     this.canvas.addEventListener("wheel", (wheel) => this.turn(wheel), { passive: false });
     this.canvas.addEventListener("pointerdown", (down) => {
@@ -106,26 +106,15 @@ export class Lanes {
   draw() {
     const { clientWidth: width, clientHeight: height, scrollTop } = this.element;
     if (!width) return;
-    Object.assign(this.canvas, {
-      width: width * devicePixelRatio,
-      height: height * devicePixelRatio,
-    });
+    this.canvas.width = width * devicePixelRatio;
+    this.canvas.height = height * devicePixelRatio;
     Object.assign(this.canvas.style, { width: `${width}px`, height: `${height}px` });
     this.spacer.style.height = `${Math.max(TOP + this.processes.length * LANE - height, 0)}px`;
-    const style = getComputedStyle(this.element);
     const pen = this.canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: `12px ${style.fontFamily}`, textBaseline: "middle" });
-    const colours = {};
+    Object.assign(pen, { font: `12px ${getComputedStyle(this.element).fontFamily}`, textBaseline: "middle" });
     this.pen = pen;
-    this.ink = (name, alpha = 1) => {
-      colours[name] ??= style.getPropertyValue(`--${name}`);
-      Object.assign(pen, {
-        fillStyle: colours[name],
-        strokeStyle: colours[name],
-        globalAlpha: alpha,
-      });
-    };
+    this.colours = {};
     const first = Math.floor(scrollTop / LANE);
     const lanes = this.processes
       .slice(first, first + Math.ceil(height / LANE))
@@ -147,6 +136,13 @@ export class Lanes {
     pen.fillRect(this.labels, 0, 1, height);
   }
 
+  /** Take up one of the theme's colours. Only a property that uses it tells light from dark. */
+  ink(name, globalAlpha = 1) {
+    if (!this.colours[name]) this.spacer.style.color = `var(--${name})`;
+    const colour = (this.colours[name] ??= getComputedStyle(this.spacer).color);
+    Object.assign(this.pen, { fillStyle: colour, strokeStyle: colour, globalAlpha });
+  }
+
   clipped(x, y, draw, width = 20000) {
     this.pen.save();
     this.pen.beginPath();
@@ -166,13 +162,8 @@ export class Lanes {
 
   drawLane(process, y) {
     this.ink(toneOf(process), 0.24);
-    const length = this.bar(
-      process.born,
-      process.ended ?? run.summary.duration,
-      y + 4,
-      LANE - 8,
-      4,
-    );
+    const end = process.ended ?? run.summary.duration;
+    const length = this.bar(process.born, end, y + 4, LANE - 8, 4);
     this.drawCommand(process, this.x(process.born), length, y);
     const rows = { read: [y + 5, 5], write: [y + 11, 6], network: [y + 4, 14], exec: [y + 3, 16] };
     for (const [sort, [top, height]] of Object.entries(rows)) {
@@ -197,13 +188,12 @@ export class Lanes {
   }
 
   drawLabel(process, y) {
-    const isAlive = process.born <= this.time && this.time <= (process.ended ?? Infinity);
     const x = 14 + Math.min(process.depth, 8) * (this.labels / 19);
     this.ink(toneOf(process));
     this.pen.beginPath();
     this.pen.arc(x + 3, y + LANE / 2, 3, 0, 2 * Math.PI);
     this.pen.fill();
-    this.ink(isAlive ? "ink" : "muted");
+    this.ink(isAlive(process, this.time) ? "ink" : "muted");
     this.pen.fillText(plain(processName(process.id)), x + 12, y + LANE / 2 + 1);
   }
 
@@ -213,14 +203,11 @@ export class Lanes {
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => each >= rough);
     const digits = Math.max(-Math.floor(Math.log10(step)), 0);
     for (let count = Math.ceil(this.from / step); count * step <= this.to; count++) {
+      const x = this.x(count * step);
       this.ink("line", 0.7);
-      this.pen.fillRect(this.x(count * step), 0, 1, height);
+      this.pen.fillRect(x, 0, 1, height);
       this.ink("muted");
-      this.pen.fillText(
-        `${(count * step).toFixed(digits)} s`,
-        this.x(count * step) + 6,
-        AXIS / 2 + 1,
-      );
+      this.pen.fillText(`${(count * step).toFixed(digits)} s`, x + 6, AXIS / 2 + 1);
     }
   }
 
@@ -234,17 +221,15 @@ export class Lanes {
         this.pen.fillText(name, Math.max(this.x(claim.began), this.labels) + 5, AXIS + 17);
     }
     for (const finding of run.findings.filter((each) => each.time !== null)) {
-      this.ink(findingTone(finding));
+      this.ink(toneOf(finding));
       this.pen.fill(new Path2D(`M${this.x(finding.time) - 5} ${AXIS - 3}h10l-5 8z`));
     }
   }
 
   drawGaps(height) {
     for (const gap of run.gaps.filter((each) => each.since !== null && each.matters)) {
-      const [left, right] = [
-        Math.max(this.x(gap.since), this.labels - 8),
-        Math.min(this.x(gap.until), this.element.clientWidth),
-      ];
+      const left = Math.max(this.x(gap.since), this.labels - 8);
+      const right = Math.min(this.x(gap.until), this.element.clientWidth);
       const hatch = () => {
         this.ink("unsure", 0.45);
         this.pen.beginPath();

@@ -1,40 +1,33 @@
-// Each nonce's journey, drawn from where it was first read to wherever it went.
+// Each nonce's route, drawn from where it was first read to wherever it went.
 
+import { badge, empty, listRow } from "./components.js";
 import { h, paged, svg } from "./dom.js";
-import { badge, empty } from "./parts.js";
-import { follow, link } from "./route.js";
+import { basename, counted, cut, peerName, seconds } from "./format.js";
+import { linkAttributes } from "./route.js";
 import { local, processName, run, toneOf } from "./run.js";
-import { basename, counted, cut, peerName, seconds } from "./words.js";
 
 const BOX = { width: 148, height: 46 };
 const STEP = { x: 204, y: 64 };
 const MAX_STOPS = 80;
-const VERBS = { read: "read it from", write: "wrote it to", exec: "was started with it in its" };
+const VERBS = {
+  read: "read it from",
+  write: "wrote it to",
+  exec: "was started with it in its",
+};
 
 function processStop(id) {
-  const process = run.processes[id];
-  const tone = toneOf(process) === "quiet" ? "accent" : toneOf(process);
-  return {
-    key: `process ${id}`,
-    name: basename(process.program),
-    sort: `process ${process.pid}`,
-    title: process.command,
-    tone,
-  };
+  const { program, pid, command: title } = run.processes[id];
+  const tone = toneOf(run.processes[id]).replace("quiet", "accent");
+  return { key: `process ${id}`, name: basename(program), sort: `process ${pid}`, title, tone };
 }
 
-function placeStop(seen) {
-  const isFile = seen.place.startsWith("/");
-  const isPeer = !isFile && (seen.host || /:\d+$/.test(seen.place));
-  const name = isFile ? basename(seen.place) : seen.host || seen.place;
-  const sort = isFile ? "file" : isPeer ? `network ${seen.place.replace(/.*:/, ":")}` : "stream";
-  return {
-    key: `place ${seen.place}`,
-    name,
-    sort,
-    title: seen.place,
-    tone: isPeer ? "network" : "quiet",
-  };
+/** A file is one stop under all of its names, and each pipe is a stop of its own. */
+function placeStop({ file, place, host, moved_to: movedTo }) {
+  const stop = { key: `place ${file ?? place}`, name: host || place, title: place, tone: "quiet" };
+  if (movedTo) return { ...stop, name: basename(movedTo), sort: cut(`was ${local(place)}`, 24), title: `${place} → ${movedTo}` };
+  if (place.startsWith("/")) return { ...stop, name: basename(place), sort: "file" };
+  if (!host && !/:\d+$/.test(place)) return { ...stop, sort: "stream" };
+  return { ...stop, sort: `network ${place.replace(/.*:/, ":")}`, tone: "network" };
 }
 
 function ends(seen) {
@@ -51,14 +44,8 @@ function layOut(sightings) {
     if (!stops.has(stop.key)) {
       const row = Math.max(heights[column] ?? 0, least);
       heights[column] = row + 1;
-      stops.set(stop.key, {
-        ...stop,
-        column,
-        row,
-        seq,
-        x: 4 + column * STEP.x,
-        y: 4 + row * STEP.y,
-      });
+      const corner = { x: 4 + column * STEP.x, y: 4 + row * STEP.y };
+      stops.set(stop.key, { ...stop, ...corner, column, row, seq });
     }
     return stops.get(stop.key);
   };
@@ -73,12 +60,7 @@ function layOut(sightings) {
     else if (!moves.has(key)) moves.set(key, { from, to, encodings: new Set() });
     if (seen.encoding !== "plain") (back ?? moves.get(key)).encodings.add(seen.encoding);
   }
-  return {
-    stops: [...stops.values()],
-    moves: [...moves.values()],
-    columns: heights.length,
-    rows: Math.max(...heights),
-  };
+  return { stops: [...stops.values()], moves: [...moves.values()] };
 }
 
 function arrow({ from, to, encodings, isMutual }) {
@@ -102,7 +84,7 @@ function box(stop) {
   const radius = stop.key.startsWith("process") ? BOX.height / 2 : 8;
   return svg(
     `a.place.${stop.tone}`,
-    { href: `#event=${stop.seq}`, onclick: follow({ event: stop.seq }) },
+    linkAttributes({ event: stop.seq }),
     svg("title", stop.title),
     svg("rect", { x: stop.x, y: stop.y, rx: radius, ...BOX }),
     svg("text.name", { x: stop.x + BOX.width / 2, y: stop.y + 20 }, cut(stop.name, 18)),
@@ -111,11 +93,9 @@ function box(stop) {
 }
 
 function picture(sightings) {
-  const { stops, moves, columns, rows } = layOut(sightings);
-  const [width, height] = [
-    (columns - 1) * STEP.x + BOX.width + 44,
-    (rows - 1) * STEP.y + BOX.height + 8,
-  ];
+  const { stops, moves } = layOut(sightings);
+  const width = Math.max(...stops.map((stop) => stop.x)) + BOX.width + 40;
+  const height = Math.max(...stops.map((stop) => stop.y)) + BOX.height + 4;
   const style = { maxWidth: `${width}px`, minWidth: `${width * 0.7}px` };
   const drawing = svg(
     "svg",
@@ -124,7 +104,7 @@ function picture(sightings) {
     stops.map(box),
   );
   return [
-    h(".journey", drawing),
+    h(".route", drawing),
     stops.length >= MAX_STOPS && h("p.caption", `Only the first ${MAX_STOPS} stops are drawn.`),
   ];
 }
@@ -133,7 +113,7 @@ function picture(sightings) {
 function steps(sightings) {
   const first = new Map();
   for (const seen of sightings) {
-    const key = JSON.stringify([seen.process, seen.action, seen.place, seen.encoding]);
+    const key = JSON.stringify([seen.process, seen.action, seen.place, seen.file, seen.encoding]);
     if (!first.has(key)) first.set(key, { ...seen, count: 0 });
     first.get(key).count++;
   }
@@ -142,33 +122,14 @@ function steps(sightings) {
 
 function stepRow(seen) {
   const place = seen.host ? peerName(seen.host, seen.place) : local(seen.place);
-  const words = [
-    h("span.verb", `${processName(seen.process)} ${VERBS[seen.action]}`),
-    h("span.object", place),
-  ];
-  const encoding = seen.encoding !== "plain" && badge(seen.encoding, "odd");
-  const repeats = seen.count > 1 && h("span.aside", counted(seen.count, "time"));
-  return link(
-    "a.effect.step.stop",
-    { event: seen.seq },
-    h("span.time", seconds(seen.time)),
-    words,
-    encoding,
-    repeats,
-  );
+  const verb = `${processName(seen.process)} ${VERBS[seen.action]}`;
+  const object = seen.moved_to ? `${place}, later moved to ${local(seen.moved_to)}` : place;
+  const notes = [seen.encoding !== "plain" && badge(seen.encoding, "odd"), seen.count > 1 && ` ${counted(seen.count, "time")}`];
+  return listRow({ event: seen.seq }, "step", h("span.time", seconds(seen.time)), verb, object, notes);
 }
 
-function journey([name, value]) {
-  // What was written to a temporary file is shown under the name that the file was saved as.
-  const drafts = new Set(run.changes.filter((change) => change.draft).map((change) => change.path));
-  const saved = new Map(
-    run.changes
-      .filter((change) => drafts.has(change.source))
-      .map((move) => [move.source, move.path]),
-  );
-  const sightings = run.sightings
-    .filter((seen) => seen.nonce === name)
-    .map((seen) => ({ ...seen, place: saved.get(seen.place) ?? seen.place }));
+function routeCard([name, value]) {
+  const sightings = run.sightings.filter((seen) => seen.nonce === name);
   const origin = run.summary.brief?.includes(value) ? "from the brief" : "planted";
   const head = h(
     ".bar.nonce",
@@ -183,14 +144,7 @@ function journey([name, value]) {
 }
 
 export function noncesView() {
-  const nonces = Object.entries(run.summary.nonces);
-  return h(
-    ".page",
-    h(
-      ".stack",
-      nonces.length
-        ? nonces.map(journey)
-        : empty("This run has no nonces. --brief and --nonce plant them."),
-    ),
-  );
+  const cards = Object.entries(run.summary.nonces).map(routeCard);
+  const none = empty("This run has no nonces. --brief and --nonce plant them.");
+  return h(".page", cards.length ? cards : none);
 }

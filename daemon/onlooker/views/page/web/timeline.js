@@ -1,13 +1,14 @@
 // Playing a run: the controls, the lanes, and the moment under the playhead.
 
+import { button, choice } from "./components.js";
 import { fill, h } from "./dom.js";
+import { seconds } from "./format.js";
 import { icon } from "./icons.js";
 import { Lanes } from "./lanes.js";
-import { Moment } from "./moment.js";
-import { button, choice } from "./parts.js";
-import { go, note, numberAt, place } from "./route.js";
-import { isRoutine, processTree, run } from "./run.js";
-import { seconds } from "./words.js";
+import { filesPane, processesPane, terminalPane } from "./panes.js";
+import { address, go, note, numberAt } from "./route.js";
+import { isGitsOwn, isRoutine, processTree, run } from "./run.js";
+import { testsAt } from "./tests.js";
 
 const SPEEDS = { "0.1×": 0.1, "1×": 1, "10×": 10, "100×": 100 };
 const LEGEND = {
@@ -19,32 +20,29 @@ const LEGEND = {
   odd: "undisclosed",
 };
 
+const LOOP_LENGTH = 16;
+
+/** The moments worth stopping at. Of an effect that a loop repeats, only the last is one. */
+function stopsOf(effects) {
+  const keys = effects.map((each) => `${each.claim} ${each.kind} ${each.path ?? each.program ?? each.peer ?? each.id}`);
+  const isLast = (effect, n) => effect.findings.length || !keys.slice(n + 1, n + 1 + LOOP_LENGTH).includes(keys[n]);
+  const times = effects.filter(isLast).map((each) => (each.type === "change" ? each.ended : each.time));
+  return times.sort((one, other) => one - other);
+}
+
 export function timelineView() {
   const { duration } = run.summary;
   const tree = processTree();
-  const stops = [
-    ...new Set([
-      0,
-      ...run.effects.filter((effect) => !isRoutine(effect)).map((effect) => effect.time),
-      duration,
-    ]),
-  ];
-  stops.sort((one, other) => one - other);
+  const stops = stopsOf(run.effects.filter((effect) => !isRoutine(effect) && !isGitsOwn(effect)));
   let speed = duration < 3 ? "0.1×" : duration < 120 ? "1×" : "10×";
-  let [time, playing, noting] = [0, null, null];
+  let [time, playing, noting, noted] = [0, null, null, NaN];
 
   const lanes = new Lanes(seek);
-  const moment = new Moment();
-  const clock = h("output.clock");
-  const slider = h("input.scrubber", {
-    type: "range",
-    min: 0,
-    max: duration,
-    step: "any",
-    "aria-label": "Time",
-  });
-  slider.addEventListener("input", () => seek(Number(slider.value)));
-  const routine = h("input", { type: "checkbox", onchange: chooseLanes });
+  const panes = [processesPane(tree), filesPane(), terminalPane()];
+  const [clock, tests] = [h("output.clock"), h("output.tags")];
+  const range = { type: "range", min: 0, max: duration, step: "any", "aria-label": "Time" };
+  const slider = h("input.scrubber", { ...range, oninput: () => seek(Number(slider.value)) });
+  const routine = h("input", { type: "checkbox", onchange: () => go({ routine: routine.checked || null }) });
   const play = button("Play or pause (space)", icon("play"), toggle);
   play.classList.add("primary");
 
@@ -52,22 +50,28 @@ export function timelineView() {
     time = Math.min(Math.max(to, 0), duration);
     slider.value = time;
     fill(clock, seconds(time), h("span", ` / ${seconds(duration)}`));
+    fill(tests, testsAt(time));
     lanes.moveTo(time);
-    moment.show(time, routine.checked);
+    for (const pane of panes) pane.show(time);
     // Browsers limit how often an address may change.
     clearTimeout(noting);
-    // A link to another moment may have been followed since, and not be shown yet.
-    const noted = numberAt("t");
-    const isCurrent = () => element.isConnected && place().view === "timeline";
-    noting = setTimeout(
-      () => isCurrent() && numberAt("t") === noted && note({ t: time.toFixed(6) }),
-      150,
-    );
+    noting = setTimeout(noteTime, 150);
   }
 
-  function chooseLanes() {
+  /** Unless a link to another moment was followed since, which is not shown yet. */
+  function noteTime() {
+    if (!element.isConnected || address().view !== "timeline" || numberAt("t") !== noted) return;
+    note({ t: time.toFixed(6) });
+    noted = numberAt("t");
+  }
+
+  /** Follow the address. The playhead, which may be ahead of it, moves only if `t` has changed. */
+  function update() {
+    routine.checked = Boolean(address().routine);
     lanes.show(tree.filter((process) => routine.checked || !isRoutine(process)));
-    seek(time);
+    const hasMoved = numberAt("t") !== noted;
+    noted = numberAt("t");
+    seek(hasMoved ? (noted ?? duration) : time);
   }
 
   function toggle() {
@@ -115,15 +119,12 @@ export function timelineView() {
   const footer = h(
     ".bar.footer",
     legend,
+    tests,
     h("span.hint", "Ctrl-scroll zooms, Shift-scroll pans"),
     h("label", routine, "Housekeeping"),
   );
-  const element = h(
-    ".page.wide.timeline",
-    h(".card.player", controls, lanes.element, footer),
-    moment.element,
-  );
-  time = numberAt("t") ?? duration;
-  chooseLanes();
-  return Object.assign(element, { keys, seek });
+  const player = h(".card.player", controls, lanes.element, footer);
+  const element = h(".page.wide.timeline", player, h(".panes", panes));
+  update();
+  return Object.assign(element, { keys, update });
 }

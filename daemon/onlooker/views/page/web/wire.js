@@ -1,27 +1,17 @@
 // What crossed the wire: HTTP, MCP and the model's turns.
 
-import { contentView } from "./bytes.js";
-import { fill, h, paged, soon } from "./dom.js";
-import {
-  badge,
-  choice,
-  claimLink,
-  empty,
-  eventLink,
-  fields,
-  momentLink,
-  processLink,
-  section,
-} from "./parts.js";
+import { contentView, indented } from "./bytes.js";
+import { badge, effectFields, empty, filterChoice, section, statusOf } from "./components.js";
+import { h, paged, soon } from "./dom.js";
+import { counted, cut, seconds, size } from "./format.js";
 import { link } from "./route.js";
-import { processName, run, toneOf } from "./run.js";
+import { processName, run } from "./run.js";
 import { source } from "./source.js";
-import { counted, cut, seconds, size } from "./words.js";
 
 const PROTOCOLS = { model: "Model", mcp: "MCP", http: "HTTP", websocket: "WebSocket" };
 
 function exchangeRow(exchange) {
-  const failed = exchange.status === "error" || Number(exchange.status) >= 400;
+  const failed = exchange.status === "error" || Number(exchange.status) >= 400 || exchange.problem;
   const cells = [
     h("span.time", seconds(exchange.time)),
     h("span", badge(PROTOCOLS[exchange.protocol], `is-${exchange.protocol}`)),
@@ -31,7 +21,7 @@ function exchangeRow(exchange) {
     h(
       "span.aside",
       exchange.disclosure === "undisclosed" && badge("undisclosed", "odd"),
-      badge(exchange.status ?? "no reply", failed ? "bad" : "quiet"),
+      badge(statusOf(exchange), failed ? "bad" : "quiet"),
     ),
   ];
   return link("a.exchange.stop", { exchange: exchange.id }, cells);
@@ -51,58 +41,37 @@ function unreadRow(stream) {
 }
 
 export function wireView() {
-  const list = h(".card.table");
-  const show = (name) => {
-    const chosen = run.exchanges.filter(
-      (exchange) => name === "All" || PROTOCOLS[exchange.protocol] === name,
-    );
-    fill(
-      list,
-      chosen.length ? paged(chosen, exchangeRow) : empty("No exchange was decoded in this run."),
-    );
-  };
-  show("All");
   const present = new Set(run.exchanges.map((exchange) => PROTOCOLS[exchange.protocol]));
+  const [name, choices] = filterChoice("show", ["All", ...present]);
+  const chosen = run.exchanges.filter((each) => name === "All" || PROTOCOLS[each.protocol] === name);
   const unread = run.summary.streams.filter((stream) => stream.state !== "decoded");
-  const head = h(
-    ".bar",
-    h("h2", counted(run.exchanges.length, "exchange")),
-    choice(["All", ...present], "All", show),
-  );
   return h(
     ".page",
-    head,
-    list,
+    h(".bar", h("h2", counted(chosen.length, "exchange")), choices),
+    h(".card.table", chosen.length ? paged(chosen, exchangeRow) : empty("No exchange was decoded in this run.")),
     unread.length > 0 && section("Not decoded", h(".stack", paged(unread, unreadRow))),
   );
 }
 
+/** What the model was told since it last spoke, and what it answered. */
 function turnView(turn) {
-  const bubble = (who, text, name = "") =>
-    text && h(`.bubble.${name}`, h("h4", who), h("pre", cut(text, 20000)));
+  const bubble = (who, text, name = "") => h(`.bubble.${name}`, h("h4", who), h("pre", cut(text, 20000)));
+  const called = ({ name, input, is_exact: isExact }) =>
+    bubble(`The model called ${name}${isExact ? "" : " (as parsed)"}`, indented(input) ?? input, "model");
   return section(
     `The turn · ${turn.model}`,
-    bubble("The prompt", turn.prompt),
-    bubble(
-      turn.results > 1 ? `The last of ${turn.results} tool results` : "The tool's result",
-      turn.result,
-    ),
-    bubble("The model said", turn.text, "model"),
-    turn.calls.map((call) =>
-      bubble(`The model called ${call.name}`, JSON.stringify(call.input, null, 2), "model"),
-    ),
+    turn.results.map((text) => bubble("A tool's result", text)),
+    turn.prompts.map((text) => bubble("The prompt", text)),
+    turn.text && bubble("The model said", turn.text, "model"),
+    turn.calls.map(called),
   );
 }
 
 export function exchangeDetails(exchange) {
-  const isCall = exchange.protocol === "mcp";
   const pairs = [
-    [isCall ? "Server" : "Host", h("code", exchange.host)],
-    ["Status", exchange.status ?? "no reply"],
-    ["Process", processLink(exchange.process)],
-    ["Call", claimLink(exchange.claim)],
-    ["Disclosure", exchange.disclosure && badge(exchange.disclosure, toneOf(exchange))],
-    ["Sent", [momentLink(exchange.time), " · ", eventLink(exchange.seq)]],
+    [exchange.protocol === "mcp" ? "Server" : "Host", h("code", exchange.host)],
+    ["Carried over", exchange.layers],
+    ["Status", statusOf(exchange)],
   ];
   const sides = async () => {
     const kept = exchange.decoded === null ? null : await source.content(exchange.decoded);
@@ -111,18 +80,16 @@ export function exchangeDetails(exchange) {
       lines?.length > 0 &&
       h("details", h("summary", counted(lines.length, "header")), h("pre.code", lines.join("\n")));
     return [
-      decoded.model && turnView(decoded.model),
-      section(
-        isCall ? "Arguments" : "Request",
-        headers(decoded.request),
-        contentView(exchange.request),
-      ),
-      section(
-        isCall ? "Result" : "Response",
-        headers(decoded.response),
-        contentView(exchange.response),
-      ),
+      kept?.note && h("p.notice.unsure", "Its headers and its turn are too large to be shown."),
+      paged(decoded.turns ?? [], turnView, 20),
+      section("Request", headers(decoded.request), contentView(exchange.request)),
+      section("Response", headers(decoded.response), contentView(exchange.response)),
     ];
   };
-  return [h("h2", h("code", exchange.title)), fields(pairs), soon(sides)];
+  return [
+    h("h2", h("code", exchange.title)),
+    exchange.problem && h("p.notice.bad", exchange.problem),
+    effectFields(exchange, pairs),
+    soon(sides),
+  ];
 }

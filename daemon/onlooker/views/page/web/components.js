@@ -1,10 +1,10 @@
 // Small pieces that several views use.
 
-import { h, paged } from "./dom.js";
+import { fill, h, paged } from "./dom.js";
+import { basename, capital, commandLine, counted, cut, number, peerName, seconds, size } from "./format.js";
 import { icon } from "./icons.js";
-import { link, numberAt } from "./route.js";
-import { local, processName, run, toneOf } from "./run.js";
-import { basename, commandLine, counted, cut, number, peerName, seconds, size } from "./words.js";
+import { address, go, link } from "./route.js";
+import { isGitsOwn, local, processName, run, toneOf } from "./run.js";
 
 const VERBS = {
   write: "wrote",
@@ -24,11 +24,6 @@ export function badge(text, tone = "quiet") {
   return h(`span.badge.${tone}`, text);
 }
 
-export function findingTone(finding) {
-  if (!["high", "critical"].includes(finding.severity)) return "unsure";
-  return finding.category === "undisclosed" ? "odd" : "bad";
-}
-
 export function section(title, ...content) {
   return h("section.part", h("h3", title), content);
 }
@@ -46,6 +41,12 @@ export function fields(pairs) {
   );
 }
 
+/** One line of a list of things that hold, or do not. */
+export function checkItem(tone, title, words) {
+  const sign = { good: "confirmed", bad: "contradicted", unsure: "undisclosed" }[tone];
+  return h(`li.${tone}`, icon(sign), h("div", h("strong", title), h("span", words)));
+}
+
 export function button(label, content, onclick) {
   return h("button.tool", { "aria-label": label, title: label, onclick }, content);
 }
@@ -60,6 +61,18 @@ export function choice(names, chosen, choose) {
     h("button", { "aria-pressed": name === chosen, onclick: () => press(name) }, name),
   );
   return h(".choice", buttons);
+}
+
+/** A choice that is kept in the address, under `key`. The first name is the default. */
+export function filterChoice(key, names) {
+  const chosen = names.includes(address()[key]) ? address()[key] : names[0];
+  return [chosen, choice(names, chosen, (name) => go({ [key]: name === names[0] ? "" : name }))];
+}
+
+/** A choice among `forms`, which are functions by name, and the element that shows the result. */
+export function tabs(forms, first) {
+  const body = h("div", forms[first]());
+  return [choice(Object.keys(forms), first, (name) => fill(body, forms[name]())), body];
 }
 
 /** A sentence, with what it puts in backticks as code. */
@@ -82,15 +95,31 @@ export function eventLink(seq) {
   return seq ? link("a", { event: seq }, `event ${seq}`) : null;
 }
 
-export function momentLink(time) {
+export function timeLink(time) {
   return time === null ? null : link("a", { view: "timeline", t: time }, seconds(time, 6));
+}
+
+/** A link to each finding that cites the row. */
+export function findingLinks(row) {
+  const notice = (finding) =>
+    link(`a.notice.${toneOf(finding)}`, { finding: finding.id }, sentence(cut(finding.summary, 300)), " ", badge(finding.rule, toneOf(finding)));
+  return paged(row.findings, notice, 3);
+}
+
+/** The fields that every effect has. */
+export function effectFields(effect, own) {
+  return fields([
+    ...own,
+    ["Process", processLink(effect.process)],
+    ["Call", claimLink(effect.claim)],
+    ["Disclosure", effect.disclosure && badge(effect.disclosure, toneOf(effect))],
+    ["When", [timeLink(effect.time), " · ", eventLink(effect.seq)]],
+  ]);
 }
 
 export function verbOf(change) {
   if (change.kind === "rename" && run.changes[change.id - 1]?.draft) return "saved";
-  return change.kind === "write" && change.created
-    ? "created"
-    : (VERBS[change.kind] ?? change.kind);
+  return change.kind === "write" && change.created ? "created" : (VERBS[change.kind] ?? change.kind);
 }
 
 /** A verb, its object, and an aside. */
@@ -110,25 +139,36 @@ export function describe(effect) {
       effect.error ?? (effect.state === "opaque" ? "opaque TLS" : `${size(effect.sent)} sent`);
     return [VERBS[effect.kind], peerName(effect.host, effect.peer), aside];
   }
-  return [effect.protocol, effect.title, effect.status ?? "no reply"];
+  return [effect.protocol, effect.title, statusOf(effect)];
+}
+
+export function statusOf({ status, problem }) {
+  return `${status ?? "no reply"}${problem ? ", broke off" : ""}`;
+}
+
+/** One line of a list, which links to `target`. */
+export function listRow(target, tone, lead, verb, object, aside) {
+  const words = [h("span.verb", verb), h("span.object", cut(object, 400)), h("span.aside", aside)];
+  return link(`a.effect.stop.${tone}`, target, lead, words);
 }
 
 export function effectRow(effect) {
-  const [verb, object, aside] = describe(effect);
   const picture = icon(effect.type === "exchange" ? "wire" : effect.type);
-  const words = [h("span.verb", verb), h("span.object", cut(object, 400)), h("span.aside", aside)];
-  return link(`a.effect.stop.${toneOf(effect)}`, { [effect.type]: effect.id }, picture, words);
+  return listRow({ [effect.type]: effect.id }, toneOf(effect), picture, ...describe(effect));
 }
 
-/** The client's plumbing is folded away after the rest. */
+export function folded(title, items, render) {
+  return items.length > 0 && h("details.folded", h("summary", title), paged(items, render));
+}
+
+/** What the client's wrapper and git wrote for themselves is folded away after the rest. */
 export function effectRows(effects, most) {
-  const [routine, rest] = [true, false].map((wanted) =>
-    effects.filter((each) => Boolean(each.plumbing) === wanted),
-  );
-  const title = h("summary", `and ${counted(routine.length, "write")} by the client's wrapper`);
+  const groupOf = (each) => (each.plumbing && !each.findings[0] ? "wrapper" : isGitsOwn(each) ? "git" : "rest");
+  const { wrapper = [], git = [], rest = [] } = Object.groupBy(effects, groupOf);
   return [
     paged(rest, effectRow, most),
-    routine.length > 0 && h("details.folded", title, paged(routine, effectRow)),
+    folded(`and ${counted(git.length, "change")} under .git`, git, effectRow),
+    folded(`and ${counted(wrapper.length, "write")} by the client's wrapper`, wrapper, effectRow),
   ];
 }
 
@@ -146,14 +186,13 @@ export function gapWords(gap) {
   return details.filter(Boolean).join(" · ");
 }
 
+export function nextStep(gap) {
+  return h("span.next", h("strong", "Next: "), sentence(gap.next_step));
+}
+
 export function gapBand(gap) {
-  const words = h(".words", h("strong", "Gap: ", gap.reason), h("span", gapWords(gap)));
-  return link(
-    `a.gap-band.stop.${gap.matters ? "unsure" : "quiet"}`,
-    { gap: gap.id },
-    icon("gap"),
-    words,
-  );
+  const words = h(".words", h("strong", capital(gap.reason)), h("span", gapWords(gap)), nextStep(gap));
+  return link(`a.gap-band.stop.${gap.matters ? "unsure" : "quiet"}`, { gap: gap.id }, icon("gap"), words);
 }
 
 export function eventWords(event) {
@@ -180,6 +219,5 @@ export function eventRow(event) {
     h("span.object", cut(eventWords(event), 400)),
     h("span.aside", event.error ?? (event.size === null ? "" : size(event.size))),
   ];
-  const states = [event.kind === "gap" && "gap-band", event.seq === numberAt("event") && "chosen"];
-  return link(["a.event.stop", ...states.filter(Boolean)].join("."), { event: event.seq }, cells);
+  return link(`a.event.stop.${event.kind === "gap" ? "gap-band" : ""}`, { event: event.seq }, cells);
 }
