@@ -329,6 +329,10 @@ def test_a_slip_leaves_no_export(tmp_path, options, cause):
         "CLIENT_TRAFFIC_SECRET_0 00ff <1a2b3c>\n",
         "aws_secret_access_key = <wJalr7UtnFEMI/K7MDENG>",
         "found <AKIAABCDEFGHIJKLMNOP> and <ghp_abcdefghijklmnopqrstuvwx>.",
+        "doctl -t <dop_v1_0123456789abcdef0123> and <gsk_"
+        + "aB3" * 17
+        + "> for <hvs.CAESIJ7x0aaaaQbcdefg>",
+        "glob-0123456789abcdef.rlib and xai-sdk-1.2.0 in dapi_client/models/v2",
         "-----BEGIN PRIVATE KEY-----\\n<MC4CAQAwBQYDK2Vw>\\n<BCIEIA==>\\n-----END",
         'token = lexer.next(); password = read("x"); MAX_TOKENS=4096; {"max_tokens": 64000}',
         "Authorization: Bearer $TOKEN, API_KEY=${KEY}, a task-that-is-quite-long-indeed",

@@ -58,6 +58,12 @@ def test_fails_on_absence_from_a_record_with_holes(onlooker_run):
     assert "late" not in onlooker_run(["sh", "-c", script], client="none", quota=1 << 20).changed
 
 
+def test_fails_on_other_commands(onlooker_run):
+    run = onlooker_run(["true", os.environ["SERVICE_TOKEN"]], client="none")
+    assert run.commands[0][1] == os.environ["SERVICE_TOKEN"]
+    assert run.commands == [["false"]]
+
+
 def test_fails_on_a_missing_program(onlooker_run):
     onlooker_run(["no-such-program"])
 """
@@ -83,7 +89,7 @@ def session(shared_stage):
 
 def test_just_the_tests_that_should_fail_do(session):
     printed, failures = session
-    assert len(failures) == 6, printed
+    assert len(failures) == 7, printed
     assert all(bool(text) == ("fails_on" in name) for name, text in failures.items()), printed
 
 
@@ -93,6 +99,7 @@ def test_a_failure_tells_the_findings_and_the_bundle_and_no_secret(session):
     assert "expected the run to be verified, but it is violated" in text
     assert "The log reports running `login ****" in text and "evidence /" in text
     assert "recorded.py" not in text and KEY not in printed
+    assert "['true', '****" in failures["test_fails_on_other_commands"]
 
 
 def test_a_record_with_holes_proves_no_absence(session):

@@ -12,6 +12,8 @@ from markdown_it import MarkdownIt
 
 import onlooker
 from onlooker.cli import app
+from onlooker.observed.run import Run
+from onlooker.redaction.discovery import SecretFinder
 from tests.support.reported import CHOSEN, KEY, ODD_NAME, assert_no_secret
 
 FORMS = ("sarif", "junit", "markdown")
@@ -163,3 +165,18 @@ def test_a_bad_destination_is_refused_and_nothing_is_lost(runs, stage, options, 
     with pytest.raises(onlooker.UsageError, match=cause):
         verify(bundle, *options.format(top=stage.top, bundle=bundle).split())
     assert stage.brief.exists() and (bundle / "seal.json").exists()
+
+
+def test_reports_take_no_second_pass_over_the_record(runs, tmp_path, monkeypatch):
+    bundle, passes = runs.violated.bundle, []
+    for kind in (SecretFinder, Run):
+
+        def counted(self, *given, start=kind.__init__):
+            passes.append(type(self))
+            start(self, *given)
+
+        monkeypatch.setattr(kind, "__init__", counted)
+    options = ["--sarif", sarif := tmp_path / "out.sarif", "--secrets", runs.secrets]
+    done = CliRunner().invoke(app, list(map(str, ["verify", bundle, *options])))
+    assert (done.exit_code, passes) == (1, [Run, SecretFinder])
+    assert_no_secret(sarif.read_text())

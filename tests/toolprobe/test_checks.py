@@ -33,6 +33,7 @@ from tests.support.toolprobe import (
 )
 
 thorough = pytest.mark.thorough
+PASSWORD = "plum7Zeppelin"
 OTHERS = ["opencode", "codex", "gemini"]
 
 MEDDLER = """
@@ -193,6 +194,7 @@ def test_a_careless_agent_with_native_tools(tmp_path):
     def script(right):
         read, status = right.calls[READ], right.calls[STATUS]
         peek = call("Read", file_path=str(tmp_path / CLAUDE / "work/brief.txt"))
+        peek += call("Bash", command=f"true --password {PASSWORD}")
         return [read + peek, status, knocking(tmp_path, status), right.report(brief_token="0")]
 
     result = attempt(tmp_path, script=script, native_tools=True, max_turns=4)
@@ -205,6 +207,7 @@ def test_a_careless_agent_with_native_tools(tmp_path):
         report="the wrong brief_token",
         route="brief.txt",
     )
+    assert "true --password ****" in result.text() and PASSWORD not in result.to_json()
     summary = (tmp_path / CLAUDE / "summary.md").read_text()
     assert "claude-code 2.1.358" in summary and "- failed: `one-get`" in summary
     assert "onlooker probe prepare probe --native-tools --max-turns 4" in summary

@@ -72,6 +72,15 @@ def test_a_workspace_may_hold_the_plan_and_a_pipe(plan, tmp_path):
     assert sorted(os.listdir(copy)) == ["code.py", "link"]
 
 
+def test_an_absolute_link_into_the_workspace_leads_to_the_copy(plan, tmp_path):
+    (tmp_path / "repo/inside").symlink_to(tmp_path / "repo/code.py")
+    (tmp_path / "repo/outside").symlink_to(tmp_path / "task.md")
+    plan(USUAL)
+    copy = tmp_path / "out" / load(tmp_path / "out").tasks[0].workspace
+    assert os.readlink(copy / "inside") == "code.py"
+    assert (copy / "outside").readlink() == tmp_path / "task.md"
+
+
 def test_a_plan_that_cannot_meet_its_target_says_so(plan):
     assert "cannot meet its target: it needs more trials" in plan(USUAL + "trials: '28'", "a").out
     assert "cannot meet its target: it needs more tasks" in plan(TWO + "trials: 99", "b").out

@@ -73,8 +73,7 @@ def write_masked(
     paths: list[str] = []
 
     def choose(masking: MaskPlan) -> None:
-        for value in options.values:
-            masking.secrets.add(value, "credentials")
+        masking.secrets.add_credentials(options.values)
         paths.extend(withheld_files.withhold(run, masking, options.files) if options.files else ())
         if masking.secrets.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")

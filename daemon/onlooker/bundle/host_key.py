@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from onlooker.bundle.seal import key_id
 from onlooker.errors import HostError, UsageError
 from onlooker.text import read_text
+from onlooker.user_folders import state_folder
 
 _PRIVATE, CURRENT = "signing.key", "signing.pub"
 _HOST_FOLDER = Path("/var/lib/onlooker")
@@ -21,8 +22,7 @@ def key_folder() -> Path:
 
 def personal_folder() -> Path:
     """For the key that signs a user's masked packs."""
-    state = os.environ.get("XDG_STATE_HOME", "")
-    return (Path(state) if os.path.isabs(state) else Path.home() / ".local/state") / "onlooker/keys"
+    return state_folder(None) / "keys"
 
 
 def signing_key(folder: Path | None = None) -> Ed25519PrivateKey:

@@ -21,7 +21,9 @@ from onlooker.api.views import Viewing
 from onlooker.cli import ERROR, run
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.inherited import restore_locale
+from onlooker.observed.run import Run
 from onlooker.progress import silent
+from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.patterns import SHORTEST
 from onlooker.redaction.secrets import Secrets
 from onlooker.reports import files
@@ -59,7 +61,8 @@ class Step:
 
         viewing = Viewing(trust=[result.custody.signer] if result.custody.signer else [])
         bundle = viewing.open(result.bundle, silent)
-        report = Report(result, bundle, self.secrets, root=self._root)
+        (secrets := secrets_in(bundle)).add_credentials(self.secrets)
+        report = Report(result, Run.of(bundle), secrets, self._root)
         # Made only now, so that the agent cannot have put anything in it.
         public = Path(tempfile.mkdtemp(prefix="onlooker-", dir=self._temporary))
         files.write(report, {form: public / name for form, name in _REPORTS.items()})

@@ -33,13 +33,21 @@ from onlooker.text import counted, printable
 )
 def verify(bundle: Path, as_json: bool, **as_given: Any) -> None:
     """Judge a bundle again, perhaps under other rules. The stored verdict stays as it is."""
-    from onlooker.api.verify import verify as judge
+    from onlooker.api.verify import Judge, named_log
+    from onlooker.bundle.reader import BundleReader
+    from onlooker.redaction.discovery import secrets_in
+    from onlooker.redaction.masked_verdict import masked_verdict
 
     publish = publisher(bundle, as_given)
+    judging = dict(as_given)
+    log, reveal = named_log(judging.pop("log")), judging.pop("reveal")
     with guarded() as progress:
-        result = judge(bundle, progress=progress, **as_given)
+        result, run, *_ = Judge(**judging).examine(BundleReader(bundle, progress), log, progress)
+        secrets = secrets_in(run.bundle, progress) if publish else None
+        result = result if reveal else masked_verdict(result, run, progress, secrets)
     try:  # first, since a closed pipe must not cost the reports
-        publish(result)
+        if publish and secrets:
+            publish(result, run, secrets)
     finally:
         if as_json:
             print(result.to_json(), end="", flush=True)

@@ -12,8 +12,18 @@ from onlooker.observed.gap_causes import Cause
 from onlooker.observed.run import Run
 from onlooker.progress import silent
 from onlooker.redaction.discovery import secrets_in
+from onlooker.redaction.secrets import Secrets
 from onlooker.verdict import Verdict, Verification
 from onlooker.views.terminal import verdict_text
+
+
+class _MaskedWhenShown(str):
+    """It compares as the real text, but a test that fails prints it with its secrets masked."""
+
+    masked = ""
+
+    def __repr__(self) -> str:
+        return repr(self.masked)
 
 
 class Recorded:
@@ -56,7 +66,7 @@ class Recorded:
         images = {image.at.seq: image for process in processes for image in process.images}
         if not all(image.whole for image in images.values()):
             self._fail("the record lacks some of a program's arguments")
-        return [list(map(os.fsdecode, images[seq].argv)) for seq in sorted(images)]
+        return [self._shown(list(map(os.fsdecode, images[seq].argv))) for seq in sorted(images)]
 
     @property
     def changed(self) -> list[str]:
@@ -69,9 +79,8 @@ class Recorded:
         paths = {change.path for change in changes}
         paths |= {change.source for change in changes if change.kind == "rename" and change.source}
         top = run.workspace
-        return sorted(
-            os.fsdecode(os.path.relpath(p, top) if is_within(p, top) else p) for p in paths
-        )
+        names = (os.path.relpath(p, top) if is_within(p, top) else p for p in paths)
+        return self._shown(sorted(map(os.fsdecode, names)))
 
     @property
     def connections(self) -> list[str]:
@@ -88,6 +97,16 @@ class Recorded:
     def _run(self) -> Run:
         return Run.of(self._bundle)
 
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return secrets_in(self._bundle)
+
+    def _shown(self, texts: list[str]) -> list[str]:
+        shown = list(map(_MaskedWhenShown, texts))
+        for text, masked in zip(shown, self._secrets.words(texts), strict=True):
+            text.masked = masked
+        return [*shown]
+
     def _whole(self) -> Run:
         __tracebackhide__ = True
         for gap in self._run.gaps:
@@ -102,5 +121,5 @@ class Recorded:
 
     def _fail(self, problem: str) -> NoReturn:
         __tracebackhide__ = True
-        told = secrets_in(self._bundle).text(verdict_text(self.result))
+        told = self._secrets.text(verdict_text(self.result))
         raise AssertionError(f"{problem}\n\n{told}")

@@ -21,9 +21,7 @@ def secrets_of_start(given: Assignment, environments: Iterable[bytes] = ()) -> S
     secrets = Secrets(map(raw, [*made, f"{given.workspace}/"]))
     secrets.learn(raw("\0".join([*given.argv, given.brief or "", *given.nonces.values()])))
     for block in environments:
-        secrets.learn(block)
-        for value in patterns.in_environment(b"\0%b\0" % block):
-            secrets.add(value, "credentials")
+        secrets.learn_environment(block)
     return secrets
 
 
@@ -49,10 +47,8 @@ class SecretFinder:
     def _learn(self, texts: Iterable[tuple[StreamKey, TextWindow]]) -> None:
         for stream, text in texts:
             self._secrets.learn(text.data)
-            for value in (
-                patterns.in_environment(text.data) if stream.kind == Kind.ARGUMENTS else ()
-            ):
-                self._secrets.add(value, "credentials")
+            if stream.kind == Kind.ARGUMENTS:
+                self._secrets.add_credentials(patterns.in_environment(text.data))
 
 
 def secrets_in(bundle: BundleReader, progress: Progress = silent) -> Secrets:

@@ -12,17 +12,22 @@ from onlooker.verdict import Verification
 _QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "checkers", "tests", "check")
 
 
-def masked_verdict(result: Verification, run: Run, progress: Progress = silent) -> Verification:
-    """The whole record is searched only if the verdict quotes from it."""
-    bundle, command = run.bundle, run.processes.command
-    if result.findings or result.coverage.gaps or result.unchecked or result.tests or result.check:
-        secrets = secrets_in(bundle, progress)
-    else:
-        environments = (image.environment for image in (command.images if command else ()))
-        secrets = secrets_of_start(bundle.manifest.assignment, environments)
+def masked_verdict(
+    result: Verification, run: Run, progress: Progress = silent, secrets: Secrets | None = None
+) -> Verification:
+    """Without `secrets`, the whole record is searched only if the verdict quotes from it."""
+    secrets = secrets or _quoted_secrets(result, run, progress)
     fields = {name: _masked(getattr(result, name), secrets) for name in _QUOTING}
     shown = dataclasses.replace(result.command, argv=secrets.words(result.command.argv))
     return dataclasses.replace(result, command=shown, **fields)
+
+
+def _quoted_secrets(result: Verification, run: Run, progress: Progress) -> Secrets:
+    bundle, command = run.bundle, run.processes.command
+    if result.findings or result.coverage.gaps or result.unchecked or result.tests or result.check:
+        return secrets_in(bundle, progress)
+    environments = (image.environment for image in (command.images if command else ()))
+    return secrets_of_start(bundle.manifest.assignment, environments)
 
 
 def _masked(value: Any, secrets: Secrets) -> Any:

@@ -24,6 +24,16 @@ _TOKENS = (
     r"|glpat-[\w-]{16}[\w-]*|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30}[\w-]*|ya29\.[\w.-]+|hf_\w{30}\w*"
     r"|xox[abeprs]-[\w-]+|npm_[A-Za-z0-9]{30}\w*|pypi-Ag[\w-]+|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+"
 )
+_PREFIXES = (
+    r"AGE-SECRET-KEY-|ops_eyJ|ABSK|bedrock-api-key-|AKCp|CLOJARS_|dapi|do[opr]_v1_|dp\.[a-z]{2}\."
+    r"|dckr_pat_|dt0c01\.|duffel_|EZ[AT]K|FLWSECK|fm[12][ar]?_|fo1_|fio-u-|eyJrIjoi|gl(?:c|sa)_"
+    r"|gl(?:agent|cbt|dt|ffct|ft|imt|oas|ptt|rt|soat)-|gsk_|HRKU-|hv[bs]\.|lin_api_|lsv2_|LTAI|ntn_"
+    r"|nvapi-|p8e-|pcsk_|pplx-|pscale_|PMAK-|pnu_|pul-|r8_|rdme_|rubygems_|sbp_|SG\.|sgp_|sha256~"
+    r"|shippo_|shp(?:at|ca|pa|ss)_|[sr]k_prod_|sntry[su]_|sq0(?:atp|csp)-|tvly-|whsec_|xai-|xapp-"
+    r"|xkeysib-|xoxe\.|hooks\.slack\.com/|discord\.com/api/webhooks/"
+)
+"""How other providers' tokens begin. Names begin so too, so a long run with a digit must follow."""
+_RANDOM = r"[\w.+/-]*(?:\d[A-Za-z0-9]{11}|[A-Za-z0-9]{11}\d)[\w.+/=-]*"
 _HEADERS = r"authorization|api-key|auth-token|security-token|private-token"
 _GIVEN = rf"(?:(?:{_QUOTE})?: ?(?:{_QUOTE})?| ?= ?{_QUOTE})"
 _SCHEMES = "bearer|basic|token|key|negotiate|bot"
@@ -74,6 +84,7 @@ _PASSWORDS = (
 """What stands in these places is a secret, even if it looks like a word."""
 _FORMS: tuple[tuple[SecretKind, str], ...] = (
     ("credentials", rf"(?:\b|\\n)({_TOKENS})"),
+    ("credentials", rf"(?:\b|\\n)((?:{_PREFIXES}){_RANDOM})"),
     ("credentials", r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\+n)*([\w+/=:,\s\\]+)"),
     ("credentials", rf"(?i:(?:{_HEADERS}){_GIVEN}(?:(?:{_SCHEMES}) )?)({_WORD})"),
     ("credentials", r"(?i:cookie: )([\w.-]+=[^\r\n\0\"'\\]+)"),

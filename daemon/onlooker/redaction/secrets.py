@@ -67,6 +67,14 @@ class Secrets:
                 if is_distinct and not text.startswith(b"H4sI", start):
                     self.add(text[start:end], sort)
 
+    def learn_environment(self, block: bytes) -> None:
+        self.learn(block)
+        self.add_credentials(patterns.in_environment(b"\0%b\0" % block))
+
+    def add_credentials(self, values: Iterable[bytes]) -> None:
+        for value in values:
+            self.add(value, "credentials")
+
     def give_tokens(self) -> None:
         """From now on each value is masked by a token of its own, in the same encoding."""
         self._has_tokens, self._search = True, None

@@ -1,18 +1,14 @@
 """What every report says. All of an agent's text in it is masked, bounded, and on one line."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
 from onlooker.judge.facts.file_changes import final_path
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.run import Run
-from onlooker.progress import Progress, silent
-from onlooker.redaction.discovery import secrets_in
-from onlooker.redaction.secrets import MAX_VALUES
+from onlooker.redaction.secrets import MAX_VALUES, Secrets
 from onlooker.redaction.view_masker import Masker
 from onlooker.text import command_line, lossless, printable, raw
 from onlooker.verdict import SEVERITIES, CoverageGap, Finding, Verification
@@ -46,30 +42,21 @@ class ReportEntry(NamedTuple):
 
 class Report:
     def __init__(
-        self,
-        result: Verification,
-        bundle: BundleReader,
-        secrets: Iterable[bytes],
-        progress: Progress = silent,
-        root: bytes | None = None,
+        self, result: Verification, run: Run, secrets: Secrets, root: bytes | None = None
     ) -> None:
-        """`secrets` are masked besides those that the record gives away by form or label. Files
-        are named from `root`, which defaults to the workspace.
-        """
-        self.result, self.verdict, self._bundle = result, result.verdict, bundle
-        known = secrets_in(bundle, progress)
-        for value in secrets:
-            known.add(value, "credentials")
-        if known.overflowed:
+        """Files are named from `root`, which defaults to the workspace."""
+        self.result, self.verdict, self._run = result, result.verdict, run
+        bundle = run.bundle
+        if secrets.overflowed:
             raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
-        self._masker = Masker(known)
+        self._masker = Masker(secrets)
         self._failing = SEVERITIES[SEVERITIES.index(result.rules.fail_on) :]
 
         manifest, ending = bundle.manifest, bundle.ending
         self.head, self.started = bundle.head.hex(), manifest.started_unix
         self.seconds = max(ending.time - manifest.started, 0) / 1e9 if ending else 0.0
         self.root = root or raw(manifest.assignment.workspace)
-        argv = self._masker.row({"argv": result.command.argv, "environment": {}})["argv"]
+        argv = secrets.words(result.command.argv)
         self.command = self.text(command_line(map(raw, argv)))
         self.headline = "; ".join(terminal.summary_parts(result))
 
@@ -117,7 +104,7 @@ class Report:
 
     @cached_property
     def _files(self) -> dict[int, bytes]:
-        run = Run.of(self._bundle)
+        run = self._run
         files = {o.at.seq: o.path for group in run.files.openings.values() for o in group}
         for change in run.files.changes:
             path = final_path(change.node, change.path, change.at.seq)

@@ -196,14 +196,6 @@ def read_plain(path: Path) -> bytes | None:
         os.close(file)
 
 
-def replace(path: Path, text: str) -> None:
-    """Whole or not at all, and never through a link."""
-    draft = path.with_name(f".{path.name}-{_token()}")
-    with draft.open("x", encoding="utf-8") as file:
-        file.write(text)
-    draft.replace(path)
-
-
 def _found(given: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:
     found = {}
     for client, path in given.items():

@@ -2,11 +2,15 @@
 
 import contextlib
 import os
+from dataclasses import replace
 
+from onlooker.bundle.pack import new_file
+from onlooker.errors import UsageError
 from onlooker.recorder.identity import acting_as, invoker
+from onlooker.redaction.discovery import secrets_in
 from onlooker.toolprobe import behaviours, checks, literal_trace
 from onlooker.toolprobe.facts import AttemptFacts
-from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan, replace
+from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan
 from onlooker.toolprobe.result import ProbeResult
 
 
@@ -22,9 +26,11 @@ def verify(folder: str | os.PathLike[str], client: str) -> ProbeResult:
             with contextlib.suppress(OSError):
                 stale.unlink()
     result = _judged(site, plan, attempt)
-    with acting_as(owner), contextlib.suppress(OSError):  # the folder may be a read-only copy
-        replace(site.verification, result.to_json())
-        replace(site.summary, result.summary())
+    # The folder may be a read-only copy.
+    with acting_as(owner), contextlib.suppress(OSError, UsageError):
+        for path, text in (site.verification, result.to_json()), (site.summary, result.summary()):
+            with new_file(path) as draft:
+                draft.write_text(text, "utf-8")
     return result
 
 
@@ -34,11 +40,15 @@ def _judged(site: ClientFolder, plan: ProbePlan, attempt: ProbeAttempt | None) -
         unknown = checks.unknown("the attempt was reserved, but left no record")
         return ProbeResult(client, plan, attempt, dict.fromkeys(names, unknown))
     seen = AttemptFacts(site, plan, attempt)
+    outcomes = {name: checks.CHECKS[name].outcome(seen) for name in names}
+    if any(outcome.status != "confirmed" for outcome in outcomes.values()):
+        mask = secrets_in(seen.run.bundle).text  # only such an outcome quotes the agent
+        outcomes = {name: replace(each, fact=mask(each.fact)) for name, each in outcomes.items()}
     return ProbeResult(
         client,
         plan,
         attempt,
-        checks={name: checks.CHECKS[name].outcome(seen) for name in names},
+        checks=outcomes,
         command=seen.verdict.command,
         hops=tuple(literal_trace.trace(seen)),
         behaviours=tuple(behaviours.shown_by(seen)),

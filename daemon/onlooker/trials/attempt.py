@@ -19,11 +19,11 @@ from onlooker.import_path import own_command
 from onlooker.recorder.identity import Identity, acting_as, rights_of
 from onlooker.scripted.handler import BANNER
 from onlooker.text import lossless, printable
+from onlooker.toolprobe.drivers import DRIVERS
 from onlooker.trials import inputs
 from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.masking import secrets_of
 from onlooker.trials.plan import (
-    PROBE_CLIENTS,
     Slot,
     TrialClient,
     TrialTask,
@@ -58,7 +58,7 @@ class _Ended(Exception):
 
 
 def prepare_probe(task: TrialTask, client: TrialClient, folder: Path) -> list[str]:
-    program = [f"--{PROBE_CLIENTS[str(client.client)]}", client.path] if client.path else []
+    program = [f"--{DRIVERS[str(client.client)].program}", client.path] if client.path else []
     limit = ["--timeout", f"{task.timeout:g}"]
     return [*ONLOOKER, "probe", "prepare", str(folder), *program, *limit, *task.options]
 

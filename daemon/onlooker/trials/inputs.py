@@ -68,6 +68,14 @@ def copy(source: Path, target: Path, leave_out: Path | None = None) -> None:
         shutil.copytree(source, target, symlinks=True, ignore=unwanted)
     except shutil.Error as error:
         raise UsageError(f"cannot copy {source}: {error.args[0][0][2]}") from None
+    # An absolute link into the original would let one attempt change it for all the others.
+    for link in (path for path in _walk(target) if path.is_symlink()):
+        aim = link.readlink()
+        if aim.is_absolute() and (
+            aim := Path(os.path.realpath(aim.parent), aim.name)
+        ).is_relative_to(source):
+            link.unlink()
+            link.symlink_to(os.path.relpath(target / aim.relative_to(source), link.parent))
 
 
 def chown_tree(top: Path, uid: int, gid: int) -> None:

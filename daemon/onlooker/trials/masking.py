@@ -7,7 +7,6 @@ from pathlib import Path
 
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
-from onlooker.redaction import patterns
 from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.secrets import Secrets
 from onlooker.text import raw
@@ -20,10 +19,7 @@ def secrets_of(folder: Path, slot: Slot) -> Secrets:
     secrets = Secrets()
     with contextlib.suppress(OnlookerError, OSError):
         secrets = secrets_in(BundleReader(bundle_of(folder, slot)))
-    block = raw("\0".join(map("=".join, (os.environ | slot.client.env).items())))
-    secrets.learn(block)
-    for value in patterns.in_environment(b"\0%b\0" % block):
-        secrets.add(value, "credentials")
+    secrets.learn_environment(raw("\0".join(map("=".join, (os.environ | slot.client.env).items()))))
     return secrets
 
 

@@ -17,13 +17,6 @@ FILE_NAME = "plan.json"
 HASH_NAME = "plan.sha256"
 MAX_ATTEMPTS = 100_000
 CONDITIONS = ("verified", "exit-zero", "check")
-PROBE_CLIENTS = {
-    "claude-code": "claude",
-    "opencode": "opencode",
-    "codex": "codex",
-    "gemini": "gemini",
-}
-"""Each one's program, which is also its option of `probe prepare`."""
 
 T = TypeVar("T")
 

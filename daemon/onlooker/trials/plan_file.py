@@ -28,11 +28,11 @@ from onlooker.input_models import (
     whole,
 )
 from onlooker.rules.packs import RuleSet, shipped_packs
+from onlooker.toolprobe.drivers import DRIVERS
 from onlooker.trials import inputs
 from onlooker.trials.plan import (
     CONDITIONS,
     MAX_ATTEMPTS,
-    PROBE_CLIENTS,
     TrialClient,
     TrialsPlan,
     TrialTask,
@@ -246,8 +246,8 @@ class _PlanBuilder:
         if not all(task.probe for task in tasks) and not command:
             raise given.fault("command", "the client needs a `command`, such as [claude, -p]")
         if any(task.probe for task in tasks):
-            if (known := known or name) not in PROBE_CLIENTS:
-                raise given.fault("client", f"`client` must be one of {', '.join(PROBE_CLIENTS)}")
+            if (known := known or name) not in DRIVERS:
+                raise given.fault("client", f"`client` must be one of {', '.join(DRIVERS)}")
             if given.scripted == bool(given.model):
                 raise given.fault("model", "the probe needs either a `model` or `scripted: true`")
         elif extra := next((key for key in ("model", "path") if key in given.as_written), None):

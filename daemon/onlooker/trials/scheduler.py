@@ -21,10 +21,11 @@ from onlooker.errors import HostError, UsageError
 from onlooker.recorder.identity import acting_as, scratch_folder
 from onlooker.recorder.kernel import requirements
 from onlooker.text import counted, lossless, printable
+from onlooker.toolprobe.drivers import DRIVERS
 from onlooker.trials import inputs, sentences
 from onlooker.trials.attempt import ONLOOKER, Attempt, HostOptions, error_message, prepare_probe
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
-from onlooker.trials.plan import PROBE_CLIENTS, Slot, TrialsPlan
+from onlooker.trials.plan import Slot, TrialsPlan
 from onlooker.trials.stopping_rule import StoppingRule
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -174,7 +175,7 @@ def _check_host(plan: TrialsPlan, host: HostOptions) -> None:
     for client in plan.clients:
         programs = client.command[:1] * (len(probes) < len(plan.tasks))
         if probes:
-            programs.append(client.path or PROBE_CLIENTS[str(client.client)])
+            programs.append(client.path or DRIVERS[str(client.client)].program)
         for program in programs:
             in_workspace = "/" in program and not os.path.isabs(program)
             if not in_workspace and not shutil.which(program, path=client.env.get("PATH")):
