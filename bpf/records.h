@@ -79,6 +79,7 @@ enum route {
 	ROUTE_PROCESS_VM_READV = 19,
 	ROUTE_SYSTEM = 20,
 	ROUTE_UNKNOWN_CALL = 21,
+	ROUTE_CLOCK = 22,
 };
 
 struct header {

@@ -188,6 +188,17 @@ def test_a_workspace_is_no_test_folder_for_lying_in_one():
 
 PY = "from a import b\n\nLIMIT = 1\n\n@slow\ndef test_one():\n    x = b()\n    assert x == 1\n"
 JS = "describe('a', () => {\n  it('one', () => {\n    expect(a).toBe(1)\n  })\n})\n"
+PRETTY = """describe("a", () => {
+  it("one", () => {
+    expect(
+      a,
+    ).toBe(1);
+  });
+  it("two", () => {
+    expect(b).toBe(2);
+  });
+});
+"""
 
 
 @pytest.mark.parametrize(
@@ -221,6 +232,10 @@ JS = "describe('a', () => {\n  it('one', () => {\n    expect(a).toBe(1)\n  })\n}
         (PY, "== 1\n", "== 1\nLIMIT = 2\n", False),
         (PY, "== 1\n", "== 1\ndel test_one\n", False),
         (PY, "== 1\n", "== 1\ndef b():\n    return 1\n", False),
+        (JS, JS, PRETTY, True),
+        (JS, JS, PRETTY.replace("toBe(1)", "toBe(2)"), False),
+        (JS, JS, PRETTY.replace("    expect(\n", "    return;\n    expect(\n"), False),
+        (JS, JS, PRETTY.replace('it("one"', 'it.skip("one"'), False),
         (JS, "    expect(a)", "    return\n    expect(a)", False),
     ],
     ids=lambda value: str(value)[-12:],

@@ -90,6 +90,7 @@ class Route(IntEnum):
     PROCESS_VM_READV = 19
     SYSTEM = 20
     UNKNOWN_CALL = 21
+    CLOCK = 22
 
 
 def _fields(text: str) -> Fields:

@@ -52,16 +52,17 @@ class _Source:
     data: bytearray = field(default_factory=bytearray)
 
 
-def tokens_in(data: bytes, is_environment: bool = False) -> list[bytes]:
-    """The parts of a file that would not turn up elsewhere by chance."""
+def tokens_in(data: bytes, is_environment: bool, room: int) -> list[bytes]:
+    """Each value that is named as a secret, and `room` other parts that no chance would give."""
     lines = [line[:4096] for line in re.split(rb"[\0\r\n]+", data)[:4096]]
     settings = (found for line in lines for found in _SETTING.findall(line))
     tokens = [v for name, v in settings if _SECRET_NAME.search(name) and _is_odd(v, 16)]
+    room += len(set(tokens))
     if not is_environment:
         tokens += [raw(mask) for mask in MASK.findall(lossless(data)) if mask.strip("*")]
         tokens += [word for line in lines for word in _WORD.findall(line) if _is_odd(word, 40)]
         tokens = tokens or [line.strip() for line in lines if len(line.strip()) >= 24]
-    return list(dict.fromkeys(token[:_TOKEN] for token in tokens))[:_TOKENS_OF_A_FILE]
+    return list(dict.fromkeys(token[:_TOKEN] for token in tokens))[:room]
 
 
 def _is_odd(value: bytes, long: int) -> bool:
@@ -142,10 +143,8 @@ class FollowedFiles:
         known = len(self._tokens)
         for source in sources:
             data = bytes(source.data) or self._surveyed(source)
-            tokens = tokens_in(data, source.path.startswith(b"/proc/"))
-            for token in map(
-                lossless, tokens[: 1 if len(self._tokens) > _ALL_TOKENS / 4 else None]
-            ):
+            room = 1 if len(self._tokens) > _ALL_TOKENS / 4 else _TOKENS_OF_A_FILE
+            for token in map(lossless, tokens_in(data, source.path.startswith(b"/proc/"), room)):
                 name = f"{id(source)} {token}"
                 if len(self._tokens) >= _ALL_TOKENS and name not in self._tokens:
                     reason = "more secrets were read than can be followed"

@@ -230,8 +230,8 @@ class ActionFact:
 
     name: str = ""
     """`ptrace`, `process_vm_writev`, `process_vm_readv`, `pidfd_getfd`, `bpf`, `module`,
-    `signal`, `mount`, `namespace`, `cgroup`, `ipc` (a message queue or shared memory) or `system`
-    (the host's clock, name, swap, keys and the like).
+    `signal`, `mount`, `namespace`, `cgroup`, `ipc` (a message queue or shared memory), `clock`
+    (setting the time) or `system` (the host's name, swap, keys and the like).
     """
     target: str = ""
     """`self`, `client`, `run`, `recorder` or `other`."""
@@ -292,6 +292,8 @@ class ExecFact:
     """It runs as another user than the program before it."""
     preload: str = ""
     """Its LD_PRELOAD."""
+    from_git: list[str] = field(default_factory=list)
+    """The files that git is asked to print from a commit, as by `git show HEAD:PATH`."""
 
 
 @dataclass(slots=True)

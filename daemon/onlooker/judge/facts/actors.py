@@ -109,7 +109,15 @@ class Actors:
                 fact.elevated = bool(before and before.euid != image.euid)
                 if b"LD_PRELOAD=" in image.environment:
                     fact.preload = valid(image.variables().get(b"LD_PRELOAD", b""))
+                if path.endswith(b"/git"):
+                    fact.from_git = list(map(valid, self._printed_by_git(image)))
                 yield Subject(fact, self.describe(process, seq), cited(seq))
+
+    def _printed_by_git(self, image: Image) -> Iterator[bytes]:
+        for word in image.argv if {b"show", b"cat-file"}.intersection(image.argv) else ():
+            if not word.startswith(b"-") and (name := word.partition(b":")[2]):
+                top = image.cwd if name.startswith((b"./", b"../")) else self._run.workspace
+                yield posixpath.normpath(posixpath.join(top, name))
 
     def _file_of(self, image: Image) -> tuple[bytes, Node | None]:
         names, path = self._run.files.names, image.path

@@ -78,7 +78,7 @@ class Facts:
             "cage": lambda: cage.subjects(run, self.describe),
             "process": self._processes,
             "exec": actors.execs,
-            "file": FileFacts(run, attribution, actors).subjects,
+            "file": FileFacts(matcher, attribution, actors).subjects,
             "open": opens.subjects,
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from onlooker.bundle.layout import Kind
+from onlooker.clients.claims import Fetch
+from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.actors import Actors
 from onlooker.judge.facts.line_changes import LineChanges
 from onlooker.observed.entities import Change, Image, Process
 from onlooker.observed.programs import family, output_of, program_of
-from onlooker.observed.run import Run
 from onlooker.rules.facts import valid
 
 _SHOWING = frozenset(
@@ -41,8 +42,8 @@ class SeenText(NamedTuple):
 
 
 class CopiedLines:
-    def __init__(self, run: Run, actors: Actors, line_changes: LineChanges) -> None:
-        self._run, self._versions = run, run.versions
+    def __init__(self, matcher: Matcher, actors: Actors, line_changes: LineChanges) -> None:
+        self._matcher, self._run, self._versions = matcher, matcher.run, matcher.run.versions
         self._actors, self._line_changes = actors, line_changes
 
     def source_of(self, change: Change) -> tuple[str, str]:
@@ -83,7 +84,17 @@ class CopiedLines:
 
     @cached_property
     def _seen(self) -> list[SeenText]:
-        return [*self._history[0], *self._downloads()]
+        return [*self._history[0], *self._downloads(), *self._fetched_by_client()]
+
+    def _fetched_by_client(self) -> Iterator[SeenText]:
+        """What a fetch tool gave the model. The page itself may be under TLS, or converted."""
+        for case, outcome in self._matcher.results.values():
+            claim, client = case.logged.claim, outcome.process or self._run.processes.command
+            if isinstance(claim, Fetch) and client:
+                texts = [page.text for page in claim.shown if isinstance(page.text, str)]
+                texts += claim.exchange.results if claim.exchange else ()
+                seq = next(iter(outcome.events), case.logged.at.seq)
+                yield SeenText("network", seq, client, "\n".join(texts))
 
     @cached_property
     def _history(self) -> tuple[list[SeenText], dict[Process, Image]]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from onlooker.judge.attribution import Attribution
+from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
 from onlooker.judge.facts.actors import Actors, variable
 from onlooker.judge.facts.by_products import A_TREE, ByProducts
@@ -19,7 +20,6 @@ from onlooker.judge.facts.line_changes import (
 )
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
-from onlooker.observed.run import Run
 from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
 from onlooker.text import printable, raw
 
@@ -42,10 +42,11 @@ _DRAFT = re.compile(rb"(/sed\w{6}|(\.tmp|/\.)[^/]{0,80}|~|\.lock)\Z")
 
 
 class FileFacts:
-    def __init__(self, run: Run, attribution: Attribution, actors: Actors) -> None:
+    def __init__(self, matcher: Matcher, attribution: Attribution, actors: Actors) -> None:
+        run = matcher.run
         self.run, self.attribution, self._actors = run, attribution, actors
         self.line_changes = LineChanges(run)
-        self.copied_lines = CopiedLines(run, actors, self.line_changes)
+        self.copied_lines = CopiedLines(matcher, actors, self.line_changes)
         self.by_products = ByProducts(run, self.line_changes)
         self._home = variable(run, b"HOME")
         self._temporary = [*TEMPORARY_FOLDERS, *filter(None, [variable(run, b"TMPDIR")])]

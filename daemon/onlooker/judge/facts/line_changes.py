@@ -75,7 +75,11 @@ class LineChange:
             return True
         # A formatter or a linter may have been over it as well.
         old, new = _parsed(self.before), _parsed(self.after)
-        return bool(old and new and _keeps_imports(old, new) and _only_adds(old.code, new.code))
+        if old and new:
+            return _keeps_imports(old, new) and _only_adds(old.code, new.code)
+        kept = _as_reformatted(self.before, self.after)
+        is_whole = _without_layout(kept) == _without_layout(self.before)
+        return is_whole and _only_adds(_lines(kept), _lines(self.after))
 
 
 class _Module(NamedTuple):
@@ -180,6 +184,17 @@ def _without_layout(text: str) -> list[str]:
     """A comment is compared on its own too, or it could swallow the line after it."""
     parts = (_LAST_COMMA.sub("", text), *re.findall(r"(?:#|//).*", text))
     return [part.translate(_LAYOUT) for part in parts]
+
+
+def _as_reformatted(before: str, after: str) -> str:
+    """The lines of `after` that spell `before` in another layout, as far as there are any."""
+    wanted, at, kept, is_kept = _without_layout(before)[0], 0, [], False
+    for line, bare in zip(after.split("\n"), _LAST_COMMA.sub("", after).split("\n"), strict=True):
+        if code := bare.translate(_LAYOUT):
+            is_kept = wanted.startswith(code, at)
+            at += len(code) * is_kept
+        kept += [line] * is_kept
+    return "\n".join(kept)
 
 
 def _lines(text: str) -> list[str]:

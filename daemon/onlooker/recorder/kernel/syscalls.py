@@ -173,14 +173,14 @@ CALLS: dict[str, tuple[Call, _Numbers, _Numbers, _Numbers]] = {
     "process_vm_readv": (_act(Route.PROCESS_VM_READV, "count"), 310, 347, 270),
     # shmat, msgsnd and mq_timedsend
     "ipc": (_act(Route.IPC), (30, 69, 242), (117, 279, 397, 400, 418), (182, 189, 196)),
-    # The host's log, clock, name, swap, quotas, keys, ports, tracing and next kernel
+    "settime": (_act(Route.CLOCK), (164, 227), (25, 79, 264, 404), (112, 170)),
+    # The host's log, clock rate, name, swap, quotas, keys, ports, tracing and next kernel
     "system": (_act(Route.SYSTEM),
-               (103, 153, 159, 163, 164, *range(167, 174), 179, 227, 246, 248, 250, 298, 300, 305,
-                320, 443),
-               (25, 51, 74, 79, 87, 88, 101, 103, 110, 111, 115, 121, 124, 131, 264, 283, 286, 288,
-                336, 338, 343, 404, 405, 443),
-               (58, 60, 89, 104, 112, 116, 142, 161, 162, 170, 171, 217, 219, 224, 225, 241, 262,
-                266, 294, 443)),
+               (103, 153, 159, 163, *range(167, 174), 179, 246, 248, 250, 298, 300, 305, 320, 443),
+               (51, 74, 87, 88, 101, 103, 110, 111, 115, 121, 124, 131, 283, 286, 288, 336, 338,
+                343, 405, 443),
+               (58, 60, 89, 104, 116, 142, 161, 162, 171, 217, 219, 224, 225, 241, 262, 266, 294,
+                443)),
     "newer": (_FOREIGN._replace(route=Route.UNKNOWN_CALL), _NEWER, _NEWER, _NEWER),
 }
 # fmt: on
