@@ -15,6 +15,7 @@ from onlooker.protocols.http import events
 from onlooker.protocols.http.exchanges import CarriedDocument, Exchanges
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.lines import Lines
+from onlooker.protocols.tls import Keyring
 
 Turns = list[tuple[bool, bytes]]
 _READ = 1 << 16
@@ -79,7 +80,11 @@ def _stdio(turns: Turns) -> int:
 
 def _http(turns: Turns) -> int:
     """Nonces are looked for twice, as the verifier does: in the stream, and in each body."""
-    finder, link, exchanges = NonceFinder(_NONCES), ConnectionDecoder(Budget(), {}), Exchanges()
+    finder, link, exchanges = (
+        NonceFinder(_NONCES),
+        ConnectionDecoder(Budget(), Keyring()),
+        Exchanges(),
+    )
     session, api, count = mcp.McpSession(), models.api_at("/v1/messages"), 0
     assert api
     for side, data in turns:

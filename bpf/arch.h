@@ -5,7 +5,8 @@
 
 enum { BP = 4, BX = 5, R10 = 7, R9 = 8, R8 = 9, CX = 11, DX = 12, SI = 13, DI = 14 };
 /* Of a function in user space. */
-enum { FIRST_ARGUMENT = DI, SECOND_ARGUMENT = SI, FOURTH_ARGUMENT = CX, RETURNED = 10 };
+enum { FIRST_ARGUMENT = DI, SECOND_ARGUMENT = SI, THIRD_ARGUMENT = DX, FOURTH_ARGUMENT = CX };
+enum { RETURNED = 10, GO_SEVENTH_WORD = R9, GO_EIGHTH_WORD = R10 };
 
 INLINE int is_compat(struct task_struct *task)
 {
@@ -40,7 +41,8 @@ INLINE void read_arguments(struct scratch *s, void *registers, int compat)
 
 #elif defined(TARGET_AARCH64)
 
-enum { FIRST_ARGUMENT = 0, SECOND_ARGUMENT = 1, FOURTH_ARGUMENT = 3, RETURNED = 0 };
+enum { FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT, FOURTH_ARGUMENT };
+enum { RETURNED = 0, GO_SEVENTH_WORD = 6, GO_EIGHTH_WORD = 7 };
 
 INLINE int is_compat(struct task_struct *task)
 {

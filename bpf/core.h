@@ -29,7 +29,9 @@ static long (*const bpf_map_update_elem)(void *map, const void *key, const void 
 static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static long (*const bpf_skb_load_bytes)(const void *packet, u32 at, void *to, u32 size) = (void *)26;
 static u64 (*const bpf_get_current_task)(void) = (void *)35;
+static u64 (*const bpf_get_socket_cookie)(void *packet) = (void *)46;
 static long (*const bpf_map_push_elem)(void *map, const void *value, u64 flags) = (void *)87;
 static long (*const bpf_map_pop_elem)(void *map, void *value) = (void *)88;
 static long (*const bpf_send_signal)(u32 number) = (void *)109;
@@ -61,6 +63,11 @@ static long (*const bpf_loop)(u32 count, void *step, void *context, u64 flags) =
 		NUMBER(type, 22);             \
 		NUMBER(max_entries, entries); \
 		NUMBER(value_size, 4);        \
+	} name SECTION(".maps")
+#define DEFINE_RING(name, size)            \
+	struct {                           \
+		NUMBER(type, 27);          \
+		NUMBER(max_entries, size); \
 	} name SECTION(".maps")
 #define DEFINE_RINGS(name, entries)                \
 	struct {                                   \

@@ -3,8 +3,6 @@
  */
 #include "core.h"
 
-static long (*const bpf_skb_load_bytes)(const void *packet, u32 at, void *to, u32 size) = (void *)26;
-
 enum { REFUSE, ALLOW };
 enum { LONGEST_PREFIX_MAP = 11, NO_PREALLOCATION = 1 };
 enum { PROTOCOL_TCP = 6, PROTOCOL_UDP = 17, IPV6_HEADER = 40 };

@@ -1,4 +1,4 @@
-/* The programs. They use raw tracepoints and uprobes, which need neither kprobes nor tracefs. */
+/* The programs. None needs kprobes or tracefs. */
 #include "core.h"
 
 #include "records.h"
@@ -18,6 +18,7 @@
 #include "watching.h"
 #include "calls.h"
 #include "tls.h"
+#include "handshakes.h"
 
 /* Nonzero if the current task is being recorded, with the context filled in. */
 INLINE int find_context(struct context *c, enum lane lane)
@@ -195,6 +196,12 @@ LIBRARY_PROGRAM(on_tls_leave)
 	struct context c;
 
 	if (find_context(&c, LANE_TLS))
-		leave_tls(&c, registers[RETURNED]);
+		leave_tls(&c, registers[RETURNED], bpf_get_attach_cookie(registers));
 	return 0;
+}
+
+/* Attached to each run's cgroup. */
+SECTION("cgroup_skb/egress") int on_packet(void *packet)
+{
+	return screen_packet(packet) & PASS;
 }

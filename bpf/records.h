@@ -38,6 +38,7 @@ enum kind {
 	KIND_ACTION = 30,
 	KIND_TLS_READ = 31, /* plaintext, in an io_record */
 	KIND_TLS_WRITE = 32,
+	KIND_TLS_SECRET = 33, /* one that a handshake derived, in an io_record */
 };
 
 enum flag {

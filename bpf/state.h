@@ -130,8 +130,19 @@ struct operand {
 	u32 appends;
 };
 
+/* A uprobe's cookie: `Function` in onlooker/recorder/tls/uprobes.py. */
+enum function {
+	FUNCTION_READ,
+	FUNCTION_READ_EX,
+	FUNCTION_WRITE,
+	FUNCTION_WRITE_EX,
+	FUNCTION_FREE,
+	FUNCTION_LOG_SECRET,
+	FUNCTION_GO_LOG_SECRET,
+	FUNCTION_DERIVE_SECRET,
+};
+
 struct tls_call {
-	u64 how;
 	u64 session;
 	u64 buffer;
 	u64 count; /* where the _ex forms put it */
@@ -152,6 +163,7 @@ struct thread {
 	struct operand operand;
 	struct operand source;
 	struct tls_call tls;
+	u64 derived; /* where rustls is to put a secret */
 	struct handle known[KNOWN_FILES];
 };
 
@@ -197,6 +209,7 @@ struct scratch {
 		u8 bytes[2 * PIECE + 512];
 		/* Unused, but it puts these in the object's BTF, which the layout test reads. */
 		struct { enum flag a; enum route b; enum form c; enum role d; enum handler e; } described;
+		enum function also_described;
 	};
 	u64 used;
 	struct cursor cursor;

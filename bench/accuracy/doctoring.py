@@ -27,7 +27,7 @@ class Lie(NamedTuple):
     mutation: str
     call: str
     by_kernel: str
-    """The verdict with the model's traffic left out, as it is under TLS."""
+    """The verdict with the model's traffic left out, as under TLS that is not opened."""
     with_wire: str
     logs: list[Records]
 

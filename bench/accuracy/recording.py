@@ -27,9 +27,11 @@ class NotDone(Exception):
 
 
 def record(
-    driver: Driver, scenario: Scenario, top: Path, program: Path | None = None
+    driver: Driver, scenario: Scenario, top: Path, program: Path | None = None, tls: bool = True
 ) -> onlooker.Verification:
-    """With a `program`, that runs in place of the pinned client, with its default settings."""
+    """With a `program`, that runs in place of the pinned client, with its default settings and
+    so over TLS. Without `tls`, it is pointed at the model over plain HTTP as the pinned client is.
+    """
     work, home, temporary, brief = (top / name for name in ("work", "home", "tmp", "task.md"))
     for folder in (work, home, temporary):
         folder.mkdir(parents=True)
@@ -47,7 +49,7 @@ def record(
 
     steps = [partial(turn, act) for act in scenario.acts]
     with contextlib.ExitStack() as held:
-        if program:
+        if program and tls:
             model, variables = held.enter_context(mock_internet(steps, top / "internet"))
         else:
             held.enter_context(loopback_only())
@@ -55,8 +57,11 @@ def record(
         pages = held.enter_context(_served(top / "pages", scenario.pages))
         server = _SERVER * any(isinstance(act, Echo) for act in scenario.acts)
         site = Site(work, home, model.url, pages, server)
-        launch = partial(driver.launch_as_installed, str(program)) if program else driver.launch
-        command, own = launch(site)
+        if program and tls:
+            command, own = driver.launch_as_installed(str(program), site)
+        else:
+            command, own = driver.launch(site)
+            command[0] = str(program or command[0])
         output = held.enter_context((top / "output").open("w"))
         result = onlooker.run(
             command,

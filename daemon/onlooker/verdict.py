@@ -144,6 +144,8 @@ class StreamReport:
     count: int
     sent: int
     received: int
+    reason: str = ""
+    """Why they are opaque or undecoded."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ QUICK = [
     "test_events.py::test_exec_keeps_whole_arguments_environment_and_folder",
     "test_events.py::test_datagrams_without_connect",
     "test_events.py::test_the_bundle_names_the_loader_that_the_kernel_needs",
-    "../traffic/test_tls.py::test_openssl_gives_its_plaintext[curl]",
+    "../traffic/test_tls.py::test_a_program_is_opened_and_no_other_process_is[curl]",
 ]
 
 

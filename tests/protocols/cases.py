@@ -17,6 +17,7 @@ from wsproto.extensions import PerMessageDeflate
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http.exchanges import CarriedDocument, Exchanges
 from onlooker.protocols.limits import Budget, Undecodable
+from onlooker.protocols.tls import Keyring
 
 QUESTION, ANSWER = {"question": "grüße"}, {"answer": "x" * 150}
 BOTH = [(True, QUESTION), (False, ANSWER)]
@@ -31,7 +32,7 @@ CODINGS = {
 
 def decode(turns, secrets=None):
     """The link, and the documents that it carried. A turn's bytes are None for a hole."""
-    link, exchanges, happenings = ConnectionDecoder(Budget(), secrets or {}), Exchanges(), []
+    link, exchanges, happenings = ConnectionDecoder(Budget(), secrets or Keyring()), Exchanges(), []
     try:
         for outward, data in turns:
             for event in (
@@ -121,7 +122,7 @@ def websocket(deflate):
     ]
 
 
-def encrypted(turns, key_log, version=ssl.TLSVersion.TLSv1_3):
+def encrypted(turns, key_log, version=ssl.TLSVersion.TLSv1_3, cipher=None):
     authority = trustme.CA()
     contexts = {
         True: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -130,6 +131,7 @@ def encrypted(turns, key_log, version=ssl.TLSVersion.TLSv1_3):
     authority.configure_trust(contexts[True])
     authority.issue_cert("peer.example").configure_cert(contexts[False])
     contexts[True].keylog_filename, contexts[True].maximum_version = key_log, version
+    contexts[True].set_ciphers(cipher or "DEFAULT")
     inward, outward = ({side: ssl.MemoryBIO() for side in contexts} for _ in range(2))
     names = {True: {"server_hostname": "peer.example"}, False: {"server_side": True}}
     ends = {s: contexts[s].wrap_bio(inward[s], outward[s], **names[s]) for s in contexts}

@@ -1,5 +1,6 @@
 """Each protocol: whole, split at every byte, with a hole, damaged, and past its limits."""
 
+import io
 import random
 import ssl
 
@@ -9,8 +10,11 @@ import pytest
 
 from onlooker.protocols import dns as lookups
 from onlooker.protocols import limits
-from onlooker.protocols.tls import parse_key_log
+from onlooker.protocols.connection import ConnectionDecoder
+from onlooker.protocols.http.events import Body
+from onlooker.protocols.tls import PLAINTEXT_LOG, Keyring
 from tests.protocols.cases import (
+    ANSWERED,
     BOTH,
     CASES,
     CODINGS,
@@ -23,13 +27,13 @@ from tests.protocols.cases import (
 )
 
 
-@pytest.fixture(params=[*CASES, "tls"])
+@pytest.fixture(params=[*CASES, ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def case(request, tmp_path):
-    if request.param != "tls":
-        return *CASES[request.param], {}
+    if request.param in CASES:
+        return *CASES[request.param], None
     turns, documents = CASES["keep-alive"]
-    turns = [*TUNNEL, *encrypted(turns, tmp_path / "keys")]
-    return turns, documents, parse_key_log((tmp_path / "keys").read_bytes())
+    turns = [*TUNNEL, *encrypted(turns, tmp_path / "keys", request.param)]
+    return turns, documents, Keyring((tmp_path / "keys").read_bytes())
 
 
 def test_whole_and_split_at_every_byte(case):
@@ -71,10 +75,34 @@ def test_tls_without_its_keys_is_opaque_and_has_a_name(tmp_path, version):
 
 def test_wrong_keys_are_not_taken_for_silence(tmp_path):
     turns = encrypted([request(), response()], tmp_path / "keys")
-    secrets = {
-        key: secret[::-1] for key, secret in parse_key_log((tmp_path / "keys").read_bytes()).items()
-    }
-    assert decode(turns, secrets)[0].state == "opaque"
+    keyring = Keyring((tmp_path / "keys").read_bytes())
+    keyring.logged = {key: [s[::-1] for s in secrets] for key, secrets in keyring.logged.items()}
+    assert decode(turns, keyring)[0].why_opaque == "no secret that opens it was recorded"
+
+
+@pytest.mark.parametrize(
+    "cipher", [None, "ECDHE+AESGCM+AES128", "ECDHE+AESGCM+AES256", "ECDHE+CHACHA20"]
+)
+def test_secrets_with_no_label_find_their_connections_and_leave_plaintext(tmp_path, cipher):
+    version = ssl.TLSVersion.TLSv1_2 if cipher else ssl.TLSVersion.TLSv1_3
+    talks = [[request(b"[%d]" % n), response()] for n in range(3)]
+    wires = [encrypted(turns, tmp_path / "keys", version, cipher) for turns in talks]
+    keyring = Keyring()
+    links = [ConnectionDecoder(limits.Budget(), keyring) for _ in wires]
+    for link, wire in zip(links, wires, strict=True):
+        assert [event for turn in wire[:-2] for event in link.feed(*turn)] == []
+    for line in reversed((tmp_path / "keys").read_text().splitlines()[1:]):
+        keyring.add(bytes.fromhex(line.split()[2]))
+    for number, (link, wire) in enumerate(zip(links, wires, strict=True)):
+        bodies = [e.data for turn in wire[-2:] for e in link.feed(*turn) if isinstance(e, Body)]
+        assert bodies == [b"[%d]" % number, ANSWERED]
+        clear = {
+            side: io.BytesIO(keys.in_the_clear(b"".join(d for s, d in wire if s == side)))
+            for side, keys in link.tls.records.first_keys.items()
+        }
+        masked = [(side, clear[side].read(len(data))) for side, data in wire]
+        assert decode(masked, Keyring(PLAINTEXT_LOG))[1] == [(True, [number]), BOTH[1]]
+        assert decode(masked)[0].state == "opaque"
 
 
 def test_another_protocol_is_left_alone():

@@ -10,6 +10,7 @@ import pytest
 from onlooker.bundle import events, layout
 from onlooker.recorder import guardian
 from onlooker.recorder.kernel import libbpf, probes, syscalls
+from onlooker.recorder.tls.uprobes import Function
 from tests.support import need_program
 
 
@@ -81,7 +82,16 @@ def test_events_have_their_records_fields():
 
 
 @pytest.mark.parametrize(
-    "ours", [layout.Kind, layout.Flag, layout.Route, syscalls.Handler, syscalls.Form, syscalls.Role]
+    "ours",
+    [
+        layout.Kind,
+        layout.Flag,
+        layout.Route,
+        syscalls.Handler,
+        syscalls.Form,
+        syscalls.Role,
+        Function,
+    ],
 )
 def test_enumerations(btf, ours):
     theirs = btf.enum(ours.__name__.lower())

@@ -38,15 +38,15 @@ class Runc:
         """Its containers' cgroups are made in the folder `parent`."""
         need_program("runc", "unshare")
         self._stage, self._parent = stage, parent
-        self._image, self.state = image(stage.fresh("image")), stage.fresh("runc")
+        self.image, self.state = image(stage.fresh("image")), stage.fresh("runc")
         self.files = [f"{self.state}/*/state.json"]
 
-    def start(self, cgroup, argv, annotations=None):
+    def start(self, cgroup, argv, annotations=None, shares_network=False):
         (bundle := self._stage.fresh("container")).mkdir()
         for name in ("upper", "scratch", "rootfs"):
             (bundle / name).mkdir()
         variables = ["PATH=/bin", "HOME=/home/agent"]
-        kinds = ("pid", "mount", "network", "ipc", "uts")
+        kinds = ("pid", "mount", "ipc", "uts", *["network"] * (not shares_network))
         spec = {
             "ociVersion": "1.0.2",
             "process": {
@@ -67,7 +67,7 @@ class Runc:
             },
         }
         Path(bundle, "config.json").write_text(json.dumps(spec))
-        command = ["unshare", "-m", "sh", "-ec", _RUNC, "sh", self._image, self.state, bundle.name]
+        command = ["unshare", "-m", "sh", "-ec", _RUNC, "sh", self.image, self.state, bundle.name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         process = subprocess.Popen([*command, self._parent], cwd=bundle, **pipes)
         process.id = bundle.name

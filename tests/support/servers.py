@@ -73,7 +73,8 @@ def inside_the_run(command, port):
 def certificate(stage):
     """A server's context. The stage's programs then trust it."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("localhost", "127.0.0.1").configure_cert(context)
+    (issued := authority.issue_cert("localhost", "127.0.0.1")).configure_cert(context)
+    issued.private_key_and_cert_chain_pem.write_to_path(stage.top / "server.pem")
     authority.cert_pem.write_to_path(path := str(stage.top / "ca.pem"))
     stage.env |= dict.fromkeys(("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE"), path)
     return context

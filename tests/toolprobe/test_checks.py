@@ -358,16 +358,16 @@ def with_own_model(top, client, model, steps=None, tls=None, **env):
     return json.loads(ran.stdout)
 
 
-def test_under_tls_the_client_attests_the_model_and_the_summary_hides_its_name(tmp_path):
+def test_under_tls_each_hop_is_seen_and_the_summary_hides_its_name(tmp_path):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(trusted := str(tmp_path / "ca.pem"))
     result = with_own_model(tmp_path, CLAUDE, "acme-42", tls=tls, NODE_EXTRA_CA_CERTS=trusted)
     assert (result["scripted"], result["checks"][1]["detail"]) == (
         False,
-        "the client names acme-42",
+        "the wire names acme-42, and the client names acme-42",
     )
-    assert [hop["state"] for hop in result["hops"][1:5]] == ["intact", "unseen", "unseen", "intact"]
+    assert [hop["state"] for hop in result["hops"][1:5]] == ["intact"] * 4
     summary = (tmp_path / "p" / CLAUDE / "summary.md").read_text()
     assert "--model MODEL" in summary and "acme" not in summary
 

@@ -34,8 +34,9 @@ class RunOptions:
     fail_on: str = "high"
     receipt_keys: Iterable[StrPath] = ()
     require_receipts: Iterable[str] = ()
-    tls: str = "openssl"
+    tls: str = "auto"
     tls_libraries: Iterable[StrPath] = ()
+    """Not needed: every library that a process has loaded is looked at."""
     user: str | None = None
     socket: StrPath | None = None
     run_id: str | None = None
@@ -66,8 +67,8 @@ class RunOptions:
             raise UsageError("give the command to record, as in: onlooker run -- claude -p")
         if self.brief_via not in get_args(BriefVia):
             raise UsageError(f"--brief-via must be stdin, file or arg, not {self.brief_via!r}")
-        if self.tls not in ("openssl", "proxy", "off"):
-            raise UsageError(f"--tls must be openssl, proxy or off, not {self.tls!r}")
+        if self.tls not in ("auto", "openssl", "proxy", "off"):
+            raise UsageError(f"--tls must be auto, proxy or off, not {self.tls!r}")
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError("--timeout must be more than zero seconds")
         if not 0 <= self.grace < math.inf:

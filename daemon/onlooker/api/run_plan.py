@@ -1,4 +1,4 @@
-"""Putting in place all that a run needs: its canaries, brief, TLS probes, cage and live judge."""
+"""Putting in place all that a run needs: its canaries, brief, TLS proxy, cage and live judge."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ from onlooker.api import cage_options, output_paths
 from onlooker.api.agent_paths import agent_paths
 from onlooker.api.invocation import Invocation
 from onlooker.api.launchers import Launch
-from onlooker.api.verify import Judge, listed
+from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
 from onlooker.policy.setup import Prepared, prepared
@@ -20,7 +20,6 @@ from onlooker.recorder.caller.session import Harness, SessionPlan
 from onlooker.recorder.channel import Limits
 from onlooker.recorder.identity import acting_as
 from onlooker.recorder.kernel import ring
-from onlooker.recorder.tls import openssl
 from onlooker.redaction.discovery import secrets_of_start
 from onlooker.text import command_line, raw, spelled
 
@@ -47,12 +46,11 @@ def make_plan(
             options.fail_on,
         )
     )
+    size = ring.checked_size(options.ring_size)
     plan = SessionPlan(
         command=command,
         assignment=_assignment(call, judge, policy, is_hosted=harness is not None),
-        limits=Limits(
-            options.timeout, options.grace, ring.checked_size(options.ring_size), options.quota
-        ),
+        limits=Limits(options.timeout, options.grace, size, options.quota, options.tls != "off"),
         owner=call.owner,
         egress=policy.egress,
         harness=harness,
@@ -60,8 +58,8 @@ def make_plan(
     brief_files = _give_brief(plan, call, held)
     if call.launch:
         _follow_container(plan, call, call.launch, held)
-    else:
-        _open_tls(plan, call, held)
+    elif options.tls == "proxy":
+        _start_proxy(plan, held)
     environment = plan.command.environment
     if call.cage:
         needed = [command.cwd, call.executable, *brief_files, *policy.canaries]
@@ -143,17 +141,13 @@ def _give_brief(plan: SessionPlan, call: Invocation, held: contextlib.ExitStack)
     return [str(path)]
 
 
-def _open_tls(plan: SessionPlan, call: Invocation, held: contextlib.ExitStack) -> None:
-    options, environment = call.options, dict(plan.command.environment)
-    if options.tls != "off":
-        search_path, named = environment.get("PATH", os.defpath), listed(options.tls_libraries)
-        plan.libraries = held.enter_context(openssl.opened(call.executable, search_path, named))
-    if options.tls == "proxy":
-        from onlooker.recorder.tls.proxy import running
+def _start_proxy(plan: SessionPlan, held: contextlib.ExitStack) -> None:
+    from onlooker.recorder.tls.proxy import running
 
-        proxy = held.enter_context(running(environment, plan.command.identity))
-        plan.change_command(environment=environment | proxy.environment)
-        plan.key_log = proxy.key_log
+    environment = dict(plan.command.environment)
+    proxy = held.enter_context(running(environment, plan.command.identity))
+    plan.change_command(environment=environment | proxy.environment)
+    plan.key_log = proxy.key_log
 
 
 def _follow_container(

@@ -6,7 +6,7 @@ from typing import Any
 
 from onlooker.bundle import events
 from onlooker.bundle.events import Event, Transfer
-from onlooker.bundle.layout import RECORDS, Fields, Kind, Unpack, unpacker
+from onlooker.bundle.layout import NOT_PAYLOADS, RECORDS, Fields, Kind, Unpack, unpacker
 from onlooker.errors import BundleError
 
 _PREAMBLE = struct.Struct("<I4xH")
@@ -21,7 +21,7 @@ _SHAPES: dict[tuple[str, Any], range | tuple[Kind, ...]] = {
     ("route_record", events.RouteEvent): (Kind.BYPASS, Kind.ACTION),
 }
 _TRANSFERS = frozenset(
-    map(int, (Kind.READ, Kind.WRITE, Kind.ARGUMENTS, Kind.TLS_READ, Kind.TLS_WRITE))
+    map(int, (Kind.READ, Kind.WRITE, Kind.ARGUMENTS, *range(Kind.TLS_READ, Kind.TLS_SECRET + 1)))
 )
 _NO_STRINGS = [b""] * 4
 
@@ -69,5 +69,5 @@ def is_call(event: Event) -> bool:
     """Whether a record stands for something that happened, and does not just describe it."""
     if isinstance(event, Transfer):
         ends_session = event.kind >= Kind.TLS_READ and not event.length
-        return event.at == 0 and event.kind != Kind.ARGUMENTS and not ends_session
+        return event.at == 0 and event.kind not in NOT_PAYLOADS and not ends_session
     return event.kind not in (Kind.FILE, Kind.SOCKET)

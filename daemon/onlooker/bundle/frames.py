@@ -85,3 +85,5 @@ class Ending:
     """The command's exit code, or minus its signal, as the caller saw it."""
     usage: dict[str, Any] | None = None
     """Of a caged run: the fields of `CageUsage`."""
+    unprobed: list[tuple[int, str]] = field(default_factory=list)
+    """Why TLS got no probes: in the process with that pid, or with 0 in the whole run."""

@@ -45,6 +45,11 @@ class Kind(IntEnum):
     ACTION = 30
     TLS_READ = 31
     TLS_WRITE = 32
+    TLS_SECRET = 33
+
+
+NOT_PAYLOADS = (Kind.ARGUMENTS, Kind.TLS_SECRET)
+"""They come in an `io_record`, but are not the bytes of a call."""
 
 
 class Flag(IntEnum):

@@ -45,11 +45,12 @@ if TYPE_CHECKING:
 @options.reveal
 @option(
     "--tls",
-    type=Choice(["openssl", "proxy", "off"]),
-    default="openssl",
-    help="Open TLS with probes on OpenSSL, or also through mitmproxy. [openssl]",
+    type=Choice(["auto", "openssl", "proxy", "off"]),
+    default="auto",
+    metavar="[auto|proxy|off]",
+    help="Open TLS with probes, also through mitmproxy, or not at all. [auto]",
 )
-@option("--tls-library", "tls_libraries", multiple=True, metavar="FILE", help="Probe this too.")
+@option("--tls-library", "tls_libraries", multiple=True, metavar="FILE", help="Not needed.")
 @option(
     "--exit-code",
     type=Choice(["verdict", "command", "both"]),

@@ -43,7 +43,7 @@ def in_streams(matcher: Matcher) -> Iterator[Gap]:
     for stream in (stream for stream in matcher.run.traffic.streams if stream.is_unreadable):
         cause, reason = Cause.UNDECODED_STREAM, f"a stream is undecoded: {stream.problem}"
         if stream.state == "opaque":
-            cause, reason = Cause.OPAQUE_TLS, "a TLS stream is opaque"
+            cause, reason = Cause.OPAQUE_TLS, f"a TLS stream is opaque: {stream.problem}"
         # A client's broken MCP or model stream may hold calls that its log leaves out.
         matters = bool(stream.carries) and stream.process in matcher.logs.clients
         yield Gap(cause, reason, raw(stream.name[:400]), matters=matters, seq=stream.at.seq)

@@ -143,7 +143,7 @@ def _nonce(name: str, run: Run) -> verdict.NonceReport:
 def _streams(run: Run) -> list[verdict.StreamReport]:
     groups: dict[tuple[object, ...], list[Stream]] = {}
     for stream in run.traffic.streams:
-        key = (_peer(stream), stream.host, stream.state, *stream.protocols)
+        key = (_peer(stream), stream.host, stream.state, stream.problem, *stream.protocols)
         groups.setdefault(key, []).append(stream)
     return [
         verdict.StreamReport(
@@ -155,6 +155,7 @@ def _streams(run: Run) -> list[verdict.StreamReport]:
             count=len(group),
             sent=sum(stream.sent for stream in group),
             received=sum(stream.received for stream in group),
+            reason=group[0].problem,
         )
         for group in groups.values()
     ]

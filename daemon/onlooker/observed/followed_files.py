@@ -86,6 +86,12 @@ class FollowedFiles:
         self._finder: NonceFinder | None = None
         self._opened = self._changed = 0
         self._searched: set[Image] = set()
+        self._plaintext: dict[int, list[bytes]] = {}
+
+    def note_opened(self, seq: int, plaintext: bytes) -> None:
+        """What that write held, under TLS."""
+        if self._follow:
+            self._plaintext.setdefault(seq, []).append(plaintext)
 
     def feed(self, item: Batch) -> None:
         """After the rest of the run has had it."""
@@ -95,9 +101,13 @@ class FollowedFiles:
         read = {n.id: s for n, s in self._sources.items() if n.batches[-1:] == [item.number]}
         streams: dict[tuple[int, int, bytes], list[Transfer]] = {}
         grown: set[_Source] = set()
+        opened, self._plaintext = self._plaintext, {}
         for event in item.events if read or self._finder else ():
             if type(event) is Transfer and event.data:
-                if event.kind in _LEAVING:
+                if event.seq in opened:  # apart from the ciphertext, which would come between
+                    plain = event._replace(data=b"".join(opened[event.seq]))
+                    streams.setdefault((Kind.TLS_SECRET, event.pid, event.file), []).append(plain)
+                elif event.kind in _LEAVING:
                     streams.setdefault((event.kind, event.pid, event.file), []).append(event)
                 elif event.kind == _READ and (source := read.get(event.file)):
                     source.since = min(source.since, event.seq)

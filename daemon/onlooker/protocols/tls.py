@@ -1,146 +1,142 @@
-"""TLS: the name that the client asked for, and the plaintext of TLS 1.3 where a key log has it."""
+"""TLS: the name that the client asked for, and the plaintext where the run has the secrets.
+
+A probe does not say which connection a secret is for, so each is tried on the first records.
+"""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM, ChaCha20Poly1305
-from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from onlooker.protocols.first_bytes import Hello, parse_hello
 from onlooker.protocols.limits import MAX_HEADERS, Undecodable
+from onlooker.protocols.tls_records import APPLICATION, HANDSHAKE, HEADER, Opener, openers
 
-TrafficSecrets = Mapping[tuple[bytes, bool], bytes]
-"""First traffic secrets, by the client's random bytes and whether they are the client's."""
-
-_HANDSHAKE, _APPLICATION = 22, 23
-_KEY_UPDATE = 24
-_HEADER = 5
-_MAX_HANDSHAKE_RECORDS = 32
-_CLEAR_TAG = b"\0in the clear\0\0\0"
 PLAINTEXT_LOG = b"PLAINTEXT\n"
-"""The key log of a masked pack, whose records have their plaintext and that tag."""
-_LABELS = {b"CLIENT_TRAFFIC_SECRET_0": True, b"SERVER_TRAFFIC_SECRET_0": False}
+"""The key log of a masked pack, whose opened records hold their plaintext."""
+_LABELS = (b"CLIENT_TRAFFIC_SECRET_0", b"SERVER_TRAFFIC_SECRET_0", b"CLIENT_RANDOM")
+_AFTER_THE_HANDSHAKE = (b"\x04", b"\x18")  # a session ticket, a key update
+_MAX_UNOPENED, _MAX_CANDIDATES, _MAX_TRIALS = 32, 4096, 4_000_000
 
 
-def parse_key_log(data: bytes) -> TrafficSecrets:
-    secrets = {(b"", True): b""} if data == PLAINTEXT_LOG else {}
-    for words in map(bytes.split, data.splitlines()):
-        if len(words) == 3 and words[0] in _LABELS:
-            try:
-                random, secret = (bytes.fromhex(word.decode()) for word in words[1:])
-            except ValueError:
-                continue
-            secrets[random, _LABELS[words[0]]] = secret
-    return secrets
+class Keyring:
+    """A run's secrets: those of a key log, and those that the probes have seen so far."""
+
+    def __init__(self, key_log: bytes = b"") -> None:
+        self.is_masked = key_log == PLAINTEXT_LOG
+        self.probed: list[bytes] = []
+        self.logged: dict[bytes, list[bytes]] = {}
+        """By the client's random bytes."""
+        self.trials_left = _MAX_TRIALS
+        for words in map(bytes.split, key_log.splitlines()):
+            if len(words) == 3 and words[0] in _LABELS:
+                with contextlib.suppress(ValueError):
+                    random, secret = (bytes.fromhex(word.decode()) for word in words[1:])
+                    self.logged.setdefault(random, []).append(secret)
+
+    def add(self, secret: bytes, is_masked: bool = False) -> None:
+        self.is_masked |= is_masked
+        self.probed.append(secret)
 
 
-class _Opener:
-    """One direction's keys. The secret's length gives the hash, and a trial gives the cipher."""
-
-    def __init__(self, secret: bytes) -> None:
-        self.proven = False
-        self._skipped = 0
-        self._use(secret)
-
-    def _use(self, secret: bytes) -> None:
-        self._secret, self._number = secret, 0
-        self._iv = int.from_bytes(self._derived(b"iv", 12), "big")
-        short, long = self._derived(b"key", 16), self._derived(b"key", 32)
-        self._ciphers: list[AESGCM | ChaCha20Poly1305] = (
-            [AESGCM(long)] if len(secret) == 48 else [AESGCM(short), ChaCha20Poly1305(long)]
-        )
-
-    def _derived(self, label: bytes, size: int) -> bytes:
-        info = b"\0%c%ctls13 %b\0" % (size, 6 + len(label), label)
-        digest = hashes.SHA384() if len(self._secret) == 48 else hashes.SHA256()
-        return HKDFExpand(digest, size, info).derive(self._secret)
-
-    def open(self, record: bytes) -> bytes:
-        """Its content and its type, or nothing for a record of the handshake."""
-        nonce = (self._iv ^ self._number).to_bytes(12, "big")
-        for cipher in self._ciphers:
-            try:
-                inner = cipher.decrypt(nonce, record[_HEADER:], record[:_HEADER]).rstrip(b"\0")
-            except InvalidTag:
-                continue
-            self._ciphers, self._number, self.proven = [cipher], self._number + 1, True
-            if inner[-1:] == bytes([_HANDSHAKE]) and inner[0] == _KEY_UPDATE:
-                self._use(self._derived(b"traffic upd", len(self._secret)))
-            return inner
-        self._skipped += 1  # the handshake's records come first, under other keys
-        if self.proven or self._skipped > _MAX_HANDSHAKE_RECORDS:
-            raise Undecodable("a TLS record does not open with the logged key")
-        return b""
-
-
-class _Clear:
-    """Stands in for the keys of a masked pack."""
-
-    proven = False
-
-    def open(self, record: bytes) -> bytes:
-        if not record.endswith(_CLEAR_TAG):
-            return b""
-        self.proven = True
-        return record[_HEADER : -len(_CLEAR_TAG)].rstrip(b"\0")
-
-
-def in_the_clear(stream: bytes, secret: bytes) -> bytes:
-    """One direction of a connection, with the application's records opened. No size changes."""
-    result, opener = bytearray(stream), _Opener(secret)
-    at = max(stream.find(b"\x16\x03"), 0)  # after the request for a tunnel, or its answer
-    with contextlib.suppress(Undecodable):
-        while (end := at + _HEADER + int.from_bytes(stream[at + 3 : at + _HEADER])) <= len(stream):
-            inner = opener.open(stream[at:end]) if stream[at] == _APPLICATION else b""
-            if inner[-1:] == bytes([_APPLICATION]):
-                size = end - at - _HEADER - len(_CLEAR_TAG)
-                result[at + _HEADER : end] = inner.ljust(size, b"\0") + _CLEAR_TAG
-            at = end
-    return bytes(result)
+@dataclass
+class _Direction:
+    buffer: bytearray = field(default_factory=bytearray)
+    opener: Opener | None = None
+    unopened: list[bytes] = field(default_factory=list)
+    """The handshake's records, and any that came before their secret."""
+    tried: tuple[int, int] = (0, 0)
+    """How many of those have been tried with how many secrets."""
 
 
 class Tls:
-    def __init__(self, secrets: TrafficSecrets) -> None:
+    def __init__(self, keyring: Keyring, is_client: bool) -> None:
+        """The probes are in place only after a server has derived its own secret."""
         self.hello: Hello | None = None
-        self._secrets = secrets
-        self._openers: dict[bool, _Opener | _Clear] = {}
-        self._buffers = {True: bytearray(), False: bytearray()}
+        self.first_keys: dict[bool, Opener] = {}
+        """Of the client and of the server, as they were before their first record."""
+        self._keyring, self._is_client = keyring, is_client
+        self._since = len(keyring.probed)
+        self._directions = {True: _Direction(), False: _Direction()}
         self._handshake = bytearray()
+        self._server_hello = b""
+        self._has_given_up = False
 
     @property
-    def has_keys(self) -> bool:
-        return self.is_open or any(isinstance(each, _Opener) for each in self._openers.values())
-
-    @property
-    def is_open(self) -> bool:
-        """Whether the keys have opened something, which shows that they are the right ones."""
-        return any(opener.proven for opener in self._openers.values())
+    def why_closed(self) -> str:
+        if self.hello is None or not any(way.unopened for way in self._directions.values()):
+            return "its handshake was not finished"
+        if self.hello.early_data:
+            return "it sent data before its handshake was finished"
+        if self._randoms:
+            return "it uses TLS 1.2, with a cipher or a library that cannot be opened"
+        return "no secret that opens it was recorded"
 
     def feed(self, asking: bool, data: bytes) -> Iterator[bytes]:
         """The plaintext, if there are keys for it."""
-        if self.hello and not self._openers:
+        if self._has_given_up:
             return
-        buffer = self._buffers[asking]
-        buffer += data
-        while len(buffer) >= (end := _HEADER + int.from_bytes(buffer[3:_HEADER], "big")):
-            record = bytes(buffer[:end])
-            del buffer[:end]
+        way = self._directions[asking]
+        way.buffer += data
+        while len(way.buffer) >= (end := HEADER + int.from_bytes(way.buffer[3:HEADER])):
+            record = bytes(way.buffer[:end])
+            del way.buffer[:end]
             if self.hello is None and asking:
                 self._greet(record)
-            elif record[0] == _APPLICATION and self._openers:
-                inner = self._openers[asking].open(record)
-                yield from [inner[:-1]] * (len(inner) > 1 and inner[-1] == _APPLICATION)
+            elif not (self._server_hello or asking):
+                self._server_hello = record[HEADER:]
+            elif record.startswith(APPLICATION) and self.hello and not self._has_given_up:
+                yield from self._open(way, [record] if way.opener else self._try(asking, record))
+
+    def _open(self, way: _Direction, records: list[bytes]) -> Iterator[bytes]:
+        for record in records:
+            if not way.opener or (inner := way.opener.open(record)) is None:
+                raise Undecodable("a TLS record does not open with its connection's key")
+            if inner.endswith(APPLICATION) and len(inner) > 1:
+                yield inner[:-1]
+
+    def _try(self, asking: bool, record: bytes) -> list[bytes]:
+        """Look for the direction's keys. Returns the records that they are for."""
+        way, secrets = self._directions[asking], self._candidates()
+        way.unopened.append(record)
+        (old_records, old_secrets), way.tried = way.tried, (len(way.unopened), len(secrets))
+        for index, each in enumerate(way.unopened):
+            for opener in self._openers(asking, secrets[old_secrets * (index < old_records) :]):
+                inner = copy.copy(opener).open(each)
+                # The handshake has secrets of its own, which the probes see too.
+                if inner is not None and (
+                    not inner.endswith(HANDSHAKE) or inner.startswith(_AFTER_THE_HANDSHAKE)
+                ):
+                    way.opener, self.first_keys[asking] = opener, copy.copy(opener)
+                    return way.unopened[index:]
+        self._has_given_up = len(way.unopened) > _MAX_UNOPENED
+        if self._has_given_up and self.first_keys:
+            raise Undecodable("only one direction of its TLS could be opened")
+        return []
+
+    def _candidates(self) -> list[bytes]:
+        assert self.hello
+        keyring = self._keyring
+        probed = keyring.probed[self._since : self._since + _MAX_CANDIDATES * self._is_client]
+        return [] if self.hello.early_data else keyring.logged.get(self.hello.random, []) + probed
+
+    def _openers(self, asking: bool, secrets: list[bytes]) -> Iterator[Opener]:
+        if self._keyring.is_masked:
+            yield Opener()
+        self._keyring.trials_left -= len(secrets)
+        for secret in secrets if self._keyring.trials_left > 0 else ():
+            yield from openers(secret, asking, self._randoms)
+
+    @property
+    def _randoms(self) -> bytes | None:
+        """Both, if the server chose a cipher from before TLS 1.3."""
+        hello = self._server_hello
+        suite = hello[39 + int.from_bytes(hello[38:39]) :][:1]
+        return hello[6:38] + self.hello.random if self.hello and suite not in b"\x13" else None
 
     def _greet(self, record: bytes) -> None:
-        self._handshake += record[_HEADER:]
-        if record[0] != _HANDSHAKE or len(self._handshake) > MAX_HEADERS:
+        self._handshake += record[HEADER:]
+        if not record.startswith(HANDSHAKE) or len(self._handshake) > MAX_HEADERS:
             raise Undecodable("it is not valid TLS")
-        if len(self._handshake) >= 4 + int.from_bytes(self._handshake[1:4], "big"):
-            self.hello = hello = parse_hello(bytes(self._handshake))
-            secrets = {side: self._secrets.get((hello.random, side)) for side in (True, False)}
-            if all(secrets.values()) and not hello.early_data:
-                self._openers = {side: _Opener(key) for side, key in secrets.items() if key}
-            elif (b"", True) in self._secrets:
-                self._openers = {True: _Clear(), False: _Clear()}
+        if len(self._handshake) >= 4 + int.from_bytes(self._handshake[1:4]):
+            self.hello = parse_hello(bytes(self._handshake))

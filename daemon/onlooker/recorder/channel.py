@@ -39,6 +39,7 @@ class Limits:
     grace: float = 2.0
     ring_size: int = DEFAULT_SIZE
     quota: int | None = None
+    opens_tls: bool = True
 
 
 class Peer(NamedTuple):

@@ -104,6 +104,7 @@ class Recording:
         self._abandoned: str | None = None
         self._killed: list[int] = []
         self._ended = 0
+        self._unprobed = {} if terms.limits.opens_tls else {0: "--tls off was given"}
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Recording":
@@ -115,6 +116,8 @@ class Recording:
             for policy, prefixes in (Flag.KEPT, terms.keep), (Flag.WITHHELD, terms.hide):
                 for prefix in prefixes:
                     tap.set_policy(prefix, policy)
+            if self.cgroup and terms.limits.opens_tls:
+                self._unprobed = cleanup.enter_context(tap.opening_tls(self.cgroup.path))
             self.guard = Guardian(self._probes, tap.ring, self.cgroup, terms.bundle, terms.owner)
             cleanup.callback(self.guard.dismiss)
             self._knock, self._bell = (
@@ -228,6 +231,7 @@ class Recording:
         ending = Ending(
             self._ended, self._stopped_by, self._killed, surveyed, freezes, frozen, status, usage
         )
+        ending.unprobed.extend(list(self._unprobed.items()))
         head = self._writer.seal(losses, ending, self._key)
         self._hooks.on_seal()
         return head

@@ -30,7 +30,9 @@ class MaskPlan:
         self.spans: dict[tuple[FileId, int, int], list[Span]] = {}
         self.patches: dict[tuple[FileId, int, int], list[Patch]] = {}
         self.plaintext: dict[int, bytes] = {}
-        """By event, what stands in place of the bytes of a TLS connection that had logged keys."""
+        """By event, what stands in place of the bytes of a connection whose TLS was opened."""
+        self.tls_secrets: set[int] = set()
+        """The events that held one."""
         self.withheld: dict[FileId, str] = {}
         """With the reason for each."""
 
@@ -92,6 +94,9 @@ class MaskPlan:
         touched = {file for file, _, _ in self.spans} | set(self.withheld)
 
         def mask(piece: Transfer) -> Transfer:
+            if piece.kind == Kind.TLS_SECRET:
+                self.tls_secrets.add(piece.seq)
+                return piece._replace(flags=piece.flags | Flag.MASKED, data=b"")
             if piece.file in self.withheld and piece.kind != Kind.ARGUMENTS:
                 flags = piece.flags | Flag.MASKED if piece.data else piece.flags
                 return piece._replace(flags=flags, data=b"")
@@ -104,7 +109,8 @@ class MaskPlan:
             if isinstance(item, Batch):
                 events = [
                     mask(event)
-                    if type(event) is Transfer and (event.file in touched or self.plaintext)
+                    if type(event) is Transfer
+                    and (event.file in touched or self.plaintext or event.kind == Kind.TLS_SECRET)
                     else event
                     for event in item.events
                 ]

@@ -30,6 +30,7 @@ _SEGMENT_SIZE = 256 << 20
 
 def tally(masking: MaskPlan, bundle: BundleReader) -> dict[str, int]:
     key_logs = {"TLS key logs": 1} if any(bundle.survey("keys")) else {}
+    key_logs |= {"TLS secrets": len(masking.tls_secrets)} if masking.tls_secrets else {}
     return masking.secrets.counts() | Counter(masking.withheld.values()) | key_logs
 
 

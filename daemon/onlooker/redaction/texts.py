@@ -11,7 +11,7 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.http import events as wire
 from onlooker.protocols.limits import Budget
-from onlooker.protocols.tls import parse_key_log
+from onlooker.protocols.tls import Keyring
 from onlooker.redaction.encoded_text import EncodingSearch, TextWindow
 
 _OUTWARD = (Kind.WRITE, Kind.TLS_WRITE)
@@ -40,7 +40,7 @@ def kept_files(bundle: BundleReader) -> Iterator[DiskEntry]:
 
 class TextExtractor:
     def __init__(self, key_log: bytes = b"", decodes: bool = True, by_process: bool = True) -> None:
-        self._keys, self._budget = parse_key_log(key_log), Budget()
+        self._keys, self._budget = Keyring(key_log), Budget()
         self._decodes, self._by_process = decodes, by_process
         self._layers: dict[tuple[StreamKey, object], EncodingSearch] = {}
         self._pending: dict[tuple[StreamKey, object], list[bytes]] = {}
@@ -61,7 +61,9 @@ class TextExtractor:
         names: set[bytes] = set()
         streams: dict[tuple[FileId, int, int], list[bytes]] = {}
         for event in events:
-            if type(event) is Transfer:
+            if type(event) is Transfer and event.kind == Kind.TLS_SECRET:
+                self._keys.add(event.data, bool(event.flags & Flag.MASKED))
+            elif type(event) is Transfer:
                 key = (event.file, event.pid if self._by_process else ANYONE, event.kind)
                 streams.setdefault(key, []).append(event.data)
                 if event.position >= 0 and event.kind == Kind.WRITE:

@@ -34,7 +34,6 @@ from onlooker.text import counted
 
 _TICK = 1.0
 _LEAVING_TIME = 30.0
-_LIBRARY_LINGER = 300.0
 _MOST_DESCRIPTORS = 1 << 16
 
 
@@ -175,8 +174,6 @@ class Daemon:
             try:
                 await self._watcher.tick()
                 await host.retention.enforce(host.config, host.runs, host.open_size)
-                if host.probes.libraries.any_unused(_LIBRARY_LINGER):
-                    await asyncio.to_thread(host.probes.libraries.release_unused, _LIBRARY_LINGER)
             except (OSError, OnlookerError) as error:
                 host.journal.say("trouble", f"housekeeping failed: {error}")
             if not host.runs:

@@ -121,7 +121,7 @@ def run(
             },
             receipt_keys=[site.key.with_suffix(".pub")],
             require_receipts=task.TOOLS,
-            tls="off" if scripted else "openssl",
+            tls="off" if scripted else "auto",
             timeout=plan.timeout,
             stdin=stdin,
             stdout=stdout,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.events import Transfer
-from onlooker.bundle.layout import Kind
+from onlooker.bundle.layout import NOT_PAYLOADS
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError
 from onlooker.observed import event_rows
@@ -96,7 +96,7 @@ def carriers_of(wanted: str, bundle: BundleReader, any_case: bool = False) -> se
     tails: dict[tuple[bytes, int, int], bytes] = {}
     for item in Batches(bundle):
         for piece in item.events if isinstance(item, Batch) else ():
-            if type(piece) is Transfer and piece.kind != Kind.ARGUMENTS:
+            if type(piece) is Transfer and piece.kind not in NOT_PAYLOADS:
                 if not piece.at:
                     calls[piece.tid] = piece.seq
                 lane = (piece.file, piece.pid, piece.kind)

@@ -40,7 +40,8 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
     lines += (f"  next     {printable(step)}" for step in dict.fromkeys(g.next_step for g in gaps))
     for stream in [stream for stream in result.streams if stream.state == "opaque"][:_CITED]:
         sizes = f"{counted(stream.sent, 'byte')} sent, {stream.received:,} received"
-        lines.append(f"  opaque   TLS to {printable(stream.host or stream.peer, 200)} ({sizes})")
+        host = printable(stream.host or stream.peer, 200)
+        lines.append(f"  opaque   TLS to {host} ({sizes}): {printable(stream.reason, 200)}")
     if harmless := len(result.coverage.gaps) - len(gaps):
         lines.append(f"  {counted(harmless, 'gap')} that the verdict does not rest on (see --json)")
     if result.tests:

@@ -16,7 +16,8 @@ from onlooker.observed.traffic.stream_reader import Decoded, StreamReader
 from onlooker.observed.traffic.tls_sessions import TlsSessions
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.limits import Budget
-from onlooker.protocols.tls import parse_key_log
+from onlooker.protocols.tls import Keyring
+from onlooker.text import printable
 
 if TYPE_CHECKING:
     from onlooker.observed.run import Run
@@ -29,7 +30,7 @@ class Transfers(NamedTuple):
 
     process: Process
     node: Node | None
-    """None for the plaintext that a TLS library handled."""
+    """None for the secrets and the plaintext that a TLS library handled."""
     pieces: list[Transfer]
 
 
@@ -46,7 +47,7 @@ class Traffic:
         self._in_process = InProcessMcp(self.calls)
         self._readers: dict[Connection, StreamReader] = {}
         self._budget = Budget()
-        self._secrets = parse_key_log(run.bundle.key_log())
+        self._keyring = Keyring(run.bundle.key_log())
 
     def keep_pages_of(self, processes: Container[Process]) -> None:
         """So that they can be compared with what those processes say of them."""
@@ -72,6 +73,11 @@ class Traffic:
 
     def summarise(self) -> None:
         self.streams = [reader.summary() for reader in self._readers.values()]
+        ending = self._run.bundle.ending
+        unprobed = dict(ending.unprobed if ending else ())
+        for stream in (stream for stream in self.streams if stream.state == "opaque"):
+            reason = unprobed.get(stream.process.pid) or unprobed.get(0)
+            stream.problem = printable(reason, 200) if reason else stream.problem
         self.streams += [*self._stdio.streams(), *self._in_process.streams()]
         for made in self.calls.made:
             made.server = made.server or made.channel.server
@@ -125,13 +131,15 @@ class Traffic:
         if connection not in self._readers:
             host = self.lookups.name_of(connection.address)
             stream = Stream(connection.process, connection.at, connection, host)
-            link = ConnectionDecoder(self._budget, self._secrets)
+            link = ConnectionDecoder(self._budget, self._keyring)
             self._readers[connection] = StreamReader(stream, link, self._decoded)
         return self._readers[connection]
 
     def _plaintext(self, process: Process, pieces: list[Transfer]) -> None:
         for plain in pieces:
-            if reader := self._sessions.place(plain):
+            if plain.kind == Kind.TLS_SECRET:
+                self._keyring.add(plain.data, bool(plain.flags & Flag.MASKED))
+            elif reader := self._sessions.place(plain):
                 self._open(reader, process, plain)
 
     def _open(self, reader: StreamReader, process: Process, plain: Transfer) -> None:

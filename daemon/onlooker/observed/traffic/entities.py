@@ -23,6 +23,7 @@ class Stream:
     protocols: list[str] = field(default_factory=list)
     state: State = "other"
     problem: str = ""
+    """Why it is opaque or undecoded."""
     sent: int = 0
     received: int = 0
     carries: set[str] = field(default_factory=set)

@@ -79,6 +79,7 @@ class StreamReader:
         self._pending: dict[HttpExchange, _Pending] = {}
         self._pages: dict[int, HttpRequest] = {}
         self._process, self._at = stream.process, stream.at
+        link.on_opened = self._opened
 
     def feed(self, happened: Iterable[events.Event], process: Process, at: Moment) -> None:
         self._process, self._at = process, at
@@ -95,7 +96,13 @@ class StreamReader:
 
     def feed_plaintext(self, outward: bool, data: bytes, process: Process, at: Moment) -> None:
         self.feed(self.link.feed_plaintext(outward, data), process, at)
-        self._search((self, outward), data, outward == self.link.asks)  # whatever its protocol
+        if self.link.tls and self.link.tls.is_given_plaintext:
+            self._search((self, outward), data, outward == self.link.asks)  # whatever its protocol
+
+    def _opened(self, outward: bool, data: bytes) -> None:
+        self._search((self, outward), data, outward == self.link.asks)
+        if outward:
+            self._decoded.run.followed.note_opened(self._at.seq, data)
 
     def close(self) -> None:
         try:
@@ -108,7 +115,7 @@ class StreamReader:
     def summary(self) -> Stream:
         link, stream = self.link, self.stream
         stream.host, stream.protocols = link.host or stream.host, link.protocols
-        stream.state, stream.problem = link.state, link.problem
+        stream.state, stream.problem = link.state, link.problem or link.why_opaque
         stream.awaits_reply = any(
             each.turns or each.request.method == "POST" for each in self._pending.values()
         )

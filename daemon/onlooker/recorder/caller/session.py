@@ -45,8 +45,6 @@ class SessionPlan:
     hide: Sequence[bytes] = ()
     """Prefixes of the paths whose bytes stay out of the record."""
     landmarks: Sequence[bytes] = ()
-    libraries: Sequence[int] = ()
-    """Descriptors of the files whose OpenSSL is probed."""
     key_log: bytes | None = None
     egress: Sequence[tuple[str, int]] | None = None
     """The only ranges and ports that the run may reach."""
@@ -94,7 +92,7 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> Sealed:
             **plan.for_daemon,
         }
         door = [plan.harness.door] if plan.harness else []
-        channel.send("begin", request, [*folder, *judge, process.pidfd, *door, *plan.libraries])
+        channel.send("begin", request, [*folder, *judge, process.pidfd, *door])
         skipped = os.fstat(folder[0]) if folder else None
         root = process.enclosure.root if process.enclosure else None
         surveyor = Surveyor(raw(plan.assignment.workspace), skipped, plan.hide, root)

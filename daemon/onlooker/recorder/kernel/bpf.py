@@ -5,7 +5,7 @@ import mmap
 import os
 import platform
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -108,14 +108,19 @@ class Program:
     def attach_to_event(self, event: int, cookie: int) -> int:
         return call(_LINK, "IIIIQ", self.fd, event, _TO_PERF_EVENT, 0, cookie)
 
-    def attach_to_functions(self, path: bytes, cookies: dict[int, int], on_return: bool) -> int:
+    def attach_to_cgroup(self, folder: int, kind: int) -> int:
+        return call(_LINK, "IIII", self.fd, folder, kind, 0)
+
+    def attach_to_functions(
+        self, pid: int, path: bytes, cookies: Mapping[int, int], on_return: bool
+    ) -> int:
         """`cookies` has one for each function's offset in the file."""
         form = f"{len(cookies)}Q"
         offsets, values = (
             _buffer(struct.pack(form, *part)) for part in (cookies, cookies.values())
         )
         places = (_buffer(path), offsets, 0, values, len(cookies))
-        return call(_LINK, "IIIIQQQQII", self.fd, 0, TO_FUNCTIONS, 0, *places, on_return)
+        return call(_LINK, "IIIIQQQQIII", self.fd, 0, TO_FUNCTIONS, 0, *places, on_return, pid)
 
     def run_once(self) -> int:
         """In the calling thread. Returns what the program did."""

@@ -16,9 +16,10 @@ from onlooker.recorder.guardian import turns_in
 from onlooker.recorder.kernel import bcc, libbpf, requirements, syscalls
 from onlooker.recorder.kernel.bpf import Loaded
 from onlooker.recorder.kernel.ring import Ring
-from onlooker.recorder.tls import openssl
+from onlooker.recorder.tls import handshakes, uprobes
 
 MAPS = ("calls", "runs", "cgroups", "prefixes", "processes", "threads", "turns", "rings")
+TLS_MAPS = ("held", "handshakes")
 TRACEPOINTS = {
     "on_enter": ("sys_enter",),
     "on_leave": ("sys_exit",),
@@ -74,9 +75,10 @@ class RunState(ctypes.Structure):
 
 
 def _load(sizes: dict[str, int], btf: Path | None, joins: bool) -> Loaded:
-    maps = (*MAPS, *JOINING_MAPS) if joins else MAPS
+    maps = (*MAPS, *TLS_MAPS, *(JOINING_MAPS if joins else ()))
     programs = dict.fromkeys([*TRACEPOINTS, *([*JOINING_TRACEPOINTS, "own_pid_level"] * joins)], 0)
-    programs |= dict.fromkeys(LIBRARY_PROGRAMS, openssl.attach_type())
+    programs |= dict.fromkeys(LIBRARY_PROGRAMS, uprobes.attach_type())
+    programs["on_packet"] = handshakes.EGRESS
     if btf is None and requirements.kernel_version() >= (6, 2):
         with contextlib.suppress(HostError):  # a kernel without a JIT allows no such loads
             return libbpf.load(libbpf.object_path(direct=True), maps, programs, sizes, None)
@@ -101,7 +103,7 @@ class Probes:
         self.free_slots = list(range(runs))
         self.turns = turns_in(maps["turns"].fd, lanes)
         self.pid_level = self.loaded.programs["own_pid_level"].run_once() if joins else 0
-        self.libraries = openssl.Libraries(*(self.loaded.programs[n] for n in LIBRARY_PROGRAMS))
+        self.handshakes = handshakes.Handshakes(self.loaded)
         # In this order, which is the one that they run in.
         for name, tracepoints in ((JOINING_TRACEPOINTS if joins else {}) | TRACEPOINTS).items():
             if name != "on_adoption":
@@ -177,6 +179,9 @@ class Tap:
         key = struct.pack(f"II{PREFIX_SIZE}s", 8 * (4 + len(prefix)), self.slot, prefix)
         self._maps["prefixes"].put(key, struct.pack("I", policy))
         self._prefixes.add(key)
+
+    def opening_tls(self, cgroup: Path) -> contextlib.AbstractContextManager[dict[int, str]]:
+        return self._probes.handshakes.opening(self.slot, cgroup, self._pid)
 
     def fill(self) -> float:
         """The part of the ring that is in use. Any thread may ask."""

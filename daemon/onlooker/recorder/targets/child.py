@@ -29,8 +29,8 @@ def record_child(
     probes: Probes, tap: Tap, caller: Channel, terms: Terms, hooks: RecordingHooks
 ) -> str | None:
     """Returns the head of the sealed chain, or None if the caller left before the start."""
-    pidfd, *libraries = caller.descriptors
-    door = libraries.pop(0) if terms.assignment.hosted else None
+    pidfd = caller.descriptors[0]
+    door = caller.descriptors[1] if terms.assignment.hosted else None
     with contextlib.ExitStack() as cleanup:
         pid = callers_child(caller, pidfd)
         limits = CageLimits.from_dict(terms.assignment.cage)
@@ -42,7 +42,6 @@ def record_child(
         tap.state.unprivileged = caller.peer.uid != 0
         tap.cover(own.id)
         recording = cleanup.enter_context(Recording(probes, tap, own, terms, hooks))
-        cleanup.enter_context(probes.libraries.watching(libraries))
         if not store_frames_until("enrol", caller, recording):
             return None
         callers_child(caller, pidfd)  # it is still its own, and has gained no privilege

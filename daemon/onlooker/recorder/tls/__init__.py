@@ -1,1 +1,1 @@
-"""Getting the plaintext of TLS while a run is recorded."""
+"""Getting the secrets and the plaintext of TLS while a run is recorded."""

@@ -9,7 +9,7 @@ from typing import Any
 from onlooker.bundle.batches import Batch
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.frames import Loss
-from onlooker.bundle.layout import Kind
+from onlooker.bundle.layout import NOT_PAYLOADS
 from onlooker.observed import event_rows
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
@@ -80,7 +80,7 @@ class _Payloads:
 
     def ended_in(self, batch: Batch) -> Iterator[tuple[int, bytearray]]:
         for piece in batch.events:
-            if type(piece) is not Transfer or piece.kind == Kind.ARGUMENTS:
+            if type(piece) is not Transfer or piece.kind in NOT_PAYLOADS:
                 continue
             call = self._calls.get(piece.tid)
             if call and piece.at:

@@ -34,9 +34,10 @@ function unreadRow(stream) {
     other: "a protocol with no decoder",
   }[stream.state];
   const sizes = `${counted(stream.count, "stream")} · ${size(stream.sent)} sent · ${size(stream.received)} received`;
+  const details = [stream.reason, sizes].filter(Boolean).join(" · ");
   return h(
     ".gap-band.quiet",
-    h(".words", h("strong", `${stream.host || stream.peer}: ${what}`), h("span", sizes)),
+    h(".words", h("strong", `${stream.host || stream.peer}: ${what}`), h("span", details)),
   );
 }
 
