@@ -105,7 +105,7 @@ def _sizing(run: Cost) -> None:
 def _after_shipping(daemon: Served) -> None:
     def is_shipping() -> bool:
         return any(
-            "service.shipper" in peer_credentials.proc(f"{pid}/cmdline")
+            "service.ship_worker" in peer_credentials.proc(f"{pid}/cmdline")
             for pid in daemon.processes()
         )
 

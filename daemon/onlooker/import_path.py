@@ -29,10 +29,15 @@ def import_paths() -> list[str]:
     ]
 
 
+def helper_command(module: str, flags: Sequence[str] = ("-S", "-B")) -> list[str]:
+    """How to call a module's `main` in a new Python with those `flags`. Arguments may follow."""
+    script = os.path.join(_HOME, "onlooker", "helper_start.py")
+    return [sys.executable, "-I", *flags, script, module, *import_paths(), "--"]
+
+
 def own_command() -> list[str]:
     """How to start `onlooker` in a workspace. `python -m onlooker` would import from there."""
-    start = f"import sys; sys.path[:] = {import_paths()!a}; import onlooker.cli as c; c.main()"
-    return [sys.executable, "-I", "-c", start]
+    return helper_command("onlooker.cli", ())
 
 
 def _is_pythons(path: str) -> bool:

@@ -9,7 +9,7 @@ import pytest
 
 import onlooker
 from onlooker.policy import setup
-from onlooker.recorder.kernel.egress_filter import raise_fence
+from onlooker.recorder.kernel.egress_filter import allow_only
 from onlooker.scripted.network import loopback_only
 from tests.support.daemon import Service, public_stage
 
@@ -144,4 +144,4 @@ def test_a_name_that_the_kernel_cannot_be_given_stops_the_run_early(stage, host,
 @pytest.mark.parametrize("peer", [("nonsense", 1), ("10.0.0.0/8", 1 << 16), ("::1",)])
 def test_the_recorder_refuses_a_malformed_list(tmp_path, peer):
     with pytest.raises(onlooker.UsageError, match="is not a range"):
-        raise_fence(tmp_path, [peer])
+        allow_only(tmp_path, [peer])

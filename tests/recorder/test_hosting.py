@@ -1,4 +1,4 @@
-"""Whom a hosted run's door lets in, with the daemon as root and an ordinary user as the harness."""
+"""Whom a hosted run's socket lets in, with root's daemon and an ordinary user's harness."""
 
 import json
 import subprocess
@@ -11,28 +11,28 @@ from tests.support.daemon import ALICE, BOB, Service, own_cgroup, public_stage
 
 HARNESS = """
 import json, subprocess, sys
-from onlooker.api.harness_worker import keeper_command
+from onlooker.api.harness_worker import OpenRun, RunOpened
+from onlooker.api.messages import VerdictReply
+from onlooker.import_path import helper_command
 from onlooker.recorder.channel import Channel
+from onlooker.recorder.messages import HarnessDone
 
 socket, gate = sys.argv[1:]
-ours, theirs = Channel.pair()
-keeper = subprocess.Popen(keeper_command(), stdin=theirs.fileno())
-theirs.close()
-options = {"client": "none", "socket": socket}
-ours.send("begin", {"opener": ["/bin/sh", "-c", ":"], "options": options})
-print(door := ours.receive().expected("open"), flush=True)
+ours, worker = Channel.to_child(helper_command("onlooker.api.harness_worker"))
+ours.send(OpenRun(["/bin/sh", "-c", ":"], {"client": "none", "socket": socket}))
+print(address := ours.expect(RunOpened).address, flush=True)
 input()
-knock = [sys.executable, "-I", "-S", "-B", gate, door, "must"]
+knock = [sys.executable, "-I", "-S", "-B", gate, address, "must"]
 commands = {
     "child": [*knock, "true"],
     "grandchild": ["sh", "-c", '"$@"; exit', "sh", *knock, "true"],
     "recorded": [*knock, *knock, "true"],
 }
 statuses = {name: subprocess.call(command) for name, command in commands.items()}
-ours.send("finish")
-print(json.dumps([statuses, json.loads(ours.receive().expected("verdict")[0])]))
+ours.send(HarnessDone())
+print(json.dumps([statuses, json.loads(ours.expect(VerdictReply).text)]))
 ours.close()
-keeper.wait()
+worker.wait()
 """
 
 

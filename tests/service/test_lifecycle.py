@@ -13,9 +13,9 @@ import pytest
 import onlooker
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.kernel import cgroup
-from onlooker.service.config import Config
+from onlooker.service.config import Config, RetentionLimits
 from onlooker.service.retention import Retention
-from onlooker.service.spool import Entry, Spool
+from onlooker.service.spool import Spool, SpoolEntry
 from tests.support import holes_of, rules_of
 from tests.support.daemon import ALICE, BOB, FORBIDDEN, Service, go, own_cgroup, start_in
 from tests.support.live import wait_for
@@ -98,14 +98,14 @@ def test_retention_spares_what_is_open_or_on_hold(daemon, stage, limit):
 
 
 def test_room_is_made_at_the_cost_of_whoever_takes_the_most(stage):
-    spool, journal = Spool(stage.fresh("spool")), mock.Mock()
+    spool, log = Spool(stage.fresh("spool")), mock.Mock()
     runs = [("oldest", ALICE), *((f"flood{number}", BOB) for number in range(5))]
 
     async def left():
         for number, (name, uid) in enumerate(runs):
             ended = time.time() - 100 + number
-            await spool.save(Entry(name, "", (uid, uid), "run", {}, ended=ended, size=10))
-        await Retention(spool, journal).enforce(Config(max_size=30), (), 0)
+            await spool.save(SpoolEntry(name, "", (uid, uid), "run", ended=ended, size=10))
+        await Retention(spool, log).enforce(Config(retention=RetentionLimits(max_size=30)), (), 0)
         return [entry.id for entry in await spool.entries()]
 
     assert asyncio.run(left()) == ["oldest", "flood3", "flood4"]

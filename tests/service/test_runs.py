@@ -14,10 +14,13 @@ import yaml
 
 import onlooker
 from onlooker.api import control
+from onlooker.api.messages import Wait
+from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.recorder import peer_credentials
-from onlooker.recorder.channel import Channel
+from onlooker.recorder.channel import Channel, Failure, Fd, encode
 from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.messages import Begin, Order, RecordingSpec
 from tests.support import assert_clean, holes_of, rules_of
 from tests.support.daemon import ALICE, BOB, FORBIDDEN, Service, go, own_cgroup
 from tests.support.live import wait_for
@@ -141,19 +144,16 @@ def test_a_user_sees_and_stops_only_their_own_runs(daemon):
 
 ASKING = """
     import sys; sys.path[:] = {path!r}
-    from onlooker.recorder.channel import Channel
+    from onlooker.bundle.manifest import Assignment
+    from onlooker.recorder.channel import Channel, Failure, Fd
+    from onlooker.recorder.messages import Begin, RecordingSpec
     child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     os.mkdir(own := f"own{{os.getpid()}}")
     for folder, pid in ((own, {stranger}), ({roots!r}, child.pid)):
         (line := socket.socket(socket.AF_UNIX)).connect({socket!r})
-        request = dict(
-            assignment=dict(argv=[], cwd="/", workspace="/"), limits={{}}, owner=(0, 0), keep=[],
-            hide=[], token=None, has_folder=True, id=None, rules=[], fail_on=None, ring_size=None,
-            fence=None,
-        )
-        daemon = Channel(line)
-        daemon.send("begin", request, [os.open(folder, os.O_RDONLY), os.pidfd_open(pid)])
-        print(*daemon.receive())
+        daemon, spec = Channel(line), RecordingSpec(Assignment([], "/", "/"))
+        daemon.send(Begin(spec, Fd(os.pidfd_open(pid)), Fd(os.open(folder, os.O_RDONLY))))
+        print(repr(daemon.receive(Failure).error()))
 """
 
 
@@ -167,8 +167,8 @@ def test_a_user_can_record_only_their_own_and_borrow_no_privilege(daemon, stage)
         asked = subprocess.check_output(stage.program(source), cwd=stage.work, user=BOB, text=True)
         attached = daemon.cli("attach", stranger.pid, user=BOB)
     assert asked.splitlines() == [
-        "refused the process to record is not a child of the caller",
-        "refused the folder for the bundle must belong to you",
+        "UsageError('the process to record is not a child of the caller')",
+        "UsageError('the folder for the bundle must belong to you')",
     ]
     assert attached.stderr == "onlooker: you can attach only to your own processes\n"
     assert not list(roots.iterdir())
@@ -259,13 +259,25 @@ def test_a_rule_freezes_or_kills_while_the_run_goes_on(daemon, stage):
     assert daemon.client.wait("kill").command.stopped_by == "rule"
 
 
-@pytest.mark.parametrize("data", [b"", b"\xff" * 64, b"\1\0\0\0\xc1", b"\7\0\0\0\x92\xa4wait\xc0"])
-def test_garbage_on_the_socket_is_refused(daemon, data):
+@pytest.mark.parametrize(
+    ("data", "refusal"),
+    [
+        (b"\xff" * 64, "a request can have only 24 MiB"),
+        (b"\1\0\0\0\xc1", "malformed"),
+        (b"\7\0\0\0\x92\xa4wait\xc0", "malformed"),
+        (b"\7\0\0\0short", "malformed"),
+        (encode(Order("explode", "", "run"))[0], "malformed"),
+        (encode(Wait(["run"], None))[0], "malformed"),
+        (encode(Begin(RecordingSpec(Assignment([], "/", "/")), Fd(0)))[0], "malformed"),
+    ],
+    ids=["huge", "no value", "old", "cut", "no action", "wrong type", "no descriptor"],
+)
+def test_garbage_on_the_socket_is_refused(daemon, data, refusal):
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(str(daemon.socket))
         line.sendall(data)
         line.shutdown(socket.SHUT_WR)
-        assert Channel(line).receive().verb in ("refused", "gone")
+        assert refusal in Channel(line).receive(Failure).text
     assert daemon.get("/readyz") == "ok\n"
 
 

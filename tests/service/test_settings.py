@@ -10,7 +10,7 @@ import yaml
 from onlooker import OnlookerError
 from onlooker.api.launchers import launch_of
 from onlooker.service import config_file, containers, install
-from onlooker.service.config import Ship, Watch
+from onlooker.service.config import RetentionLimits, Ship, Watch
 from tests.support import need_program
 from tests.support.stage import TESTS
 
@@ -24,7 +24,7 @@ def test_amounts_paths_and_overrides(tmp_path):
     text = "spool: here\nmetrics: '[::1]:80'\nretention: {max_age: 2d, max_size: 1.5G}\nquota: 9"
     config = read(tmp_path, text, socket="/run/s")
     assert (config.spool, config.socket) == (str(tmp_path / "here"), "/run/s")
-    assert (config.metrics, config.max_age, config.max_size) == (("::1", 80), 172800, 3 << 29)
+    assert (config.metrics, config.retention) == (("::1", 80), RetentionLimits(172800, 3 << 29))
     assert read(tmp_path, "# nothing\n").metrics == ("127.0.0.1", 9464)
     assert read(tmp_path, "metrics: off").metrics is None
 
@@ -34,7 +34,8 @@ def test_a_watch_and_a_store_are_read_into_what_the_daemon_uses(tmp_path):
         "watch: [{cgroup: /a/*/, rules: secrets}]\nship: {to: out, keep_local: 0}\ncontainer_group:"
     )
     config = read(tmp_path, text)
-    assert config.watch == [Watch("/a/*", rules=[["secrets", "packs: [secrets]"]])]
+    assert config.watch == [Watch("/a/*", rules=["secrets"])]
+    assert config.watch_rules == {"/a/*": [["secrets", "packs: [secrets]"]]}
     assert (config.ship, config.container_group) == (Ship(str(tmp_path / "out"), {}, 0), None)
     with pytest.raises(OnlookerError, match="the command line: `metrics` must be HOST:PORT"):
         read(tmp_path, "", metrics="9464")

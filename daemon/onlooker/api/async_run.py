@@ -8,7 +8,6 @@ import _thread
 import asyncio
 import contextlib
 import os
-import subprocess
 import sys
 import threading
 import time
@@ -17,19 +16,17 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from onlooker import errors
+from onlooker.api import async_worker
+from onlooker.api.async_worker import RunProgress, RunRequest
+from onlooker.api.messages import VerdictReply
 from onlooker.api.run_options import RunOptions, with_parameters_of
 from onlooker.errors import HostError, UsageError
-from onlooker.import_path import import_paths
+from onlooker.import_path import helper_command
 from onlooker.progress import Progress
-from onlooker.recorder.channel import Channel, readable
+from onlooker.recorder.channel import Channel, Failure, Fd, readable
 from onlooker.recorder.identity import undebuggable
 from onlooker.verdict import Verification
 
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[3:];"
-    "from onlooker.api.async_worker import serve; serve(*map(int, sys.argv[1:3]))"
-)
 _STREAMS = ("stdin", "stdout", "stderr")
 _TIME_TO_END = 60.0
 _MAX_VERDICT = 1 << 31
@@ -46,23 +43,23 @@ async def arun(*arguments: Any, **options: Any) -> "Verification":
     if sys.platform != "linux":
         raise HostError(f"recording needs Linux, not {sys.platform}")
     checked = RunOptions(*arguments, **options)
-    given = vars(checked).copy()
-    loop, progress = asyncio.get_running_loop(), given.pop("progress")
-    given |= zip(_STREAMS, checked.streams(), strict=True)
-    request = {name: _plain(name, value) for name, value in given.items()}
+    loop, progress = asyncio.get_running_loop(), checked.progress
+    given = zip(_STREAMS, checked.streams(), strict=True)
+    streams = {name: Fd(stream) for name, stream in given if stream is not None}
+    plain = {n: _plain(n, v) for n, v in vars(checked).items() if n not in (*_STREAMS, "progress")}
 
     def tell(task: str, done: int, total: int) -> None:
         if not loop.is_closed():
             loop.call_soon_threadsafe(progress, task, done, total)
 
     # The verdicts end up in our memory, so agents are kept out of it.
-    with undebuggable(), contextlib.closing(_Deputy(request, tell)) as deputy:
+    with undebuggable(), contextlib.closing(_Worker(plain, streams, tell)) as worker:
         # A future and not a task, since a loop that shuts down cancels every task.
-        outcome = asyncio.wrap_future(deputy.outcome)
+        outcome = asyncio.wrap_future(worker.outcome)
         try:
             await asyncio.wait([outcome])
         except asyncio.CancelledError:
-            deputy.cancel()
+            worker.cancel()
             while not outcome.done():
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wait([outcome])
@@ -91,68 +88,55 @@ os.register_at_fork(
 )
 
 
-class _Deputy:
+class _Worker:
     """The process of one run, and the thread that does all the waiting for it."""
 
-    def __init__(self, request: dict[str, Any], progress: Progress) -> None:
+    def __init__(self, options: dict[str, Any], streams: dict[str, Fd], progress: Progress) -> None:
         self.outcome: Future[Verification] = Future()
         self._deadline = float("inf")
-        self._request, self._progress = request, progress
-        self._watched, self._lifeline = os.pipe()
-        _thread.start_new_thread(self._attend, ())  # `Thread.start` would wait for it to run
+        reading, self._cancel = os.pipe()
+        self._request, self._progress = RunRequest(options, streams, Fd(reading)), progress
+        _thread.start_new_thread(self._wait, ())  # `Thread.start` would wait for it to run
 
     def cancel(self) -> None:
-        grace = self._request.get("grace", 0)
-        self._deadline = time.monotonic() + _TIME_TO_END + grace
+        self._deadline = time.monotonic() + _TIME_TO_END + self._request.options["grace"]
         with contextlib.suppress(BrokenPipeError):
-            os.write(self._lifeline, b"!")  # closing would not do: a fork of ours may hold a copy
+            os.write(self._cancel, b"!")  # closing would not do: a fork of ours may hold a copy
 
     def close(self) -> None:
-        os.close(self._lifeline)
+        os.close(self._cancel)
 
-    def _attend(self) -> None:
+    def _wait(self) -> None:
         try:
             self.outcome.set_result(self._verdict())
         except BaseException as error:
             self.outcome.set_exception(error)
 
     def _verdict(self) -> Verification:
+        flags = ["-S", "-X", f"utf8={sys.flags.utf8_mode}", *["-B"] * sys.dont_write_bytecode]
+        command = helper_command(async_worker.__name__, flags)
         with contextlib.ExitStack() as held:
             try:
+                # In its own session, or one agent's `kill 0` would end the loop and all its runs.
                 with _starting:
-                    channel, process = self._start(held)
+                    channel, process = Channel.to_child(command, start_new_session=True)
+                held.callback(process.wait)
+                held.callback(channel.close)
+                channel.send(self._request)
+            except OSError as error:
+                raise HostError(f"cannot start the run's process: {error.strerror}") from None
             finally:
-                os.close(self._watched)
-            channel.send("run", self._request)
+                os.close(self._request.cancel)
             while True:
                 while not readable([channel.fileno()], 1):
                     if time.monotonic() > self._deadline:
                         process.kill()
-                verb, body = channel.receive(_MAX_VERDICT)
-                if verb != "progress":
+                reply = channel.receive(RunProgress, VerdictReply, Failure, limit=_MAX_VERDICT)
+                if not isinstance(reply, RunProgress):
                     break
-                self._progress(*body)
-        if verb == "verdict":
-            return Verification.from_json(body[0], Path(body[1]))
-        if verb == "error":
-            raise getattr(errors, body[0], errors.OnlookerError)(body[1])
+                self._progress(reply.task, reply.done, reply.total)
+        if isinstance(reply, VerdictReply):
+            return Verification.from_json(reply.text, Path(reply.bundle))
+        if isinstance(reply, Failure):
+            raise reply.error()
         raise HostError(f"the run's process ended with status {process.returncode}, and no verdict")
-
-    def _start(self, held: contextlib.ExitStack) -> tuple[Channel, "subprocess.Popen[bytes]"]:
-        ours, theirs = Channel.pair()
-        lines = [theirs.fileno(), self._watched]
-        streams = [self._request[name] for name in _STREAMS if self._request[name] is not None]
-        command = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
-        command += ["-B"] * sys.dont_write_bytecode + ["-c", _BOOT, *map(str, lines)]
-        try:
-            command += import_paths()
-            # In a session of its own, or one agent's `kill 0` would end the loop and all its runs.
-            process = subprocess.Popen(command, pass_fds=lines + streams, start_new_session=True)
-        except OSError as error:
-            ours.close()
-            raise HostError(f"cannot start the run's process: {error.strerror}") from None
-        finally:
-            theirs.close()
-        held.callback(process.wait)
-        held.callback(ours.close)
-        return ours, process

@@ -1,52 +1,62 @@
 """The process in which `arun` has one run made.
 
-It is sent `run` with the options, tells its `progress`, and ends with a `verdict` or an `error`.
-The run is ended once the lifeline, a pipe, is written to or closed, as by the caller's death.
+It is sent a `RunRequest`, reports its `RunProgress`, and ends with the verdict or a `Failure`.
 """
 
 import fcntl
 import os
 import signal
 import traceback
+from typing import Any
 
-from onlooker.errors import OnlookerError
-from onlooker.recorder.channel import Channel, Message, readable
+from onlooker.api.messages import VerdictReply
+from onlooker.errors import HostError, OnlookerError
+from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage, readable
 
-_HEEDED = (signal.SIGTERM, signal.SIGALRM)
+_SIGNALS = (signal.SIGTERM, signal.SIGALRM)
+
+
+class RunRequest(IpcMessage, frozen=True):
+    options: dict[str, Any]
+    streams: dict[str, Fd]
+    cancel: Fd
+    """A pipe. The run is ended once it is written to or closed, as by the caller's death."""
+
+
+class RunProgress(IpcMessage, frozen=True):
+    task: str
+    done: int
+    total: int
 
 
 class _Cancelled(Exception):
     pass
 
 
-def serve(line: int, lifeline: int) -> None:
-    caller = Channel.at(line)
-    verb, options = caller.receive()
-    if verb != "run":
+def main() -> None:
+    caller = Channel.to_parent()
+    if not (request := caller.receive(RunRequest)):
         return
-    for descriptor in (line, lifeline, options["stdin"], options["stdout"], options["stderr"]):
-        if descriptor is not None and descriptor > 2:
-            os.set_inheritable(descriptor, False)
+    reply: IpcMessage
     try:
-        _heed(lifeline)
+        _signal_when_readable(request.cancel)
         from onlooker.api.run import run
 
-        result = run(**options, progress=lambda *state: caller.send("progress", state))
-        reply = Message("verdict", (result.to_json(), str(result.bundle)))
+        options: dict[str, Any] = request.options | request.streams
+        result = run(**options, progress=lambda *state: caller.send(RunProgress(*state)))
+        reply = VerdictReply(result.verdict, result.to_json(), str(result.bundle))
     except _Cancelled:
-        reply = Message("error", ("HostError", "the run was ended by a signal"))
-    except OnlookerError as error:
-        reply = Message("error", (type(error).__name__, str(error)))
+        reply = Failure.of(HostError("the run was ended by a signal"))
     except Exception as error:
-        if os.environ.get("ONLOOKER_DEBUG"):
+        if os.environ.get("ONLOOKER_DEBUG") and not isinstance(error, OnlookerError):
             traceback.print_exc()
-        reply = Message("error", ("OnlookerError", f"the run failed: {error!r}"))
-    signal.pthread_sigmask(signal.SIG_BLOCK, _HEEDED)
-    caller.send(*reply)
+        reply = Failure.of(error, "the run")
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    caller.send(reply)
     os._exit(0)  # tearing down the interpreter would only keep the caller waiting
 
 
-def _heed(lifeline: int) -> None:
+def _signal_when_readable(pipe: int) -> None:
     """Have it raise SIGTERM. While the command runs, `run` takes that itself and relays it."""
 
     def unwind(*_: object) -> None:
@@ -57,9 +67,9 @@ def _heed(lifeline: int) -> None:
 
     signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGTERM))
     signal.signal(signal.SIGTERM, unwind)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _HEEDED)
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGTERM)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    if readable([lifeline], 0):
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGTERM)
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+    if readable([pipe], 0):
         raise _Cancelled

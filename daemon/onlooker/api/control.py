@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onlooker.api import messages
 from onlooker.errors import HostError, UsageError
-from onlooker.recorder.channel import Channel, desk_of
+from onlooker.recorder.channel import Channel, Done, IpcMessage, M
 from onlooker.recorder.identity import invoker
+from onlooker.recorder.messages import Action, Order, RunRules, order_address
 from onlooker.text import StrPath
 from onlooker.user_folders import state_folder
 
@@ -48,7 +50,7 @@ class Daemon:
 
     def runs(self, ended: bool = True) -> list[dict[str, Any]]:
         """As `onlooker ps --json` lists them, the oldest first."""
-        return list(self._ask("ps", {"ended": ended}))
+        return list(self._ask(messages.ListRuns(bool(ended)), Done).result)
 
     def attach(
         self,
@@ -72,32 +74,32 @@ class Daemon:
             from onlooker.api.rule_texts import carried
 
             own_rules = carried(rules)
-        request = {"kind": kind, "target": str(target), "id": run_id, "nonces": dict(nonces or {})}
-        given = {"workspace": workspace, "client": client, "log": log, "fail_on": fail_on}
-        return str(self._ask("attach", request | given | {"rules": own_rules}))
+        options = messages.AttachOptions(
+            run_id, workspace, client, log, dict(nonces or {}), RunRules(own_rules, fail_on)
+        )
+        return str(self._ask(messages.Attach(kind, str(target), options), Done).result)
 
     def wait(self, run: str, timeout: float | None = None) -> "Verification":
         """The verdict on a run, once it has one."""
         from onlooker.bundle.stores import located
         from onlooker.verdict import Verification
 
-        text, bundle = self._ask("wait", {"run": run, "timeout": timeout})
-        return Verification.from_json(text, located(bundle))
+        reply = self._ask(messages.Wait(run, timeout), messages.VerdictReply)
+        return Verification.from_json(reply.text, located(reply.bundle))
 
     def tail(self, run: str | None = None, follow: bool = True) -> Iterator[dict[str, Any]]:
         """The log lines of a run, from its start to its verdict; or those of all, from now on."""
         with contextlib.closing(self._open()) as daemon:
-            daemon.send("tail", {"run": run, "follow": follow})
-            while (message := daemon.receive()).verb == "line":
-                yield message.body
-            message.expected("done")
+            daemon.send(messages.Tail(run, bool(follow)))
+            while isinstance(line := daemon.expect(messages.LogLine, Done), messages.LogLine):
+                yield line.fields
 
     def hold(self, run: str, held: bool = True) -> None:
         """Keep a run, whatever its age and the spool's size, or release it again."""
-        self._ask("hold", {"run": run, "held": held})
+        self._ask(messages.Hold(run, bool(held)), Done)
 
-    def order(self, run: str, verb: str, value: str = "") -> None:
-        self._ask(verb, {"run": run, "value": value})
+    def order(self, run: str, verb: Action, value: str = "") -> None:
+        self._ask(Order(verb, value, run), Done)
 
     def connect(self) -> Channel:
         self._recording = self._open()
@@ -107,10 +109,10 @@ class Daemon:
         if self._recording:
             self._recording.close()
 
-    def _ask(self, verb: str, body: object) -> Any:
+    def _ask(self, request: IpcMessage, answer: type[M]) -> M:
         with contextlib.closing(self._open()) as daemon:
-            daemon.send(verb, body)
-            return daemon.receive().expected("done")
+            daemon.send(request)
+            return daemon.expect(answer)
 
     def _open(self) -> Channel:
         try:
@@ -140,14 +142,14 @@ def stop(run: StrPath, *, kill: bool = False, socket: StrPath | None = None) -> 
     _order(run, "kill" if kill else "stop", "", socket)
 
 
-def _order(run: StrPath, verb: str, value: str, socket: StrPath | None) -> None:
+def _order(run: StrPath, verb: Action, value: str, socket: StrPath | None) -> None:
     name = os.fspath(run)
     for folder in (Path(name), state_folder(invoker()) / "runs" / name):
         with contextlib.suppress(OSError, ValueError):
-            recorder = _connected(desk_of(folder.stat()))
+            recorder = _connected(order_address(folder.stat()))
             with contextlib.closing(recorder):
-                recorder.send(verb, {"value": value})
-                recorder.receive().expected("done")
+                recorder.send(Order(verb, value))
+                recorder.expect(Done)
             return
     daemon = Daemon(socket)
     if socket is None and not os.path.exists(daemon.socket):

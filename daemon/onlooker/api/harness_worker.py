@@ -2,81 +2,83 @@
 
 Being apart, it can fork and judge without holding up the harness, and cleans up if that dies.
 
-    harness                                     keeper
-    begin (the opener, the options of `run`) ->
-                                            <-  open (the door's name)
-    log ..., finish                         ->
-                                            <-  verdict (as JSON, and the bundle)
-    hangs up                                ->  ends the processes that are left
+    harness                 worker
+    OpenRun             ->
+                        <-  RunOpened
+    HarnessDone         ->
+                        <-  VerdictReply
+    hangs up            ->  ends the processes that are left
 
-The verdict comes unasked if the run is ended from elsewhere. `refused` or `failed` may take the
-place of either answer.
+The verdict comes unasked if the run is ended from elsewhere.
 """
 
 import contextlib
 import os
 import signal
 import socket
-import sys
 import time
 from pathlib import Path
+from typing import Any
 
+from onlooker.api.messages import VerdictReply
 from onlooker.api.run_options import RunOptions
 from onlooker.api.run_steps import record_and_judge
-from onlooker.import_path import import_paths
 from onlooker.recorder.caller.session import Harness
-from onlooker.recorder.channel import Channel, complaint
+from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage
 from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.messages import HarnessMayStart
 
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[1:]; from onlooker.api.harness_worker import keep; keep()"
-)
 _CLEARING_TIME = 10.0
 
 
-def keeper_command() -> list[str]:
-    """Its standard input must be a socket to the harness."""
-    return [sys.executable, "-I", "-S", "-B", "-c", _BOOT, *import_paths()]
+class OpenRun(IpcMessage, frozen=True):
+    command: list[str]
+    """It does nothing. Where it ran, the harness starts the run's programs."""
+    options: dict[str, Any]
+    """Those of `run`."""
 
 
-def keep() -> None:
-    harness = Channel.at(os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    verb, request = harness.receive()
-    if verb != "begin":
+class RunOpened(IpcMessage, frozen=True):
+    address: str
+    """Of the socket at which `harness_gate` asks to be recorded."""
+
+
+def main() -> None:
+    harness = Channel.to_parent()
+    if not (request := harness.receive(OpenRun)):
         return
-    own: list[Path] = []
-    name = f"onlooker-door-{os.urandom(16).hex()}"
+    folders: list[Path] = []
+    address = f"onlooker-harness-{os.urandom(16).hex()}"
 
-    def on_open(folder: str | None) -> None:
-        own.extend([Path(folder)] if folder else [])
-        door.close()  # so that it shuts if the recorder dies
-        harness.send("open", name)
+    def on_open(opened: HarnessMayStart) -> None:
+        folders.extend([Path(opened.cgroup)] if opened.cgroup else [])
+        listener.close()  # so that it shuts if the recorder dies
+        harness.send(RunOpened(address))
 
     try:
-        with socket.socket(socket.AF_UNIX) as door:
-            door.bind("\0" + name)
-            door.listen(socket.SOMAXCONN)
-            options = RunOptions(request["opener"], **request["options"])
-            result = record_and_judge(options, Harness(harness, door.fileno(), on_open))
-        harness.send("verdict", (result.to_json(), str(result.bundle)))
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind("\0" + address)
+            listener.listen(socket.SOMAXCONN)
+            options = RunOptions(request.command, **request.options)
+            result = record_and_judge(options, Harness(harness, Fd(listener.fileno()), on_open))
+        harness.send(VerdictReply(result.verdict, result.to_json(), str(result.bundle)))
     except Exception as error:
-        harness.send(*complaint(error))
-    while harness.receive().verb != "gone":
-        pass
-    for folder in own:
+        harness.send(Failure.of(error))
+    with contextlib.suppress(ConnectionError):
+        while harness.receive_piece(1 << 20):
+            pass
+    for folder in folders:
         _clear(folder)
 
 
 def _clear(folder: Path) -> None:
     """End its processes. The recorder has left somebody to remove it once it is empty."""
     deadline = time.monotonic() + _CLEARING_TIME
-    while folder.exists() and time.monotonic() < deadline:
-        for members in (Path(below, "cgroup.procs") for below, _, _ in os.walk(folder)):
-            with contextlib.suppress(OSError):
-                for pid in map(int, members.read_text().split()):
-                    _kill(pid, folder)
-        time.sleep(0.02)
+    with contextlib.suppress(FileNotFoundError):
+        while time.monotonic() < deadline:
+            for pid in cgroup.Cgroup(folder).members():
+                _kill(pid, folder)
+            time.sleep(0.02)
 
 
 def _kill(pid: int, folder: Path) -> None:

@@ -1,7 +1,6 @@
 """The live judge: a process that reads a bundle as it grows, and says what it finds.
 
-The recorder lends it a bell, and each file as it appears, until the bundle is `complete`. It tells
-its listener the `rules`, each `finding`, its `progress`, and any `trouble`.
+The recorder shares each file with it as that appears, and an eventfd that tells of growth.
 """
 
 import contextlib
@@ -9,10 +8,12 @@ import gc
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from onlooker.api import messages
 from onlooker.api.verify import Judge
 from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.growing import GrowingBundleReader
@@ -23,8 +24,9 @@ from onlooker.judge.client.log_watch import LogWatch
 from onlooker.judge.judgement import judge
 from onlooker.judge.live import PendingFindings, key_of
 from onlooker.observed.run import Run
-from onlooker.recorder.channel import Channel, readable
+from onlooker.recorder.channel import Channel, Fd, IpcMessage, readable
 from onlooker.recorder.identity import undebuggable
+from onlooker.recorder.messages import GROWTH, SharedFile
 from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.verdict import Finding, Verification
@@ -41,36 +43,40 @@ class _Reading(NamedTuple):
     run: Run
     watch: LogWatch
     settled: Matches
-    learner: SecretFinder
+    secrets: SecretFinder
 
 
 class LiveJudge:
     def __init__(
-        self, judge: Judge, recorder: Channel, listener: Channel, pending: PendingFindings
+        self,
+        judge: Judge,
+        recorder: Channel,
+        report: Callable[[IpcMessage], None],
+        pending: PendingFindings,
     ) -> None:
-        self._judge, self._recorder, self._listener = judge, recorder, listener
+        self._judge, self._recorder, self._report = judge, recorder, report
         self._pending = pending
         self._files: dict[str, int] = {}
-        self._bell: list[int] = []
+        self._growth: list[int] = []
         self._responses: dict[str, str] = {}
         self._reading: _Reading | None = None
         self._has_failed = self._is_complete = False
 
     def follow(self) -> bool:
         """Until the bundle is complete, or the recorder has gone. Returns which."""
-        rung, not_before = True, time.monotonic() + self._pause
+        has_grown, not_before = True, time.monotonic() + self._pause
         while not self._is_complete:
-            due = 0.0 if rung else None if self._has_failed else self._pending.next_due
+            due = 0.0 if has_grown else None if self._has_failed else self._pending.next_due
             wait = None if due is None else max(max(due, not_before) - time.monotonic(), 0)
-            ready = readable([self._recorder.fileno(), *([] if rung else self._bell)], wait)
+            ready = readable([self._recorder.fileno(), *([] if has_grown else self._growth)], wait)
             if self._recorder.fileno() in ready:
                 if not self._receive():
                     return False
             elif ready:
-                os.eventfd_read(self._bell[0])
-                rung = True
+                os.eventfd_read(self._growth[0])
+                has_grown = True
             else:
-                began, rung = time.monotonic(), False
+                began, has_grown = time.monotonic(), False
                 self._look(began)
                 now = time.monotonic()
                 not_before = now + max(self._pause, _REST * (now - began))
@@ -88,9 +94,9 @@ class LiveJudge:
         self._tell_progress(time.monotonic())
         news, withdrawn = self._pending.close(result.findings)
         for finding in news:
-            self._announce(finding, live=False)
+            self._announce(finding, "final")
         for finding in withdrawn:
-            self._listener.send("withdrawn", self._described(finding))
+            self._announce(finding, "withdrawn")
         return result
 
     @property
@@ -99,17 +105,19 @@ class LiveJudge:
         return _PAUSE_IF_ENFORCING if enforcing else _PAUSE
 
     def _receive(self) -> bool:
-        verb, name = self._recorder.receive()
-        if verb == "lent" and name == "bell":
-            self._bell = self._recorder.take()
-        elif verb == "lent":
-            (self._files[name],) = self._recorder.take()
-            if name == segment_path(0):
+        message = self._recorder.receive(SharedFile, messages.BundleComplete)
+        self._recorder.descriptors.clear()  # they stay open to the end
+        if not isinstance(message, SharedFile):
+            self._is_complete = message is not None
+        elif message.name == GROWTH:
+            self._growth = [message.descriptor]
+        else:
+            self._files[message.name] = message.descriptor
+            if message.name == segment_path(0):
                 rules = self._judge.rules_for(self._opened().manifest.assignment)
                 self._responses = {rule.id: rule.response for rule in rules}
-                self._listener.send("rules", [(rule.id, rule.severity) for rule in rules])
-        self._is_complete = verb == "complete"
-        return verb != "gone"
+                self._report(messages.RulesLoaded([(rule.id, rule.severity) for rule in rules]))
+        return message is not None
 
     def _opened(self) -> GrowingBundleReader:
         return GrowingBundleReader(Path("bundle"), self._files)
@@ -126,66 +134,62 @@ class LiveJudge:
                     self._reading = self._begin(bundle)
             if self._reading and not self._has_failed:
                 for finding in self._news(self._reading, now):
-                    self._announce(finding)
+                    self._announce(finding, "live")
                 gc.collect()
         except Exception as error:  # the verdict at the end does not rest on this
             self._has_failed = True
             cause = str(error) if isinstance(error, OnlookerError) else repr(error)
-            self._listener.send("trouble", cause)
+            self._report(messages.JudgeTrouble(cause))
         self._tell_progress(now)
 
     def _news(self, reading: _Reading, now: float) -> list[Finding]:
-        bundle, run, watch, settled, learner = reading
+        bundle, run, watch, settled, secrets = reading
         bundle.grow()
         run.read()
         gc.freeze()  # the run lives to the end, so only a look's own garbage is worth collecting
         logs = watch.logs()
         Matcher(run.summarise(), logs, settled).settle_due()
         look = judge(run, logs, self._judge.criteria(bundle), settled)
-        return self._pending.ripe(look, now, learner.caught_up().text)
+        return self._pending.ripe(look, now, secrets.caught_up().text)
 
     def _tell_progress(self, read_at: float) -> None:
         events = self._reading.run.now.seq if self._reading else 0
-        self._listener.send("progress", {"events": events, "read_at": read_at})
+        self._report(messages.JudgeProgress(events, read_at))
 
-    def _announce(self, finding: Finding, live: bool = True) -> None:
-        self._listener.send("finding", self._described(finding) | {"live": live})
+    def _announce(self, finding: Finding, state: Literal["live", "final", "withdrawn"]) -> None:
+        self._report(
+            messages.FindingReport(
+                key=key_of(finding),
+                state=state,
+                rule=finding.rule,
+                severity=finding.severity,
+                category=finding.category,
+                message=finding.summary,
+                evidence=finding.evidence,
+                response=self._responses.get(finding.rule, ""),
+            )
+        )
 
-    def _described(self, finding: Finding) -> dict[str, object]:
-        return {
-            "key": key_of(finding),
-            "rule": finding.rule,
-            "severity": finding.severity,
-            "category": finding.category,
-            "message": finding.summary,
-            "evidence": finding.evidence,
-            "response": self._responses.get(finding.rule, ""),
-        }
 
-
-class _Console(Channel):
+def _enforce(recorder: Channel, bundle: Path, report: IpcMessage) -> None:
     """For a run without the daemon: orders go to the recorder, and findings to the terminal."""
+    if isinstance(report, messages.JudgeTrouble):
+        _say(f"rules are no longer enforced: {report.cause}")
+    elif isinstance(report, messages.FindingReport) and report.response:
+        if report.response != "alert":
+            recorder.send(report.order())
+        _say(f"{report.response}: {report.message} [{report.rule}]")
+        if report.response == "freeze":
+            _say(f"`onlooker resume {bundle}` lets it go on, and `stop` ends it")
 
-    bundle = Path()
 
-    def send(self, verb: str, body: object = None, descriptors: object = ()) -> None:
-        if verb == "trouble":
-            self._say(f"rules are no longer enforced: {body}")
-        elif verb == "finding" and isinstance(body, dict) and body["response"]:
-            if body["response"] != "alert":
-                super().send("order", (body["response"], body["rule"]))
-            self._say(f"{body['response']}: {body['message']} [{body['rule']}]")
-            if body["response"] == "freeze":
-                self._say(f"`onlooker resume {self.bundle}` lets it go on, and `stop` ends it")
-
-    @staticmethod
-    def _say(text: str) -> None:
-        with contextlib.suppress(OSError):
-            os.write(2, f"onlooker: {text}\n".encode(errors="backslashreplace"))
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, f"onlooker: {text}\n".encode(errors="backslashreplace"))
 
 
 @contextlib.contextmanager
-def judging(judge: Judge, bundle: Path) -> Iterator[int]:
+def judging(judge: Judge, bundle: Path) -> Iterator[Fd]:
     """Start a live judge as the caller's child. Gives the socket to hand to the recorder."""
     ours, theirs = Channel.pair()
     with undebuggable():
@@ -196,14 +200,13 @@ def judging(judge: Judge, bundle: Path) -> Iterator[int]:
                 os.closerange(3, theirs.fileno())
                 os.closerange(theirs.fileno() + 1, 1 << 20)
                 gc.disable()
-                console = _Console(theirs.socket)
-                console.bundle = bundle
-                LiveJudge(judge, theirs, console, PendingFindings()).follow()
+                enforce = partial(_enforce, theirs, bundle)
+                LiveJudge(judge, theirs, enforce, PendingFindings()).follow()
             finally:
                 os._exit(0)
     theirs.close()
     try:
-        yield ours.fileno()
+        yield Fd(ours.fileno())
     finally:
         ours.close()
         with contextlib.suppress(ProcessLookupError, ChildProcessError):

@@ -62,7 +62,7 @@ def bundle_folder(path: Path, owner: Identity | None) -> Iterator[int]:
             yield folder
         except Exception:
             with contextlib.suppress(OSError):
-                _empty(folder)
+                empty_folder(folder)
                 if not existed:
                     path.rmdir()
             raise
@@ -81,7 +81,7 @@ def _lock(folder: int, path: Path) -> None:
         raise UsageError(f"{path} is not empty: --out must be a new or an empty folder")
 
 
-def _empty(folder: int) -> None:
+def empty_folder(folder: int) -> None:
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
             shutil.rmtree(entry.name, dir_fd=folder)

@@ -73,6 +73,8 @@ class RunOptions:
             raise UsageError("--timeout must be more than zero seconds")
         if not 0 <= self.grace < math.inf:
             raise UsageError("--grace must be zero or more seconds")
+        if not isinstance(self.run_id, str | None):
+            raise UsageError("a run's id must be a string")
         if self.quota is not None and not 0 < self.quota < 1 << 63:
             raise UsageError("--quota must be more than zero bytes")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import time
 from functools import partial
@@ -17,9 +18,8 @@ from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
 from onlooker.policy.setup import Prepared, prepared
 from onlooker.recorder.caller.session import Harness, SessionPlan
-from onlooker.recorder.channel import Limits
 from onlooker.recorder.identity import acting_as
-from onlooker.recorder.kernel import ring
+from onlooker.recorder.messages import ForDaemon, RecordingSpec, RunRules
 from onlooker.redaction.discovery import secrets_of_start
 from onlooker.text import command_line, raw, spelled
 
@@ -46,15 +46,16 @@ def make_plan(
             options.fail_on,
         )
     )
-    size = ring.checked_size(options.ring_size)
-    plan = SessionPlan(
-        command=command,
+    spec = RecordingSpec(
         assignment=_assignment(call, judge, policy, is_hosted=harness is not None),
-        limits=Limits(options.timeout, options.grace, size, options.quota, options.tls != "off"),
-        owner=call.owner,
+        timeout=options.timeout,
+        grace=options.grace,
+        ring_size=options.ring_size,
+        quota=None if options.quota is None else math.ceil(options.quota),
+        opens_tls=options.tls != "off",
         egress=policy.egress,
-        harness=harness,
     )
+    plan = SessionPlan(command, spec, call.owner, harness=harness)
     brief_files = _give_brief(plan, call, held)
     if call.launch:
         _follow_container(plan, call, call.launch, held)
@@ -71,8 +72,8 @@ def make_plan(
         plan.change_assignment(cage=dataclasses.asdict(limits))
     given = [os.path.abspath(path) for path in (options.workspace, options.cwd) if path]
     paths = agent_paths(environment, call.workspace, brief_files, given)
-    plan.keep = [] if call.launch else [*paths.keep, *policy.keep]
-    plan.hide, plan.landmarks = paths.hide, paths.landmarks
+    spec.keep = [] if call.launch else [*paths.keep, *policy.keep]
+    spec.hide, plan.landmarks = paths.hide, paths.landmarks
     folders = [command.cwd, call.workspace]
     plan.extracts = partial(clients.extracts, environment, folders, time.time())
     return plan
@@ -81,21 +82,17 @@ def make_plan(
 def add_daemon_options(plan: SessionPlan, call: Invocation, judge: Judge) -> None:
     options, environment = call.options, plan.command.environment
     variables = b"\0".join(os.fsencode("=".join(pair)) for pair in environment.items())
-    masked = secrets_of_start(plan.assignment, [variables]).words(plan.assignment.argv)
-    plan.for_daemon = {
-        "id": options.run_id,
-        "ring_size": options.ring_size,
-        "shown": command_line(map(raw, masked)),
-        "rules": judge.assign.added_to_store(),
-        "fail_on": None if options.fail_on == "high" else options.fail_on,
-    }
+    masked = secrets_of_start(plan.spec.assignment, [variables]).words(plan.spec.assignment.argv)
+    fail_on = None if options.fail_on == "high" else options.fail_on
+    rules = RunRules(judge.assign.added_to_store(), fail_on)
+    plan.for_daemon = ForDaemon(options.run_id, command_line(map(raw, masked)), rules)
 
 
 def add_live_judge(
     plan: SessionPlan, judge: Judge, bundle: Path, held: contextlib.ExitStack
 ) -> None:
     """Without the daemon, a run gets one only if a rule can freeze it, kill it or alert."""
-    if any(rule.response for rule in judge.rules_for(plan.assignment)):
+    if any(rule.response for rule in judge.rules_for(plan.spec.assignment)):
         from onlooker.api.live_judge import judging
 
         plan.judge = held.enter_context(judging(judge, bundle))

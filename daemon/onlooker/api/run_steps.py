@@ -12,13 +12,16 @@ from onlooker.api.invocation import Invocation, resolve
 from onlooker.api.run_options import RunOptions
 from onlooker.errors import BundleError, HostError
 from onlooker.recorder.caller.session import Harness, record
+from onlooker.recorder.channel import Fd
 from onlooker.recorder.identity import acting_as
 from onlooker.recorder.kernel import requirements, ring
-from onlooker.recorder.process import Recorder
+from onlooker.recorder.process import RecorderProcess
 
 if TYPE_CHECKING:
     from onlooker.api.verify import Judge
     from onlooker.verdict import Verification
+
+_DISK_READER = "onlooker.api.disk_reader"
 
 
 def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Verification":
@@ -34,27 +37,27 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
         folder = (
             held.enter_context(output_paths.bundle_folder(bundle, call.owner)) if bundle else None
         )
-        recorder = daemon or Recorder(joins=bool(call.launch or harness))
+        recorder = daemon or RecorderProcess(_DISK_READER if call.launch or harness else "")
         held.callback(recorder.close)
         # Loaded while the probes load, and before the agent could change a rule or a module.
         from onlooker.api import run_plan
 
         judge = _judge_for(options)
         plan = run_plan.make_plan(call, judge, bundle, harness, held)
-        plan.bundle = folder
+        plan.bundle = None if folder is None else Fd(folder)
         if daemon:
             run_plan.add_daemon_options(plan, call, judge)
         elif bundle:
             run_plan.add_live_judge(plan, judge, bundle, held)
-        head, known_as = record(recorder.connect, plan)
+        started, head = record(recorder.connect, plan)
         # The agent may have moved the folder, or put another in its place.
-        bundle = Path(os.readlink(f"/proc/self/fd/{folder}") if bundle else known_as["bundle"])
-        if isinstance(recorder, Recorder):
+        bundle = Path(os.readlink(f"/proc/self/fd/{folder}") if bundle else started.bundle)
+        if isinstance(recorder, RecorderProcess):
             recorder.has_sealed = head is not None
 
     if daemon:
         with contextlib.suppress(HostError):  # if it is gone, the bundle can still be judged here
-            result = dataclasses.replace(daemon.wait(known_as["id"]), bundle=bundle)
+            result = dataclasses.replace(daemon.wait(started.run_id), bundle=bundle)
             if not options.reveal:
                 return result
         output_paths.await_hand_over(bundle)

@@ -4,21 +4,15 @@ import contextlib
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from onlooker.errors import UsageError
 from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.kernel.probes import Probes
+from onlooker.recorder.messages import Rights
 
 _PEER_GROUPS, _MOST_GROUPS = 59, 256  # SO_PEERGROUPS, and as many as Python will take
 _PEER_PIDFD = 77  # SO_PEERPIDFD, since Linux 6.5
 _EXITING, _KERNEL_THREAD = 4, 0x200000  # PF_EXITING and PF_KTHREAD
-
-
-class Rights(NamedTuple):
-    uid: int
-    gid: int
-    groups: list[int]
 
 
 def rights_of(channel: Channel) -> Rights:
@@ -80,6 +74,16 @@ def belongs_to(pid: int, uid: int) -> bool:
         own = set(numbers(pid, "Uid")) == {uid}
         return uid == 0 or (own and os.stat(f"/proc/{pid}/mem").st_uid == uid)
     return uid == 0
+
+
+def child_of(caller: Channel, pidfd: int) -> int:
+    """The pid of that process, which must be the caller's own child."""
+    named = re.search(r"^Pid:\s+(\d+)", proc(f"self/fdinfo/{pidfd}"), re.MULTILINE)
+    if not named or parent_of(int(named[1])) != caller.peer.pid:
+        raise UsageError("the process to record is not a child of the caller")
+    if not belongs_to(int(named[1]), caller.peer.uid):
+        raise UsageError("the process to record is not yours")
+    return int(named[1])
 
 
 def refuse_if_recorded(channel: Channel, probes: Probes) -> None:

@@ -9,30 +9,24 @@ import sys
 import threading
 
 from onlooker.errors import HostError
-from onlooker.import_path import import_paths
-from onlooker.recorder.channel import Channel, complaint
+from onlooker.import_path import helper_command
+from onlooker.recorder.channel import Channel, Failure
 
-# It takes the caller's import path from its arguments, since sudo and -I drop the environment.
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from onlooker.recorder.process import serve; serve(*sys.argv[1].split())"
-)
 _START_TIMEOUT = 300.0
 
 
-class Recorder:
+class RecorderProcess:
     """Starts loading the probes at once, so that the caller can prepare meanwhile."""
 
-    def __init__(self, joins: bool = False) -> None:
+    def __init__(self, disk_reader: str = "") -> None:
+        """Given the module of a `disk_reader`, it can also follow processes that others start."""
         address = f"onlooker-{os.urandom(16).hex()}"
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind("\0" + address)
         self._listener.listen()
         self._channel: Channel | None = None
         self.has_sealed = False
-        command = [sys.executable, "-I", "-S", "-B", "-c", _BOOT]
-        command += [address + " joins" * joins]
-        command += import_paths()
+        command = [*helper_command(__name__), address, disk_reader]
         self._process: subprocess.Popen[bytes] | None = None
         if os.geteuid() == 0:
             quiet = subprocess.DEVNULL
@@ -114,8 +108,9 @@ def _leave_sudo() -> None:
         os.close(descriptor)
 
 
-def serve(address: str, joins: str = "") -> None:
-    """Record one run for the caller that listens at `address`."""
+def main() -> None:
+    """Record one run for the caller that listens at the address."""
+    address, disk_reader = sys.argv[1:]
     connection = socket.socket(socket.AF_UNIX)
     if connection.connect_ex("\0" + address):
         return
@@ -131,12 +126,12 @@ def serve(address: str, joins: str = "") -> None:
         # While the kernel checks the probes, which it does without the interpreter's lock.
         importing = threading.Thread(target=__import__, args=["onlooker.recorder.standalone"])
         importing.start()
-        probes = Probes(joins=bool(joins))
+        probes = Probes(joins=bool(disk_reader))
         importing.join()
         from onlooker.recorder.standalone import record_one
 
-        record_one(probes, channel)
+        record_one(probes, channel, disk_reader)
     except Exception as error:
-        channel.send(*complaint(error))
+        channel.send(Failure.of(error))
     os.close(2)
     os._exit(0)  # tearing down the interpreter would only keep the caller waiting

@@ -1,36 +1,37 @@
-"""One run, from the recorder's side: drain until all is quiet, obey orders meanwhile, seal."""
+"""An open bundle and the ring that feeds it: drain, obey orders, end the processes, seal."""
 
 import contextlib
 import os
 import platform
-import queue
 import re
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import NamedTuple
 
 import msgpack
 
 from onlooker import __version__
 from onlooker.bundle import host_key
 from onlooker.bundle.cage_report import CageUsage
-from onlooker.bundle.frames import Ending, FrameKind, Loss, Stopper
+from onlooker.bundle.frames import MAX_FRAME, Ending, FrameKind, Loss, Stopper
 from onlooker.bundle.layout import Flag
-from onlooker.bundle.manifest import Assignment, Manifest
+from onlooker.bundle.manifest import Manifest
 from onlooker.bundle.marks import Mark, MarkKind
 from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import UsageError
-from onlooker.recorder.channel import Channel, Limits, readable
+from onlooker.recorder import messages
+from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.drain import Drain
 from onlooker.recorder.freezer import Guardian
 from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.recorder.kernel.probes import Probes, Tap
-from onlooker.recorder.peer_credentials import Rights
+from onlooker.recorder.messages import Order, RecordingSpec, Rights, Stop, SurveyDone, SurveyFrame
+from onlooker.recorder.order_queue import OrderQueue
 
-ORDERS = ("phase", "freeze", "resume", "kill", "stop")
 _BUSY_POLL = 0.004
 _SLOW_POLL = 0.025
 _IDLE_POLL = 0.1
@@ -42,102 +43,111 @@ _MAX_PHASES = 1000
 _PHASE = re.compile(r"[\w./-]{1,100}")
 
 
-@dataclass(frozen=True)
-class Terms:
-    assignment: Assignment
-    limits: Limits
-    bundle: int
-    """A descriptor of the empty folder, which is root's by now."""
+class Requester(NamedTuple):
+    """Who asked for a run. Its pid and uid are the kernel's word, and not its own."""
+
+    pid: int
+    uid: int
     owner: tuple[int, int]
-    caller: int
-    through_sudo: bool
-    keep: Sequence[bytes] = ()
-    hide: Sequence[bytes] = ()
-    fence: Sequence[Sequence[str | int]] | None = None
+    """Who gets the bundle."""
+    through_sudo: bool = False
     rights: Rights | None = None
-    """Those of a caller without privilege, beyond which nothing is read or frozen for it."""
+    """If set, nothing beyond them is recorded, read or frozen."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class RecordingHooks:
-    """Who follows a recording while it goes on."""
+    """Each is called in the recording's thread."""
 
-    lend: Callable[[str, int], None] = lambda name, descriptor: None
-    """Is shown a `bell` that rings as the bundle grows, then each file, open for reading."""
+    share: Callable[[str, int], None] = lambda name, descriptor: None
+    """Is shown what a `SharedFile` would carry."""
     on_open: Callable[["Recording"], None] = lambda recording: None
-    on_hold: Callable[[bool], None] = lambda held: None
     on_start: Callable[[], None] = lambda: None
     """Called once the agent is being recorded."""
-    on_seal: Callable[[], None] = lambda: None
-    """Called while the sealed bundle is still root's."""
-    run: dict[str, str] = field(default_factory=dict)
-    """What the caller is told of the run."""
+    on_hold: Callable[[bool], None] = lambda held: None
+    on_seal: Callable[[int], None] = lambda folder: None
+    """Is shown the sealed bundle, while that is still root's."""
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What the daemon, or a recorder that serves one run, provides for any kind of target."""
+
+    probes: Probes
+    tap: Tap
+    bundle: int
+    """A descriptor of the empty folder."""
+    requester: Requester
+    hooks: RecordingHooks
+    start_disk_reader: Callable[[], Channel]
+    started: messages.Started = messages.Started()  # noqa: RUF009 (it is frozen)
+    """What the caller is told once its command may go on."""
+
+
+class Scope(NamedTuple):
+    """What a target comes to, once it has been looked at."""
+
+    spec: RecordingSpec
+    cgroup: Cgroup | None
+    owns_processes: bool = True
+    """If not, `stop` ends the recording alone, and leaves the processes to their owner."""
+    shares_cgroup: bool = False
+    """With processes that are no part of the run."""
+
+
+class Outcome(NamedTuple):
+    """What a target knows of its run's end."""
+
+    surveyed: bool
+    status: int | None = None
+    usage: CageUsage | None = None
 
 
 class Recording:
-    """All of it is for one thread, but for `order` and the figures."""
+    """All of it is for one thread, but for `order`, `abandon` and the figures."""
 
-    def __init__(
-        self, probes: Probes, tap: Tap, cgroup: Cgroup | None, terms: Terms, hooks: RecordingHooks
-    ) -> None:
-        self._probes, self._terms, self._hooks = probes, terms, hooks
-        self.tap, self.cgroup = tap, cgroup
-        self.assignment, self.owner = terms.assignment, terms.owner
-        self.bundle = terms.bundle
-        self.only_watches = False
-        """Whether `stop` ends the recording alone, and leaves the processes to their owner."""
-        self.shares_cgroup = False
-        """With processes that are no part of the run."""
-        self.missed: list[Loss] = []
-        """What never reached the probes."""
-        self.usage: CageUsage | None = None
-        self.drained = 0
-        self.blob_size = 0
-        """Of the files that have been kept whole."""
+    def __init__(self, context: RunContext, scope: Scope, held: contextlib.ExitStack) -> None:
+        """It is open until `held` is closed."""
+        self._context, self._hooks, self._shares_cgroup = (
+            context,
+            context.hooks,
+            scope.shares_cgroup,
+        )
+        self.spec, self.cgroup, self._owns_processes = (
+            scope.spec,
+            scope.cgroup,
+            scope.owns_processes,
+        )
+        self.tap, self.bundle, self.owner = context.tap, context.bundle, context.requester.owner
+        self.drained = self.blob_size = 0
         self.grown_at = self._last_grown_at = 0.0
         """When the bundle first grew since it was last judged."""
-        self._orders: queue.SimpleQueue[tuple[str, str, Future[None]]] = queue.SimpleQueue()
-        self._phases = 0
-        self._taking_orders = threading.Lock()
-        self._is_over = False
+        self._missed: dict[str, Loss] = {}
+        self._phases = self._ended = 0
+        self._caller: Channel | None = None
         self._stopped_by: Stopper | None = None
         self._abandoned: str | None = None
         self._killed: list[int] = []
-        self._ended = 0
-        self._unprobed = {} if terms.limits.opens_tls else {0: "--tls off was given"}
-        self._cleanup = contextlib.ExitStack()
-
-    def __enter__(self) -> "Recording":
-        terms, tap = self._terms, self.tap
-        with contextlib.ExitStack() as cleanup:
-            self._key = host_key.signing_key()
-            if len(terms.keep) + len(terms.hide) > _MAX_PREFIXES:
-                raise UsageError(f"a run can watch or withhold only {_MAX_PREFIXES} paths")
-            for policy, prefixes in (Flag.KEPT, terms.keep), (Flag.WITHHELD, terms.hide):
-                for prefix in prefixes:
-                    tap.set_policy(prefix, policy)
-            if self.cgroup and terms.limits.opens_tls:
-                self._unprobed = cleanup.enter_context(tap.opening_tls(self.cgroup.path))
-            self.guard = Guardian(self._probes, tap.ring, self.cgroup, terms.bundle, terms.owner)
-            cleanup.callback(self.guard.dismiss)
-            self._knock, self._bell = (
-                os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC) for _ in "12"
-            )
-            cleanup.callback(os.close, self._knock)
-            cleanup.callback(os.close, self._bell)
-            cleanup.callback(self._refuse_orders)
-            self._hooks.lend("bell", self._bell)
-            self._writer = BundleWriter(
-                terms.bundle, self._manifest(), terms.limits.quota, self._lend
-            )
-            cleanup.callback(self._writer.close)
-            self.drain = Drain(self._probes, tap, self.guard, self._writer)
-            self._hooks.on_open(self)
-            self._cleanup = cleanup.pop_all()
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._cleanup.close()
+        self._key = host_key.signing_key()
+        if len(self.spec.keep) + len(self.spec.hide) > _MAX_PREFIXES:
+            raise UsageError(f"a run can watch or withhold only {_MAX_PREFIXES} paths")
+        for policy, prefixes in (Flag.KEPT, self.spec.keep), (Flag.WITHHELD, self.spec.hide):
+            for prefix in prefixes:
+                self.tap.set_policy(prefix, policy)
+        self._unprobed = {} if self.spec.opens_tls else {0: "--tls off was given"}
+        if self.cgroup and self.spec.opens_tls:
+            self._unprobed = held.enter_context(self.tap.opening_tls(self.cgroup.path))
+        self.guardian = Guardian(
+            context.probes, self.tap.ring, self.cgroup, self.bundle, self.owner
+        )
+        held.callback(self.guardian.dismiss)
+        self._orders = held.enter_context(contextlib.closing(OrderQueue()))
+        self._growth = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        held.callback(os.close, self._growth)
+        self._hooks.share(messages.GROWTH, self._growth)
+        self._writer = BundleWriter(self.bundle, self._manifest(), self.spec.quota, self._share)
+        held.callback(self._writer.close)
+        self.drain = Drain(context.probes, self.tap, self.guardian, self._writer)
 
     @property
     def size(self) -> int:
@@ -145,171 +155,177 @@ class Recording:
 
     @property
     def lost(self) -> int:
-        return self.drain.lost + len(self.missed)
+        return self.drain.lost + len(self._missed)
 
     def judged_until(self, moment: float) -> None:
         self.grown_at = moment if self._last_grown_at > moment else 0.0
 
-    def order(self, verb: str, value: str = "") -> "Future[None]":
-        """One of `ORDERS`, or `abandon` with the reason to stop recording a run that goes on."""
-        if not isinstance(value, str) or (verb == "phase" and not _PHASE.fullmatch(value)):
-            raise UsageError("a phase's name has at most 100 letters, digits, dots and dashes")
-        done: Future[None] = Future()
-        with self._taking_orders:
-            self._phases += verb == "phase"
-            if self._is_over:
-                raise UsageError("the run has ended")
-            if verb == "phase" and self._phases > _MAX_PHASES:
+    def order(self, order: Order) -> "Future[None]":
+        if order.action == "phase":
+            if not _PHASE.fullmatch(order.value):
+                raise UsageError("a phase's name has at most 100 letters, digits, dots and dashes")
+            self._phases += 1
+            if self._phases > _MAX_PHASES:
                 raise UsageError(f"a run has at most {_MAX_PHASES} phases")
-            self._orders.put((verb, value, done))
-            os.eventfd_write(self._knock, 1)
-        return done
+        return self._orders.put(partial(self._obey, order))
 
-    def note_signal(self) -> None:
-        self._stopped_by = self._stopped_by or "signal"
+    def abandon(self, reason: str) -> None:
+        """Stop recording, with a gap, and let the processes go on."""
+        with contextlib.suppress(UsageError):  # it has ended
+            self._orders.put(partial(setattr, self, "_abandoned", reason))
+
+    def note_missed(self, reason: str, since: int) -> None:
+        """Something that never reached the probes. One loss stands for all with that reason."""
+        known = self._missed.get(reason, Loss(reason, 0, since, since))
+        self._missed[reason] = Loss(reason, known.count + 1, known.since, time.monotonic_ns())
+
+    def note_stop(self, stopper: Stopper) -> None:
+        self._stopped_by = self._stopped_by or stopper
 
     def mark(self, kind: MarkKind, value: str = "") -> None:
         now = time.monotonic_ns()
         self.drain.pump()
         self.drain.store(FrameKind.MARK, msgpack.packb(Mark(kind, value[:200], now)))
-        self._ring_bell()
+        self._signal_growth()
 
-    def watch(self, command: int | None, caller: Channel | None = None) -> None:
-        """Drain until every process has gone. With the `command`'s pidfd, end those it leaves."""
-        self._hooks.on_start()
-        limits, self._caller = self._terms.limits, caller
-        if not self._drain_until(limits.timeout, command, or_stopped=True):
+    def kill(self, stopper: Stopper) -> None:
+        """Even processes that are another's."""
+        self.note_stop(stopper)
+        self._owns_processes = True
+        self._kill_now()
+
+    def store_survey(self, surveyor: Channel) -> SurveyDone | None:
+        """Take in a look at the disk. None if it broke off."""
+        while True:
+            match surveyor.receive(SurveyFrame, SurveyDone, Stop, messages.HarnessDone):
+                case SurveyFrame(kind, body) if kind in (FrameKind.BLOB, FrameKind.SURVEY):
+                    if len(body) <= MAX_FRAME:
+                        self.drain.store(kind, body)
+                        self.blob_size += len(body) * (kind == FrameKind.BLOB)
+                case Stop():  # a Ctrl-C can end the command before word of it comes
+                    self.note_stop("signal")
+                case messages.HarnessDone():  # an order has ended the run already
+                    pass
+                case last:
+                    return last if isinstance(last, SurveyDone) else None
+
+    def follow(self, command: int | None, caller: Channel | None) -> None:
+        """Drain until the pidfd `command` has exited, or with none until all processes have."""
+        self._caller = caller
+        if not self._drain_until(self.spec.timeout, command, or_stopped=True):
             self._stopped_by = "timeout"
-            self._terminate()
-        if self.tap.state.joins:  # a program that starts there from now on begins another run
-            self.tap.uncover()
-            if command is None and not (self._stopped_by or self._abandoned):
-                self._drain_until(None, or_stopped=True)
-        self._refuse_orders()
-        leaves = self._abandoned or (self.only_watches and self._stopped_by == "request")
-        if leaves and not self._abandoned and self.guard.is_holding:
-            self._hold(False)
-        if not leaves:
-            self._end_the_rest(command)
-        self.drain.finish()
-        self._ended = time.monotonic_ns()
-        self.guard.dismiss()
+            self.tap.send_signal(signal.SIGTERM)
+        if command is None and self.tap.state.joins and not self._is_stopped:
+            self.tap.uncover()  # one more may have come in meanwhile
+            self._drain_until(None, or_stopped=True)
 
-    def attend(self, event: int) -> bool:
-        """Drain until that descriptor is readable. False if an order ended the run first."""
-        self._caller = None
-        self._drain_until(None, event, or_stopped=True)
-        return not (self._stopped_by or self._abandoned)
+    def wait_for(self, descriptor: int) -> bool:
+        """Drain until it is readable. False if an order ended the run first."""
+        self._drain_until(None, descriptor, or_stopped=True)
+        return not self._is_stopped
 
     @contextlib.contextmanager
-    def concluded(self) -> Iterator[None]:
-        """End the record of processes that live on. They are held still while the disk is read."""
-        self.tap.uncover()
-        self._refuse_orders()
-        if not self._abandoned and (self.guard.is_holding or not self.only_watches):
-            self._stopped_by = self._stopped_by or "request"
-            self._kill_now()
-            self._end_the_rest(None)
-        with contextlib.ExitStack() as held:
-            if self.cgroup and not self.guard.is_holding:
-                self.cgroup.freeze()
-                held.callback(self.cgroup.thaw)
-                with contextlib.suppress(OSError):  # its container has gone
-                    self.cgroup.await_frozen(_KILL_WAIT)
+    def finished(self, command: int | None) -> Iterator[None]:
+        """End the record. Whatever lives on in a hosted run is frozen until the block is left."""
+        if self.tap.state.joins:  # a program that starts there from now on begins another run
+            self.tap.uncover()
+        self._orders.refuse()
+        if not self._abandoned:
+            if self.guardian.is_holding and not (self._owns_processes or self._is_quiet()):
+                self.kill("request")  # what was frozen must not get to act again
+            if self._owns_processes:
+                self._end_the_rest(command)
+            if self.guardian.is_holding:
+                self._hold(False)
+        paused = (
+            self.cgroup if self.spec.assignment.hosted and not self.guardian.is_holding else None
+        )
+        with paused.frozen(_KILL_WAIT) if paused else contextlib.nullcontext():
             self.drain.finish()
             self._ended = time.monotonic_ns()
+            if not paused:  # otherwise it must thaw them, should we die
+                self.guardian.dismiss()
             yield
+        self.guardian.dismiss()
 
-    def seal(self, surveyed: bool, status: int | None) -> str:
-        """Returns the head of the chain."""
+    def seal(self, outcome: Outcome) -> str:
+        """Returns the head of the hash chain."""
         if self._abandoned:
-            self.missed.append(Loss(self._abandoned, 1, self._ended, time.monotonic_ns()))
-        losses = self.drain.unstored + self.missed
-        surveyed = surveyed and not losses
-        freezes, frozen = self.guard.freezes
-        usage = asdict(self.usage) if self.usage else None
+            self.note_missed(self._abandoned, self._ended)
+        losses = [*self.drain.unstored, *self._missed.values()]
         ending = Ending(
-            self._ended, self._stopped_by, self._killed, surveyed, freezes, frozen, status, usage
+            self._ended,
+            self._stopped_by,
+            self._killed,
+            outcome.surveyed and not losses,
+            *self.guardian.freezes,
+            outcome.status,
+            asdict(outcome.usage) if outcome.usage else None,
         )
         ending.unprobed.extend(list(self._unprobed.items()))
-        head = self._writer.seal(losses, ending, self._key)
-        self._hooks.on_seal()
-        return head
+        return self._writer.seal(losses, ending, self._key)
+
+    @property
+    def _is_stopped(self) -> bool:
+        return bool(self._stopped_by or self._abandoned)
 
     def _manifest(self) -> Manifest:
-        probes, system = self._probes, platform.uname()
+        probes, requester, system = self._context.probes, self._context.requester, platform.uname()
         # Processes that others started are in the ring before their recording opens.
         waited = self.tap.ring.waited()
         return Manifest(
-            assignment=self.assignment,
+            assignment=self.spec.assignment,
             host={"name": system.node, "kernel": system.release, "machine": system.machine},
             recorder={
                 "version": __version__,
                 "loader": probes.loader,
                 "probes": probes.loaded.sha256,
             },
-            through_sudo=self._terms.through_sudo,
-            recorder_pids=[os.getpid(), self.guard.pid, self._terms.caller],
+            through_sudo=requester.through_sudo,
+            recorder_pids=[os.getpid(), self.guardian.pid, requester.pid],
             started=time.monotonic_ns() - waited - 1_000_000 * bool(waited),
             started_unix=time.time_ns() - waited - 1_000_000 * bool(waited),
             run_nonce=self.cgroup.nonce if self.cgroup else "",
         )
 
-    def _lend(self, name: str) -> None:
-        file = os.open(name, os.O_RDONLY, dir_fd=self._terms.bundle)
+    def _share(self, name: str) -> None:
+        file = os.open(name, os.O_RDONLY, dir_fd=self.bundle)
         try:
-            self._hooks.lend(name, file)
+            self._hooks.share(name, file)
         finally:
             os.close(file)
 
-    def _ring_bell(self) -> None:
+    def _signal_growth(self) -> None:
         self._last_grown_at = time.monotonic()
         self.grown_at = self.grown_at or self._last_grown_at
         with contextlib.suppress(BlockingIOError):
-            os.eventfd_write(self._bell, 1)
+            os.eventfd_write(self._growth, 1)
 
     def _hold(self, held: bool) -> None:
-        self.guard.hold(held)
+        self.guardian.hold(held)
         if self.cgroup is None:
             self.tap.send_signal(signal.SIGSTOP if held else signal.SIGCONT)
         self._hooks.on_hold(held)
 
-    def _terminate(self) -> None:
-        self.tap.send_signal(signal.SIGTERM)
-
-    def _obey(self) -> None:
-        os.eventfd_read(self._knock)
-        while not self._orders.empty():
-            verb, value, done = self._orders.get()
-            if verb == "phase":
-                self.mark("phase", value)
-            elif verb in ("freeze", "resume") and self.guard.is_holding != (verb == "freeze"):
-                self._hold(verb == "freeze")
-                self.mark("freeze" if verb == "freeze" else "resume", value)
-            elif verb == "kill":
-                self._kill_now()
-                self._stopped_by = self._stopped_by or ("rule" if value else "request")
-                self.only_watches = False
-                self.mark("kill", value)
-            elif verb == "stop":
-                self._stopped_by = self._stopped_by or "request"
-                if self.guard.is_holding:  # it must not get to act again
-                    self.only_watches = False
-                    self._kill_now()
-                elif not self.only_watches:
-                    self._terminate()
-            elif verb == "abandon":
-                self._abandoned = value
-            done.set_result(None)
-
-    def _refuse_orders(self) -> None:
-        with self._taking_orders:
-            self._is_over = True
-        while not self._orders.empty():
-            self._orders.get()[2].set_exception(UsageError("the run has ended"))
+    def _obey(self, order: Order) -> None:
+        match order.action:
+            case "phase":
+                self.mark("phase", order.value)
+            case "freeze" | "resume" if self.guardian.is_holding != (order.action == "freeze"):
+                self._hold(order.action == "freeze")
+                self.mark(order.action, order.value)
+            case "kill":
+                self.kill("rule" if order.value else "request")
+                self.mark("kill", order.value)
+            case "stop" if self.guardian.is_holding:  # it must not get to act again
+                self.kill("request")
+            case "stop":
+                self.note_stop("request")
+                if self._owns_processes:
+                    self.tap.send_signal(signal.SIGTERM)
 
     def _end_the_rest(self, command: int | None) -> None:
-        grace, killed = self._terms.limits.grace, set()
+        grace, killed = self.spec.grace, set()
         outlived = command is not None and bool(readable([command], 0)) and not self._stopped_by
         if not self._drain_until(grace) and outlived:
             killed.update(self.tap.send_signal(signal.SIGTERM))
@@ -319,48 +335,46 @@ class Recording:
             killed.update(self._kill_now())
             self._drain_until(0.05)
         self._killed = sorted(killed)
-        if self.guard.is_holding:
-            self._hold(False)
 
     def _kill_now(self) -> list[int]:
         killed = self.tap.send_signal(signal.SIGKILL)
-        if self.cgroup and not self.shares_cgroup:
+        if self.cgroup and not self._shares_cgroup:
             self.cgroup.kill()
         return killed
 
     def _is_quiet(self) -> bool:
         if self.tap.state.processes:
             return False
-        return self.shares_cgroup or not (self.cgroup and self.cgroup.is_populated())
+        return self._shares_cgroup or not (self.cgroup and self.cgroup.is_populated())
 
     def _drain_until(
-        self, seconds: float | None, command: int | None = None, or_stopped: bool = False
+        self, seconds: float | None, event: int | None = None, or_stopped: bool = False
     ) -> bool:
-        """Until the `command` has exited, or else until all have. False if the time ran out."""
+        """Until `event` is readable, or with none until all is quiet. False if the time ran out."""
         deadline = time.monotonic() + seconds if seconds is not None else float("inf")
         while True:
             if size := self.drain.pump():
                 self.drained += size
-                self._ring_bell()
-            self.guard.check()
-            if command is None and self._is_quiet():
+                self._signal_growth()
+            self.guardian.check()
+            if event is None and self._is_quiet():
                 return True
             if time.monotonic() >= deadline:
                 return False
             caller = self._caller.fileno() if self._caller else None
             # An empty ring is readable only once it runs high.
             ring = None if size else self.tap.ring.fd
-            pause = _SLOW_POLL if size or command is None else _IDLE_POLL
+            pause = _SLOW_POLL if size or event is None else _IDLE_POLL
             if size > _BUSY_SPAN or not or_stopped:
                 pause = 0 if size > _BACKLOG else _BUSY_POLL
-            sources = (self._knock, command, caller, ring)
+            sources = (self._orders.event, event, caller, ring)
             ready = readable((source for source in sources if source is not None), pause)
-            if self._knock in ready:
-                self._obey()
+            if self._orders.event in ready:
+                self._orders.run_all()
             if self._caller and caller in ready:
-                if self._caller.receive(1024).verb == "stop":
-                    self.note_signal()
+                if self._caller.receive(Stop, limit=1024):
+                    self.note_stop("signal")
                 else:
                     self._caller = None
-            if command in ready or (or_stopped and (self._stopped_by or self._abandoned)):
+            if event in ready or (or_stopped and self._is_stopped):
                 return True

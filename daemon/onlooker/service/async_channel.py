@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from onlooker.recorder.channel import LENGTH, Channel, Message, packed, unpacked
+from onlooker.recorder.channel import LENGTH, MAX_MESSAGE, Channel, IpcMessage, M, decode, encode
 
 
 async def until_readable(descriptor: int) -> None:
@@ -16,27 +16,27 @@ async def until_readable(descriptor: int) -> None:
 
 
 async def receive(
-    channel: Channel, limit: int, admit: Callable[[int], None] = lambda size: None
-) -> Message:
-    """It takes no byte beyond the message, so a thread can go on from there.
+    channel: Channel, *kinds: type[M], admit: Callable[[int], None] = lambda size: None
+) -> M | None:
+    """As `Channel.receive`. It takes no byte beyond the message, so a thread can go on from there.
 
     `admit` is told the size before the message is read, and may raise.
     """
+    channel.socket.setblocking(False)
     try:
         (size,) = LENGTH.unpack(await _exactly(channel, LENGTH.size))
-        if size > limit:
-            return Message("oversized")
         admit(size)
-        return unpacked(await _exactly(channel, size))
+        data = await _exactly(channel, size if size <= MAX_MESSAGE else 0)
     except (EOFError, ConnectionError):
-        return Message("gone")
+        return None
+    return decode(data, kinds, channel.descriptors)
 
 
 async def _exactly(channel: Channel, size: int) -> bytearray:
     data = bytearray()
     while len(data) < size:
         try:
-            if not (piece := channel.receive_piece(min(size - len(data), 1 << 20))):
+            if not (piece := channel.receive_piece(size - len(data))):
                 raise EOFError
             data += piece
         except BlockingIOError:
@@ -44,6 +44,7 @@ async def _exactly(channel: Channel, size: int) -> bytearray:
     return data
 
 
-async def send(channel: Channel, verb: str, body: object = None) -> None:
+async def send(channel: Channel, message: IpcMessage) -> None:
     """Raises ConnectionError if the other side has gone."""
-    await asyncio.get_running_loop().sock_sendall(channel.socket, packed(verb, body))
+    channel.socket.setblocking(False)
+    await asyncio.get_running_loop().sock_sendall(channel.socket, encode(message)[0])

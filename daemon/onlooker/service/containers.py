@@ -9,9 +9,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from onlooker.api.brief import check_planted
+from onlooker.api.messages import AttachOptions
+from onlooker.api.output_paths import RUN_ID
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.messages import RunRules
+from onlooker.service.config import Config
 from onlooker.text import printable
 
 _PREFIXES = ("onlooker.", "onlooker/")
@@ -77,6 +82,31 @@ def labels_of(folder: Path, files: list[str]) -> dict[str, str]:
         if name.startswith(_PREFIXES) and isinstance(value, str):
             labels[name[len(_PREFIXES[0]) :]] = value
     return labels
+
+
+def options_of(labels: dict[str, str], config: Config) -> tuple[AttachOptions, list[str]]:
+    """What a container's labels ask for, and what is wrong with those that were left out."""
+    faults = []
+    rules: list[list[str]] = []
+    nonces: dict[str, str] = {}
+    for name in filter(None, map(str.strip, labels.get("rules", "").split(","))):
+        if name not in config.label_rules:
+            faults.append(f"onlooker.rules names {name!r}, which is no pack and no named rule file")
+        rules += config.label_rules.get(name, [])
+    for name, value in labels.items():
+        try:
+            if name.startswith("nonce."):
+                check_planted(nonce := {name.removeprefix("nonce."): value})
+                nonces |= nonce
+        except UsageError as error:
+            faults.append(str(error))
+    if labels.get("client") not in (None, *config.clients):
+        faults.append(f"onlooker.client names {labels.pop('client')!r}, which is no known client")
+    run_id = labels.get("run-id") or labels.get("id") or None
+    if run_id and not RUN_ID.fullmatch(run_id):
+        run_id, faults = None, [*faults, f"onlooker.run-id is {run_id!r}, which is no fit id"]
+    workspace, client, log = labels.get("workspace"), labels.get("client"), labels.get("log")
+    return AttachOptions(run_id, workspace, client, log, nonces, RunRules(rules)), faults
 
 
 def _pairs(document: dict[str, Any]) -> Iterator[tuple[str, object]]:

@@ -4,7 +4,6 @@ It reads only the operator's files. Its children read what agents wrote, once th
 """
 
 import contextlib
-import dataclasses
 import gc
 import importlib
 import os
@@ -12,26 +11,29 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import dns.rdata
 
 import onlooker
 from onlooker.api import disk_reader
 from onlooker.api.live_judge import LiveJudge
+from onlooker.api.messages import VerdictReply
 from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.checkers import installed_checkers
-from onlooker.errors import OnlookerError
+from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.live import PendingFindings
-from onlooker.recorder.channel import Channel
+from onlooker.recorder.channel import Channel, Failure
 from onlooker.recorder.identity import renounce
+from onlooker.recorder.messages import RunRules
 from onlooker.rules.packs import Rule, shipped_packs
 from onlooker.rules.stored_rules import with_terms
 from onlooker.service import config_file, mask_worker, memory
-from onlooker.service.config import Carried, Config
+from onlooker.service.config import Config, RuleFiles
+from onlooker.service.messages import Configure, Configured, ForkDiskReader, ForkJudge, ForkMasker
 
 _JUDGING = ("clients", "judge", "observed", "protocols", "receipts", "redaction", "rules")
 _CODECS = ("ascii", "idna", "latin_1", "unicode_escape", "utf_8_sig", "utf_16", "utf_16_le")
@@ -45,8 +47,8 @@ class HostJudge(Judge):
         super().__init__()
         self.is_first_hand = True
         self.host_rules: list[Rule] = []
-        self.host_files: Carried = []
-        self.run_rules: Carried = []
+        self.host_files: RuleFiles = []
+        self.run_rules: RuleFiles = []
         # Each pack is read now, while we may still open any file.
         every = [["packs", f"packs: [{', '.join(shipped_packs())}]"]]
         self.assign.for_run(Assignment([], "", "", terms={"policy": every}))
@@ -64,30 +66,28 @@ class HostJudge(Judge):
         return self._merged
 
 
-def serve(daemon: Channel) -> None:
+def main() -> None:
+    daemon = Channel.to_parent()
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     _import_all()
     config, judge = Config(), HostJudge()
-    while (message := daemon.receive()).verb != "gone":
-        verb, body = message
-        links = [Channel.at(descriptor) for descriptor in daemon.take()]
-        if verb == "configure":
-            try:
-                fresh, assign = config_file.read(*body)
-                config, judge.host_rules, judge.host_files = fresh, assign.rules, fresh.rule_files
-                daemon.send("done", dataclasses.asdict(config))
-            except (OnlookerError, OSError) as error:
-                daemon.send("refused", str(error))
-            memory.settle()
-        elif verb == "judge":
-            _in_child(daemon, _judge, judge, config, body, *links)
-        elif verb == "mask":
-            _in_child(daemon, mask_worker.serve, body, judge.assign, config.judge_user, *links)
-        elif verb == "steward":
-            _in_child(daemon, disk_reader.serve, *links)
-        for link in links:
-            link.close()
+    while request := daemon.receive(Configure, ForkJudge, ForkMasker, ForkDiskReader):
+        match request:
+            case Configure(file, overrides):
+                try:
+                    config, own = config_file.read(file, overrides)
+                    judge.host_rules, judge.host_files = own.rules, config.host_rules
+                    daemon.send(Configured(config))
+                except (OnlookerError, OSError) as error:
+                    daemon.send(Failure.of(UsageError(str(error))))
+                memory.settle()
+            case ForkJudge(channel, rules):
+                _fork(daemon, channel, partial(_judge, judge, config, rules))
+            case ForkMasker(channel):
+                _fork(daemon, channel, partial(mask_worker.serve, request, judge.assign, config))
+            case ForkDiskReader(channel):
+                _fork(daemon, channel, disk_reader.serve)
 
 
 def _import_all() -> None:
@@ -104,8 +104,10 @@ def _import_all() -> None:
     dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
 
 
-def _in_child(daemon: Channel, work: Callable[..., None], *arguments: object) -> None:
-    with contextlib.suppress(OSError):  # without a child, the daemon sees its link close
+def _fork(daemon: Channel, descriptor: int, work: Callable[[Channel], None]) -> None:
+    daemon.descriptors.clear()
+    # Without a child, the daemon sees the channel close.
+    with contextlib.suppress(OSError), contextlib.closing(Channel.at(descriptor)) as channel:
         if os.fork() == 0:
             try:
                 daemon.close()
@@ -113,23 +115,23 @@ def _in_child(daemon: Channel, work: Callable[..., None], *arguments: object) ->
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 with contextlib.suppress(OSError):
                     Path("/proc/self/oom_score_adj").write_text("500")
-                work(*arguments)
+                work(channel)
             except Exception as error:
                 print(f"onlooker: a helper failed: {error!r}", file=sys.stderr, flush=True)
             finally:
                 os._exit(0)
 
 
-def _judge(judge: HostJudge, config: Config, hearing: dict[str, Any], daemon: Channel) -> None:
+def _judge(judge: HostJudge, config: Config, own: RunRules, daemon: Channel) -> None:
     os.nice(_NICENESS)
     os.chdir("/")
     renounce(*config.judge_user, [])
     gc.disable()
-    judge.run_rules, judge.fail_on = hearing["rules"], hearing["fail_on"] or config.fail_on
-    live = LiveJudge(judge, daemon, daemon, PendingFindings(config.patience))
+    judge.run_rules, judge.fail_on = own.rules, own.fail_on or config.fail_on
+    live = LiveJudge(judge, daemon, daemon.send, PendingFindings(config.patience))
     try:
         if live.follow():
             result = live.decide()
-            daemon.send("verdict", {"verdict": result.verdict, "text": result.to_json()})
+            daemon.send(VerdictReply(result.verdict, result.to_json(), ""))
     except Exception as error:
-        daemon.send("failed", str(error) if isinstance(error, OnlookerError) else repr(error))
+        daemon.send(Failure.of(error, "judging"))

@@ -1,52 +1,44 @@
-"""The daemon's line to `chambers`, which reads the configuration and supplies its helpers."""
+"""The daemon's side of `forkserver`, which reads the configuration and supplies its helpers."""
 
-import asyncio
+import contextlib
+import os
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
-from onlooker.bundle.host_key import key_folder
-from onlooker.recorder.channel import Channel
+from onlooker.import_path import helper_command
+from onlooker.recorder.channel import Channel, Fd, IpcMessage
 from onlooker.service.config import Config
-from onlooker.service.helper_command import CHAMBERS, helper_command
+from onlooker.service.messages import Configure, Configured
 
 
-class Staff:
-    def __init__(self, file: str | None, overrides: Mapping[str, str]) -> None:
-        self._source = (file, dict(overrides))
-        self._line, theirs = Channel.pair()
-        self.process = subprocess.Popen(
-            helper_command(CHAMBERS),
-            stdin=theirs.fileno(),
+class ForkServer:
+    def __init__(self, file: Path | None, overrides: Mapping[str, str]) -> None:
+        given = {k: v if k == "metrics" else os.path.abspath(v) for k, v in overrides.items()}
+        self._configure = Configure(os.path.abspath(file) if file else None, given)
+        self._channel, self.process = Channel.to_child(
+            helper_command("onlooker.service.forkserver"),
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             env={"LC_ALL": "C.UTF-8"},
             cwd="/",
         )
-        theirs.close()
         self._sending = threading.Lock()
 
     def configure(self) -> Config:
         """Read the files again. If they are broken this raises, and nothing has changed."""
         with self._sending:
-            self._line.send("configure", self._source)
-        return Config.of(self._line.receive().expected("done"))
+            self._channel.send(self._configure)
+        return self._channel.expect(Configured).config
 
-    def steward(self) -> Channel:
-        return self._helper("steward", None)
-
-    async def judge(self, hearing: Mapping[str, object]) -> Channel:
-        return await asyncio.to_thread(self._helper, "judge", hearing)
-
-    async def masker(self, parcel: str) -> Channel:
-        return await asyncio.to_thread(self._helper, "mask", [parcel, str(key_folder())])
+    def fork(self, request: Callable[[Fd], IpcMessage]) -> Channel:
+        """A channel to a new helper. `request` is given the helper's end of it."""
+        ours, theirs = Channel.pair()
+        with self._sending, contextlib.closing(theirs):
+            self._channel.send(request(Fd(theirs.fileno())))
+        return ours
 
     def close(self) -> None:
-        self._line.close()
+        self._channel.close()
         self.process.wait()
-
-    def _helper(self, kind: str, body: object) -> Channel:
-        ours, theirs = Channel.pair()
-        with self._sending:
-            self._line.send(kind, body, [theirs.fileno()])
-        theirs.close()
-        return ours

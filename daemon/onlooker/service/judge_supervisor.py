@@ -4,84 +4,88 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import get_args
 
-from onlooker.recorder.channel import Channel
+from onlooker.api import messages
+from onlooker.api.messages import BundleComplete, JudgeTrouble, VerdictReply
+from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage
+from onlooker.recorder.messages import RunRules, SharedFile
 from onlooker.service import async_channel
-from onlooker.service.shared_state import Host
+from onlooker.service.forkserver_client import ForkServer
+from onlooker.service.messages import ForkJudge
 
-_MOST_FAILURES = 3
-_MAX_VERDICT = 60 << 20
+JudgeReport = messages.RulesLoaded | messages.FindingReport | messages.JudgeProgress | JudgeTrouble
+_MOST_STARTS = 3
 
 
-class Hearing:
-    def __init__(self, host: Host, terms: dict[str, Any], heed: Callable[[str, Any], None]) -> None:
-        """`heed` is given each message of the judge's but the last."""
-        self._host, self._terms, self._heed = host, terms, heed
-        self._lent: dict[str, int] = {}
+class JudgeSupervisor:
+    def __init__(
+        self, forkserver: ForkServer, rules: RunRules, on_report: Callable[[JudgeReport], None]
+    ) -> None:
+        self._forkserver, self._rules, self._on_report = forkserver, rules, on_report
+        self._sent: list[IpcMessage] = []
+        """All that a judge has been told, for the next one."""
         self._judge: Channel | None = None
-        self._is_complete = False
-        self._failures = 0
-        self._sitting: asyncio.Task[None] | None = None
-        self._outcome: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
+        self._starts_left = _MOST_STARTS
+        self._task: asyncio.Task[VerdictReply | str] | None = None
 
-    def lend(self, name: str, descriptor: int) -> None:
+    def share(self, name: str, descriptor: int) -> None:
         """It is ours to close from now on."""
-        self._lent[name] = descriptor
-        self._send("lent", name, descriptor)
+        self._send(SharedFile(name, Fd(descriptor)))
 
-    def seat(self) -> None:
+    def restart(self) -> None:
         """A fresh judge, with the host's rules as they are now."""
-        if self._sitting and self._is_complete:
-            return
-        if self._sitting:
-            self._sitting.cancel()
-        self._judge, self._sitting = None, asyncio.create_task(self._sit())
+        if BundleComplete() not in self._sent:
+            if self._task:
+                self._task.cancel()
+            self._judge, self._task = None, asyncio.create_task(self._supervise())
 
-    async def outcome(self) -> dict[str, str]:
-        """Once the bundle is complete: the `verdict` and its `text`, or else an `error`."""
-        if not self._sitting:
-            self.seat()
-        self._is_complete = True
-        self._send("complete")
-        return await self._outcome
+    async def outcome(self) -> VerdictReply | str:
+        """Once the bundle is complete: the verdict, or why there is none."""
+        self._task = self._task or asyncio.create_task(self._supervise())
+        self._send(BundleComplete())
+        return await self._task
 
     def close(self) -> None:
-        if self._sitting:
-            self._sitting.cancel()
+        if self._task:
+            self._task.cancel()
         self._judge = None
-        while self._lent:
-            os.close(self._lent.popitem()[1])
+        while self._sent:
+            if isinstance(message := self._sent.pop(), SharedFile):
+                os.close(message.descriptor)
 
-    def _send(self, verb: str, name: str | None = None, *descriptors: int) -> None:
-        if self._judge:
-            with contextlib.suppress(BlockingIOError):  # it will find the bundle incomplete
-                self._judge.send(verb, name, descriptors)
+    def _send(self, *told: IpcMessage) -> None:
+        self._sent += told
+        with contextlib.suppress(BlockingIOError):  # it will find the bundle incomplete
+            for message in told:
+                if self._judge:
+                    self._judge.send(message)
 
-    async def _sit(self) -> None:
-        cause = ""
-        while self._failures < _MOST_FAILURES:
-            with contextlib.closing(await self._host.staff.judge(self._terms)) as judge:
-                verb, body = await self._listen(judge)
+    async def _supervise(self) -> VerdictReply | str:
+        cause = "its process ended"
+        while self._starts_left:
+            fork = asyncio.to_thread(self._forkserver.fork, lambda fd: ForkJudge(fd, self._rules))
+            with contextlib.closing(await fork) as judge:
+                last = await self._listen(judge)
                 self._judge = None
-            if verb == "verdict":
-                self._outcome.set_result(body)
-                return
-            cause = str(body) if verb == "failed" else "its process ended"
-            self._failures += _MOST_FAILURES if verb == "failed" else 1
-            self._heed("trouble", cause)
-        self._outcome.set_result({"error": cause})
+            if isinstance(last, VerdictReply):
+                return last
+            self._starts_left -= 1
+            if isinstance(last, Failure):  # the next would fail in the same way
+                cause, self._starts_left = last.text, 0
+            self._on_report(JudgeTrouble(cause))
+        return cause
 
-    async def _listen(self, judge: Channel) -> tuple[str, Any]:
+    async def _listen(self, judge: Channel) -> IpcMessage | None:
+        """Returns its last message."""
         judge.socket.setblocking(False)
-        self._judge = judge
-        for name, descriptor in self._lent.items():
-            self._send("lent", name, descriptor)
-        if self._is_complete:
-            self._send("complete")
+        self._judge, earlier, self._sent = judge, self._sent, []
+        self._send(*earlier)
         while True:
-            verb, body = await async_channel.receive(judge, _MAX_VERDICT)
-            if verb in ("verdict", "failed", "gone", "oversized"):
-                return verb, body
-            self._heed(verb, body)
+            message = await async_channel.receive(
+                judge, VerdictReply, Failure, *get_args(JudgeReport)
+            )
+            if not isinstance(message, JudgeReport):
+                return message
+            self._on_report(message)
             await asyncio.sleep(0)  # a flood of findings must leave room for other runs

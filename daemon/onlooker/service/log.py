@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-Line = dict[str, Any]
+LogFields = dict[str, Any]
 _BACKLOG = 10_000
 
 
-class Journal:
+class EventLog:
     def __init__(self) -> None:
         self.dropped = 0
-        self._followers: dict[asyncio.Queue[Line], int] = {}
+        self._followers: dict[asyncio.Queue[LogFields], int] = {}
         # A reader of our output that stalls must not stall the runs.
         self._unwritten: queue.Queue[bytes | None] = queue.Queue(_BACKLOG)
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
 
-    def say(self, event: str, message: str, owner: int = 0, **details: object) -> Line:
+    def say(self, event: str, message: str, owner: int = 0, **details: object) -> LogFields:
         """Only root and `owner` can follow it."""
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         line = {"time": time, "event": event, "message": message, **details}
@@ -38,8 +38,8 @@ class Journal:
         return line
 
     @contextlib.contextmanager
-    def followed_by(self, uid: int) -> Iterator["asyncio.Queue[Line]"]:
-        lines: asyncio.Queue[Line] = asyncio.Queue(_BACKLOG)
+    def followed_by(self, uid: int) -> Iterator["asyncio.Queue[LogFields]"]:
+        lines: asyncio.Queue[LogFields] = asyncio.Queue(_BACKLOG)
         self._followers[lines] = uid
         try:
             yield lines

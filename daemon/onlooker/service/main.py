@@ -1,49 +1,47 @@
-"""The daemon's life: start, recover, serve, reload, leave."""
+"""The daemon's life: start, recover, serve, reload, stop."""
 
 import asyncio
 import contextlib
-import dataclasses
 import os
 import resource
 import signal
 import socket
 import stat
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from onlooker.bundle import host_key
-from onlooker.errors import HostError, OnlookerError, UsageError
+from onlooker.errors import HostError, OnlookerError
 from onlooker.recorder.kernel import requirements as kernel
-from onlooker.recorder.kernel.cgroup_watcher import Vigil
 from onlooker.recorder.kernel.probes import MAX_RUNS, Probes
 from onlooker.service import memory, recovery
 from onlooker.service.config import NEED_A_RESTART, Config
-from onlooker.service.control_socket import Requests
-from onlooker.service.forkserver_client import Staff
-from onlooker.service.log import Journal
+from onlooker.service.control_socket import ControlSocket
+from onlooker.service.forkserver_client import ForkServer
+from onlooker.service.log import EventLog
 from onlooker.service.metrics import Exporter, Metrics
+from onlooker.service.resources import BackgroundTasks, Resources
 from onlooker.service.retention import Retention
-from onlooker.service.runs import ActiveRun
-from onlooker.service.shared_state import Host
-from onlooker.service.spare_rings import Taps
+from onlooker.service.runs import STOPPING, ActiveRun, RunTable
+from onlooker.service.spare_rings import SpareRings
 from onlooker.service.spool import Spool
 from onlooker.service.systemd import Systemd
 from onlooker.service.watcher import Watcher
 from onlooker.text import counted
 
 _TICK = 1.0
-_LEAVING_TIME = 30.0
+_STOPPING_TIME = 30.0
 _MOST_DESCRIPTORS = 1 << 16
 
 
 def check_only(file: Path | None, overrides: Mapping[str, str]) -> str:
-    with contextlib.closing(_staff(file, overrides)) as staff:
-        config = staff.configure()
-    watches = len(config.watch)
-    return (
-        f"{counted(len(config.rules), 'rule')} and {counted(watches, 'watch pattern')}: all sound"
-    )
+    with contextlib.closing(ForkServer(file, overrides)) as forkserver:
+        config = forkserver.configure()
+    rules, watches = counted(len(config.severities), "rule"), len(config.watch)
+    return f"{rules} and {counted(watches, 'watch pattern')}: all sound"
 
 
 def serve(file: Path | None, overrides: Mapping[str, str]) -> None:
@@ -57,21 +55,17 @@ def serve(file: Path | None, overrides: Mapping[str, str]) -> None:
     systemd = Systemd()
     kernel.require()
     with contextlib.ExitStack() as held:
-        staff = held.enter_context(contextlib.closing(_staff(file, overrides)))
-        probes = Probes(MAX_RUNS, joins=True)  # while the staff load their code
-        config = staff.configure()
+        forkserver = held.enter_context(contextlib.closing(ForkServer(file, overrides)))
+        probes = Probes(MAX_RUNS, joins=True)  # while the fork server loads its code
+        config = forkserver.configure()
         spool = Spool(Path(config.spool))
         host_key.signing_key()
         listener = systemd.socket or _listen(config.socket, held)
-        journal = held.enter_context(contextlib.closing(Journal()))
-        parts = (Vigil(probes), Taps(probes), staff, spool, Retention(spool, journal), journal)
+        log = held.enter_context(contextlib.closing(EventLog()))
+        stores = (spool, Retention(spool, log), log, Metrics())
+        shared = Resources(config, probes, SpareRings(probes), forkserver, *stores)
         os.chdir("/")
-        asyncio.run(Daemon(Host(config, probes, *parts, Metrics()), systemd).live(listener))
-
-
-def _staff(file: Path | None, overrides: Mapping[str, str]) -> Staff:
-    given = {k: v if k == "metrics" else os.path.abspath(v) for k, v in overrides.items()}
-    return Staff(os.path.abspath(file) if file else None, given)
+        asyncio.run(DaemonLoop(shared, systemd).serve(listener))
 
 
 def _listen(path: str, held: contextlib.ExitStack) -> socket.socket:
@@ -79,8 +73,8 @@ def _listen(path: str, held: contextlib.ExitStack) -> socket.socket:
     try:
         Path(path).parent.mkdir(mode=0o755, parents=True, exist_ok=True)
         if os.path.lexists(path) and stat.S_ISSOCK(os.lstat(path).st_mode):
-            with socket.socket(socket.AF_UNIX) as knock:
-                if knock.connect_ex(path) == 0:
+            with socket.socket(socket.AF_UNIX) as probe:
+                if probe.connect_ex(path) == 0:
                     raise HostError(f"something listens at {path} already")
             os.unlink(path)
         before = os.umask(0o111)  # anyone may connect, and is then known by their credentials
@@ -95,57 +89,53 @@ def _listen(path: str, held: contextlib.ExitStack) -> socket.socket:
     return listener
 
 
-class Daemon:
-    def __init__(self, host: Host, systemd: Systemd) -> None:
-        self._host, self._systemd = host, systemd
-        self._watcher, self._requests = Watcher(host), Requests(host)
-        self._told_to_leave, self._reloading = asyncio.Event(), asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+class DaemonLoop:
+    def __init__(self, shared: Resources, systemd: Systemd) -> None:
+        self._shared, self._systemd = shared, systemd
+        self._runs = RunTable(shared)
+        self._watcher, self._requests = Watcher(self._runs), ControlSocket(self._runs)
+        self._told_to_stop, self._reloading = asyncio.Event(), asyncio.Lock()
+        self._tasks = BackgroundTasks()
         self._is_ready = False
 
-    async def live(self, listener: socket.socket) -> None:
-        host, loop = self._host, asyncio.get_running_loop()
+    async def serve(self, listener: socket.socket) -> None:
+        shared, loop = self._shared, asyncio.get_running_loop()
         loop.set_exception_handler(self._complain)
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._told_to_leave.set)
-        loop.add_signal_handler(signal.SIGHUP, lambda: self._start(self._reload()))
-        host.metrics.expect(host.config.rules)
+            loop.add_signal_handler(number, self._told_to_stop.set)
+        loop.add_signal_handler(signal.SIGHUP, lambda: self._tasks.start(self._reload()))
+        shared.metrics.expect(shared.config.severities)
         memory.settle()
         address = await self._export()
         await self._recover()
-        await asyncio.to_thread(host.taps.restock, host.config.ring_size)
+        await asyncio.to_thread(shared.rings.restock, shared.config.ring_size)
         await self._watcher.follow_config()
         listener.setblocking(False)
-        accepting = self._start(self._requests.serve(listener))
-        self._start(self._keep_house())
-        self._start(host.shipping.serve(host))
+        accepting = self._tasks.start(self._requests.serve(listener))
+        self._tasks.start(self._maintain())
+        self._tasks.start(self._runs.ship_queue.serve())
         self._is_ready = True
-        where = {"socket": listener.getsockname(), "metrics": address, "spool": host.config.spool}
-        host.journal.say("ready", "ready", pid=os.getpid(), **where)
+        where = {"socket": listener.getsockname(), "metrics": address, "spool": shared.config.spool}
+        shared.log.say("ready", "ready", pid=os.getpid(), **where)
         self._systemd.tell("READY=1")
-        while not self._told_to_leave.is_set() and host.staff.process.poll() is None:
+        while not self._told_to_stop.is_set() and shared.forkserver.process.poll() is None:
             self._systemd.tell("WATCHDOG=1")
             with contextlib.suppress(TimeoutError):
                 pause = min(_TICK, (self._systemd.watchdog or 3 * _TICK) / 3)
-                await asyncio.wait_for(self._told_to_leave.wait(), pause)
-        await self._leave(accepting)
-        if not self._told_to_leave.is_set():
+                await asyncio.wait_for(self._told_to_stop.wait(), pause)
+        await self._stop(accepting)
+        if not self._told_to_stop.is_set():
             raise HostError("the process that starts the judges has died")
 
-    def _start(self, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     def _complain(self, loop: object, context: Mapping[str, object]) -> None:
-        self._host.journal.say("trouble", f"{context['message']}: {context.get('exception')!r}")
+        self._shared.log.say("trouble", f"{context['message']}: {context.get('exception')!r}")
 
     async def _export(self) -> str | None:
-        host = self._host
-        if host.config.metrics is None:
+        shared = self._shared
+        if shared.config.metrics is None:
             return None
-        name, port = host.config.metrics
-        exporter = Exporter(host.metrics, host.refresh_metrics, self._unready)
+        name, port = shared.config.metrics
+        exporter = Exporter(shared.metrics, self._runs.refresh_metrics, self._unready)
         try:
             self._server = await asyncio.start_server(exporter.answer, name, port)
         except OSError as error:
@@ -155,80 +145,80 @@ class Daemon:
         return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
 
     def _unready(self) -> str | None:
-        if self._host.is_leaving or not self._is_ready:
+        if self._runs.is_stopping or not self._is_ready:
             return "stopping" if self._is_ready else "starting"
-        return "the spool's disk is full" if self._host.spool.is_full() else None
+        return "the spool's disk is full" if self._shared.spool.is_full() else None
 
     async def _recover(self) -> None:
-        entries = await self._host.spool.entries()
-        if self._host.config.ship:
-            self._host.shipping.expect(entries)
+        entries = await self._shared.spool.entries()
+        self._runs.ship_queue.expect(entries)
         for entry in entries:
             if entry.state != "ended":
                 recovery.release(entry)
-                self._start(recovery.recover(ActiveRun(self._host, entry), self._host))
+                self._tasks.start(recovery.recover(ActiveRun(self._runs, entry), self._shared))
 
-    async def _keep_house(self) -> None:
-        host = self._host
+    async def _maintain(self) -> None:
+        shared = self._shared
         while True:
             try:
                 await self._watcher.tick()
-                await host.retention.enforce(host.config, host.runs, host.open_size)
+                await shared.retention.enforce(shared.config, self._runs.open, self._runs.open_size)
             except (OSError, OnlookerError) as error:
-                host.journal.say("trouble", f"housekeeping failed: {error}")
-            if not host.runs:
-                memory.give_back(collect=host.has_garbage)
-                host.has_garbage = False
+                shared.log.say("trouble", f"housekeeping failed: {error}")
+            if not self._runs.open:
+                memory.give_back(collect=self._runs.has_garbage)
+                self._runs.has_garbage = False
             await asyncio.sleep(_TICK)
 
     async def _reload(self) -> None:
-        host = self._host
+        shared = self._shared
         async with self._reloading:
             self._systemd.tell(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
-                config = await asyncio.to_thread(host.staff.configure)
+                config = await asyncio.to_thread(shared.forkserver.configure)
             except OnlookerError as error:
-                host.metrics.reloaded.set(0)
-                host.journal.say("reload-failed", f"the old configuration stays: {error}")
+                shared.metrics.reloaded.set(0)
+                shared.log.say("reload-failed", f"the old configuration stays: {error}")
             else:
-                await self._adopt(config)
+                await self._apply(config)
             self._systemd.tell("READY=1")
 
-    async def _adopt(self, config: Config) -> None:
-        host = self._host
-        fixed = {name: getattr(host.config, name) for name in NEED_A_RESTART}
+    async def _apply(self, config: Config) -> None:
+        shared = self._shared
+        fixed = {name: getattr(shared.config, name) for name in NEED_A_RESTART}
         changed = [name for name, value in fixed.items() if value != getattr(config, name)]
-        host.config = dataclasses.replace(config, **fixed)
-        host.metrics.expect(config.rules)
-        host.metrics.reloaded.set(1)
-        host.retention.reconsider()
+        shared.config = replace(config, **fixed)
+        shared.metrics.expect(config.severities)
+        shared.metrics.reloaded.set(1)
+        shared.retention.reconsider()
         if config.ship:
-            host.shipping.expect(await host.spool.entries())
-        for run in host.runs.values():
+            self._runs.ship_queue.expect(await shared.spool.entries())
+        for run in self._runs.open.values():
             if run.entry.state == "recording":
-                run.hearing.seat()
+                run.judge.restart()
         await self._watcher.follow_config()
         note = f"; a change of {' and '.join(changed)} needs a restart" if changed else ""
-        host.journal.say("reloaded", f"reloaded, with {counted(len(config.rules), 'rule')}{note}")
+        shared.log.say(
+            "reloaded", f"reloaded, with {counted(len(config.severities), 'rule')}{note}"
+        )
 
-    async def _leave(self, accepting: "asyncio.Task[None]") -> None:
+    async def _stop(self, accepting: "asyncio.Task[None]") -> None:
         """Open runs are sealed with a gap, and their processes go on."""
-        host = self._host
-        host.is_leaving = True
+        shared = self._shared
+        self._runs.is_stopping = True
         self._systemd.tell("STOPPING=1")
         accepting.cancel()
         await self._watcher.follow_config()
-        for run in host.runs.values():
-            with contextlib.suppress(UsageError):
-                if run.recording:
-                    run.recording.order("abandon", "the daemon was stopped")
+        for run in self._runs.open.values():
+            if run.recording:
+                run.recording.abandon(STOPPING)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LEAVING_TIME):
-                while host.runs:
-                    await next(iter(host.runs.values())).ended.wait()
+            async with asyncio.timeout(_STOPPING_TIME):
+                while self._runs.open:
+                    await next(iter(self._runs.open.values())).ended.wait()
         if self._requests.tasks:
             await asyncio.wait(self._requests.tasks, timeout=0.2)
-        host.journal.say("stopped", "stopped")
-        if host.runs:  # their threads cannot be cancelled, and the next daemon recovers them
-            host.journal.close()
+        shared.log.say("stopped", "stopped")
+        if self._runs.open:  # their threads cannot be cancelled, and the next daemon recovers them
+            shared.log.close()
             os._exit(1)

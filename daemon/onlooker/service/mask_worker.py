@@ -1,6 +1,5 @@
 """Masking a run before it is shipped. The judge's user reads the run, and root only signs."""
 
-import dataclasses
 import os
 import tempfile
 from pathlib import Path
@@ -11,22 +10,26 @@ from onlooker.bundle import host_key, pack
 from onlooker.bundle import seal as seals
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
-from onlooker.recorder.channel import Channel
+from onlooker.recorder.channel import Channel, Done, Failure, IpcMessage
 from onlooker.recorder.identity import renounce
 from onlooker.rules.packs import RuleSet
+from onlooker.service.config import Config
+from onlooker.service.messages import ForkMasker
 
 _WHOLE, _MASKED = Path("whole"), Path("masked")
 
 
-def serve(order: list[str], assign: RuleSet, user: tuple[int, int], daemon: Channel) -> None:
-    """Puts the masked pack in the parcel's place. A run that can never be masked is `refused`.
+class _Unsigned(IpcMessage, frozen=True):
+    seal: seals.Seal
 
-    The order has the parcel and the daemon's key folder, since our environment is empty.
-    """
-    parcel, os.environ["ONLOOKER_KEY_DIR"] = order
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(parcel)) as folder:
+
+def serve(request: ForkMasker, assign: RuleSet, config: Config, daemon: Channel) -> None:
+    """Puts the masked pack in the whole one's place. `Failure` means that it never can."""
+    path, user = request.pack, config.judge_user
+    os.environ["ONLOOKER_KEY_DIR"] = request.key_folder
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
         os.chdir(folder)
-        os.link(parcel, _WHOLE)
+        os.link(path, _WHOLE)
         _WHOLE.chmod(0o644)  # the spool's own folder keeps everyone else out
         os.chown(folder, *user)
         judge = Judge()
@@ -36,32 +39,30 @@ def serve(order: list[str], assign: RuleSet, user: tuple[int, int], daemon: Chan
             try:
                 daemon.close()
                 renounce(*user, [])
-                theirs.send(*_masked(judge))
+                theirs.send(_masked(judge))
             finally:
                 os._exit(0)
         theirs.close()
-        verb, body = ours.receive()
+        answer = ours.receive(_Unsigned, Done, Failure)
         os.waitpid(child, 0)
-        if verb == "masked":
+        if isinstance(answer, _Unsigned):
             os.chown(folder, 0, 0)
-            seal = seals.Seal(**body | {"redaction": seals.Redaction(**body["redaction"])})
             with (_MASKED / seals.FILE_NAME).open("xb") as file:
-                file.write(seal.signed_by(host_key.signing_key()))
-            with pack.new_file(Path(parcel), replace=True) as draft, draft.open("wb") as file:
+                file.write(answer.seal.signed_by(host_key.signing_key()))
+            with pack.new_file(Path(path), replace=True) as draft, draft.open("wb") as file:
                 file.writelines(pack.pieces(BundleReader(_MASKED).members))
                 file.flush()
                 os.fsync(file.fileno())
-    daemon.send("done" if verb == "masked" else verb, body if verb == "refused" else None)
+    if answer:
+        daemon.send(answer if isinstance(answer, Failure) else Done())
 
 
-def _masked(judge: Judge) -> tuple[str, object]:
+def _masked(judge: Judge) -> IpcMessage:
     try:
         bundle = BundleReader(_WHOLE)
         if bundle.seal and bundle.seal.redaction:
-            return "done", None
+            return Done()
         _MASKED.mkdir()
-        return "masked", dataclasses.asdict(
-            write_masked(bundle, _MASKED, judge, None, PackOptions())
-        )
+        return _Unsigned(write_masked(bundle, _MASKED, judge, None, PackOptions()))
     except OnlookerError as error:
-        return "refused", str(error)
+        return Failure.of(error)

@@ -17,12 +17,12 @@ from onlooker.errors import OnlookerError
 from onlooker.recorder import freezer, guardian, peer_credentials
 from onlooker.recorder.identity import Identity
 from onlooker.recorder.kernel.cgroup import Cgroup
+from onlooker.service.resources import Resources
 from onlooker.service.runs import ActiveRun
-from onlooker.service.shared_state import Host
-from onlooker.service.spool import BundleFiles, Entry
+from onlooker.service.spool import BundleFiles, SpoolEntry
 
 
-def cgroup_of(entry: Entry) -> Cgroup | None:
+def cgroup_of(entry: SpoolEntry) -> Cgroup | None:
     with contextlib.suppress(OSError):
         if entry.cgroup:
             found = Cgroup(Path(entry.cgroup[0]), entry.cgroup[2])
@@ -30,7 +30,7 @@ def cgroup_of(entry: Entry) -> Cgroup | None:
     return None
 
 
-def release(entry: Entry) -> None:
+def release(entry: SpoolEntry) -> None:
     """Let its processes go on, unless a rule or a person froze them."""
     home = cgroup_of(entry)
     if home is None:
@@ -40,39 +40,34 @@ def release(entry: Entry) -> None:
     if not entry.frozen:
         home.thaw()
     with contextlib.suppress(OSError):
-        members = (home.path / "cgroup.procs").read_text().split()
-        if str(entry.paused) in members and peer_credentials.is_stopped(entry.paused):
+        if entry.paused in home.members() and peer_credentials.is_stopped(entry.paused):
             os.kill(entry.paused, signal.SIGCONT)
     if home.nonce:
         freezer.remove_cgroup(home)
 
 
-async def recover(run: ActiveRun, host: Host) -> None:
+async def recover(run: ActiveRun, shared: Resources) -> None:
     entry = run.entry
-    with contextlib.ExitStack() as held:
+    async with run, contextlib.AsyncExitStack() as held:
         try:
-            folder = host.spool.open_bundle(entry)
+            folder = shared.spool.open_bundle(entry)
             held.callback(os.close, folder)
             files, is_ours = await asyncio.to_thread(_completed, folder, entry)
         except (OSError, OnlookerError) as error:
             if entry.state != "starting":
-                await run.conclude({"error": f"its bundle could not be recovered: {error}"})
-        else:
-            entry.state = "judging"
-            entry.size = sum(os.fstat(f).st_size for f in files.values()) * host.spool.holds(entry)
-            host.metrics.lost.inc()
-            run.say("recovered", "recovered with a gap, since the daemon died")
-            for name, file in files.items():
-                run.hearing.lend(name, file)
-            if is_ours:
-                await run.pack(folder)
-            await run.conclude(await run.hearing.outcome(), folder if is_ours else None)
-            if is_ours:
-                guardian.hand_over(folder, *entry.owner)
-    await run.close()
+                run.conclude(f"its bundle could not be recovered: {error}")
+            return
+        entry.size = sum(os.fstat(f).st_size for f in files.values()) * shared.spool.holds(entry)
+        shared.metrics.lost.inc()
+        run.say("recovered", "recovered with a gap, since the daemon died")
+        for name, file in files.items():
+            run.judge.share(name, file)
+        await run.judge_sealed(folder if is_ours else None)
+        if is_ours:
+            guardian.hand_over(folder, *entry.owner)
 
 
-def _completed(folder: int, entry: Entry) -> tuple[dict[str, int], bool]:
+def _completed(folder: int, entry: SpoolEntry) -> tuple[dict[str, int], bool]:
     """Its files, and whether it is still root's. One that a user has had is never signed."""
     status = os.fstat(folder)
     is_ours = status.st_uid == 0 and stat.S_IMODE(status.st_mode) == 0o700

@@ -8,12 +8,12 @@ from onlooker.recorder import freezer
 from onlooker.recorder.kernel.probes import MAX_THREADS, Probes, Tap
 
 _READY = 2
-LULL = 0.1
+RESTOCK_DELAY = 0.1
 """How long after a run's start more are made, so that the work does not slow that start."""
 THREAD_LIMIT = MAX_THREADS // 4
 
 
-class Taps:
+class SpareRings:
     def __init__(self, probes: Probes) -> None:
         self._probes = probes
         self._ready: list[Tap] = []

@@ -4,34 +4,33 @@ ID/                 the bundle, unless the caller chose another place
 .runs/ID.json       its entry
 .runs/ID.log        its lines of the log
 .runs/ID.verdict    its verification.json, which its owner cannot alter here
-.runs/ID.parcel     its pack, until the store has confirmed it
+.runs/ID.parcel     its outgoing pack, until the store has confirmed it
 """
 
 import asyncio
 import contextlib
-import dataclasses
 import errno
 import fcntl
 import hashlib
 import json
 import os
-import shutil
 import stat
 import time
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import aiofiles
 import aiofiles.os
+import msgspec
+from msgspec import field
 
-from onlooker.api.output_paths import RUN_ID
+from onlooker.api.output_paths import RUN_ID, empty_folder
 from onlooker.bundle import manifest, pack
 from onlooker.bundle.members import Member, segment_path
 from onlooker.errors import HostError, OnlookerError, UsageError
 from onlooker.recorder.identity import Identity, acting_as
-from onlooker.service.log import Line
+from onlooker.recorder.messages import RunRules
+from onlooker.service.log import LogFields
 
 _ROOM_TO_START = 4 << 20
 _PARTS = ("json", "log", "verdict", "parcel", "parcel-new")
@@ -42,15 +41,13 @@ _MOST_SEGMENTS = 4096
 """A terabyte. Each takes one of the daemon's descriptors."""
 
 
-@dataclass
-class Entry:
+class SpoolEntry(msgspec.Struct):
     id: str
     bundle: str
     owner: tuple[int, int]
     origin: str
     """`run`, `attach` or `watch`."""
-    hearing: dict[str, Any]
-    """Its own `rules` and `fail_on`, for its judge."""
+    rules: RunRules = field(default=RunRules(), name="hearing")  # the key in existing spools
     started: float = field(default_factory=time.time)
     command: str = ""
     state: str = "starting"
@@ -58,7 +55,7 @@ class Entry:
     verdict: str | None = None
     error: str | None = None
     findings: int = 0
-    announced: list[str] = field(default_factory=list)
+    announced: list[str] = []
     ended: float | None = None
     size: int = 0
     """What it takes of the spool."""
@@ -71,7 +68,7 @@ class Entry:
     """The process that the probes stopped at its exec."""
     manifest: str = ""
     """Its SHA-256, by which the bundle is known again after a crash."""
-    parcel_size: int = 0
+    outgoing_size: int = field(default=0, name="parcel_size")
     """What its copy for shipping takes of the spool."""
     shipped: str = ""
     """Its URL, once the store has confirmed it."""
@@ -87,7 +84,7 @@ class Entry:
 
     @property
     def footprint(self) -> int:
-        return self.size + self.parcel_size
+        return self.size + self.outgoing_size
 
 
 class BundleFiles:
@@ -111,7 +108,7 @@ class BundleFiles:
             raise OnlookerError(f"{name} is not a file")
         return True
 
-    def take_all(self, entry: Entry, reader: Identity | None, *others: str) -> bytes:
+    def take_all(self, entry: SpoolEntry, reader: Identity | None, *others: str) -> bytes:
         """The manifest, whose text it returns, then the `others` that exist, and the segments."""
         with acting_as(reader):
             is_there = self.take(manifest.FILE_NAME)
@@ -158,10 +155,10 @@ class Spool:
         (self.path / run).mkdir(mode=0o700)
         return os.open(self.path / run, os.O_RDONLY | os.O_DIRECTORY)
 
-    def holds(self, entry: Entry) -> bool:
+    def holds(self, entry: SpoolEntry) -> bool:
         return entry.bundle == str(self.path / entry.id)
 
-    def open_bundle(self, entry: Entry) -> int:
+    def open_bundle(self, entry: SpoolEntry) -> int:
         """A caller's folder may be hidden or read-only in the daemon's sandbox, so the host's view
         of it comes first.
         """
@@ -170,10 +167,10 @@ class Spool:
                 return os.open(f"/proc/1/root{entry.bundle}", _FOLDER)
         return os.open(entry.bundle, _FOLDER)
 
-    def parcel(self, run: str) -> Path:
+    def outgoing(self, run: str) -> Path:
         return self._file(run, "parcel")
 
-    def keep_parcel(self, run: str, members: Iterable[Member]) -> int:
+    def keep_outgoing(self, run: str, members: Iterable[Member]) -> int:
         """Returns its size. It is whole or absent, even after a loss of power."""
         draft = self._file(run, "parcel-new")
         try:
@@ -181,24 +178,24 @@ class Spool:
                 file.writelines(pack.pieces(members))
                 file.flush()
                 os.fsync(file.fileno())
-            return draft.replace(self.parcel(run)).stat().st_size
+            return draft.replace(self.outgoing(run)).stat().st_size
         finally:
             draft.unlink(missing_ok=True)
 
-    async def save(self, entry: Entry) -> None:
-        await self._replace(entry.id, "json", json.dumps(dataclasses.asdict(entry)))
+    async def save(self, entry: SpoolEntry) -> None:
+        await self._replace(entry.id, "json", json.dumps(msgspec.to_builtins(entry)))
 
-    async def load(self, run: str) -> Entry | None:
+    async def load(self, run: str) -> SpoolEntry | None:
         with contextlib.suppress(OSError):
             if RUN_ID.fullmatch(run):
                 async with aiofiles.open(self._file(run, "json")) as file:
                     return _entry(await file.read())
         return None
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[SpoolEntry]:
         """The oldest first. In one thread, since there may be very many."""
 
-        def read_all() -> list[Entry]:
+        def read_all() -> list[SpoolEntry]:
             found = []
             for path in self._runs.glob("*.json"):
                 with contextlib.suppress(OSError):
@@ -217,11 +214,11 @@ class Spool:
         except OSError as error:
             raise UsageError(f"the verdict on {run} was not kept: {error.strerror}") from None
 
-    async def append(self, run: str, lines: list[Line]) -> None:
+    async def append(self, run: str, lines: list[LogFields]) -> None:
         async with aiofiles.open(self._file(run, "log"), "a") as file:
             await file.write("".join(json.dumps(line) + "\n" for line in lines))
 
-    async def lines(self, run: str, start: int) -> AsyncIterator[tuple[Line, int]]:
+    async def lines(self, run: str, start: int) -> AsyncIterator[tuple[LogFields, int]]:
         """Each whole line of a run's log from the byte `start`, and where the next begins."""
         with contextlib.suppress(FileNotFoundError):
             async with aiofiles.open(self._file(run, "log"), "rb") as file:
@@ -232,20 +229,20 @@ class Spool:
                         with contextlib.suppress(ValueError):  # a crash may have torn one
                             yield json.loads(text), start
 
-    async def remove(self, entry: Entry) -> None:
+    async def remove(self, entry: SpoolEntry) -> None:
         if self.holds(entry):
             await asyncio.to_thread(self._remove_bundle, entry)
         for part in reversed(_PARTS):
             with contextlib.suppress(FileNotFoundError):
                 await aiofiles.os.remove(self._file(entry.id, part))
 
-    async def vacate(self, entry: Entry) -> None:
+    async def vacate(self, entry: SpoolEntry) -> None:
         """Remove the bundle of a run that is shipped. Its entry stays, and names the store's."""
         await asyncio.to_thread(self._remove_bundle, entry)
         entry.bundle, entry.size = entry.shipped, 0
         await self.save(entry)
 
-    def _remove_bundle(self, entry: Entry) -> None:
+    def _remove_bundle(self, entry: SpoolEntry) -> None:
         """With its owner's rights, since they may have moved anything into it."""
         with contextlib.suppress(OSError), contextlib.ExitStack() as held:
             folder = os.open(entry.bundle, _FOLDER)
@@ -253,11 +250,7 @@ class Spool:
             status = os.fstat(folder)
             os.fchmod(folder, 0o700)
             with acting_as(Identity("", status.st_uid, status.st_gid, [], "")):
-                for found in list(os.scandir(folder)):
-                    if found.is_dir(follow_symlinks=False):
-                        shutil.rmtree(found.name, dir_fd=folder)
-                    else:
-                        os.unlink(found.name, dir_fd=folder)
+                empty_folder(folder)
             os.rmdir(entry.bundle)
 
     async def _replace(self, run: str, part: str, text: str) -> None:
@@ -270,8 +263,8 @@ class Spool:
         return self._runs / f"{run}.{part}"
 
 
-def _entry(text: str) -> Entry | None:
+def _entry(text: str) -> SpoolEntry | None:
     try:
-        return Entry(**json.loads(text))
-    except (ValueError, TypeError):
+        return msgspec.convert(json.loads(text), SpoolEntry)
+    except (ValueError, msgspec.ValidationError):
         return None

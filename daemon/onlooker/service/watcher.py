@@ -2,24 +2,26 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import glob
 import os
 import signal
-from collections.abc import Coroutine
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from onlooker.api.messages import AttachOptions
 from onlooker.errors import OnlookerError
 from onlooker.recorder import peer_credentials
-from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.kernel import cgroup, cgroup_watcher
 from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.recorder.kernel.probes import ANYONE, Tap
+from onlooker.recorder.messages import RunRules
 from onlooker.recorder.targets import foreign_process
 from onlooker.service import containers, run_start
 from onlooker.service.config import Watch
-from onlooker.service.run_start import Task
-from onlooker.service.shared_state import Host
-from onlooker.service.spare_rings import LULL
+from onlooker.service.resources import BackgroundTasks
+from onlooker.service.runs import RunTable
+from onlooker.service.spare_rings import RESTOCK_DELAY
 from onlooker.text import printable
 
 _MOST_JOINED = 8192
@@ -27,33 +29,33 @@ _MOST_JOINED = 8192
 
 
 class Watcher:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, runs: RunTable) -> None:
+        self._runs, self._shared = runs, runs.shared
+        self._kernel = cgroup_watcher.of(runs.shared.probes)
         self._spares: dict[int, Tap] = {}
         self._stocking = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
         self._joined: set[int] = set()
         """Cgroups that were attached to, and are not armed until their processes have gone."""
         self._missed = 0
 
     async def follow_config(self) -> None:
-        host = self._host
-        watches = [] if host.is_leaving else host.config.watch
+        watches = [] if self._runs.is_stopping else self._shared.config.watch
         await self._restock()
-        host.vigil.set_patterns([watch.cgroup for watch in watches])
-        for cgroup_id, name in host.vigil.watched().items():
+        self._kernel.set_patterns([watch.cgroup for watch in watches])
+        for cgroup_id, name in self._kernel.watched().items():
             if not any(watch.fits(name) for watch in watches):
-                host.vigil.forget(cgroup_id)
+                self._kernel.forget(cgroup_id)
         self._search(watches)
 
     async def tick(self) -> None:
         """Attach to what the probes had no spare ring for."""
-        if (missed := self._host.vigil.state.missed) != self._missed:
-            self._host.metrics.missed.inc(missed - self._missed)
+        if (missed := self._kernel.state.missed) != self._missed:
+            self._shared.metrics.missed.inc(missed - self._missed)
             self._missed = missed
-            self._search(self._host.config.watch)
+            self._search(self._shared.config.watch)
         if len(self._joined) > _MOST_JOINED:
-            self._joined &= self._host.vigil.watched().keys()
+            self._joined &= self._kernel.watched().keys()
         await self._restock()
 
     def _search(self, watches: list[Watch]) -> None:
@@ -67,25 +69,27 @@ class Watcher:
                     )
 
     def _consider(self, found: Cgroup, name: str, watch: Watch) -> None:
-        vigil = self._host.vigil
         if not found.is_populated():
             self._joined.discard(found.id)
-            vigil.watch(found.id, name, armed=True)
-        if found.is_populated() and found.id not in self._joined and not vigil.is_covered(found.id):
-            vigil.watch(found.id, name, armed=False)
+            self._kernel.watch(found.id, name, armed=True)
+        if (
+            found.is_populated()
+            and found.id not in self._joined
+            and not self._kernel.is_covered(found.id)
+        ):
+            self._kernel.watch(found.id, name, armed=False)
             self._joined.add(found.id)
-            self._in_background(self._join(found, name, watch))
+            self._tasks.start(self._join(found, name, watch))
 
     async def _join(self, found: Cgroup, name: str, watch: Watch) -> None:
-        host = self._host
         with contextlib.suppress(OSError):  # an earlier daemon died as this one's first was caught
-            pids = list(map(int, (found.path / "cgroup.procs").read_text().split()))
-            if len(pids) == 1 and peer_credentials.is_stopped(pids[0]):
+            if len(pids := found.members()) == 1 and peer_credentials.is_stopped(pids[0]):
                 os.kill(pids[0], signal.SIGCONT)
         try:
-            if task := await self._task(found.path, watch):
-                root = peer_credentials.Rights(0, 0, [])
-                await run_start.attach(host, found.path, task, root, watch.owner, "watch")[1]
+            if options := await self._options(found.path, watch):
+                await run_start.attach(self._runs, found.path, options, None, watch.owner, "watch")[
+                    1
+                ]
         except (OnlookerError, OSError) as error:
             self._complain(name, str(error))
         self._rearm(found.path, found.id, name)
@@ -94,67 +98,75 @@ class Watcher:
         """One whose recording was stopped stays unrecorded while its processes live."""
         self._joined.discard(cgroup_id)
         with contextlib.suppress(FileNotFoundError):
-            found, vigil = Cgroup(folder), self._host.vigil
-            if found.id == cgroup_id and self._watch_for(name) and not vigil.is_covered(cgroup_id):
-                vigil.watch(cgroup_id, name, armed=not found.is_populated())
+            found = Cgroup(folder)
+            if (
+                found.id == cgroup_id
+                and self._watch_for(name)
+                and not self._kernel.is_covered(cgroup_id)
+            ):
+                self._kernel.watch(cgroup_id, name, armed=not found.is_populated())
                 self._joined.update([cgroup_id] * found.is_populated())
 
     async def _restock(self, after: float = 0) -> None:
-        host = self._host
+        shared = self._shared
         await asyncio.sleep(after)
         async with self._stocking:
-            wanted = host.config.spare_rings if host.config.watch and not host.is_leaving else 0
-            while len(self._spares) > wanted and (slot := host.vigil.withdraw()) is not None:
+            wanted = (
+                shared.config.spare_rings
+                if shared.config.watch and not self._runs.is_stopping
+                else 0
+            )
+            while len(self._spares) > wanted and (slot := self._kernel.withdraw()) is not None:
                 asyncio.get_running_loop().remove_reader(self._spares[slot].ring.fd)
                 await asyncio.to_thread(self._spares.pop(slot).close)
             with contextlib.suppress(OnlookerError):  # there is no room now
                 while len(self._spares) < wanted:
-                    tap = await asyncio.to_thread(host.taps.make, host.config.ring_size)
+                    tap = await asyncio.to_thread(shared.rings.make, shared.config.ring_size)
                     tap.state.owner = ANYONE
                     self._spares[tap.slot] = tap
-                    host.vigil.offer(tap)
+                    self._kernel.offer(tap)
                     asyncio.get_running_loop().add_reader(tap.ring.fd, self._caught, tap)
 
     def _caught(self, tap: Tap) -> None:
         asyncio.get_running_loop().remove_reader(tap.ring.fd)
         del self._spares[tap.slot]
-        self._in_background(self._record(tap))
-        is_urgent = 2 * len(self._spares) < self._host.config.spare_rings
-        self._in_background(self._restock(0 if is_urgent else LULL))
+        self._tasks.start(self._record(tap))
+        is_urgent = 2 * len(self._spares) < self._shared.config.spare_rings
+        self._tasks.start(self._restock(0 if is_urgent else RESTOCK_DELAY))
 
     async def _record(self, tap: Tap) -> None:
         name, cgroup_id = os.fsdecode(tap.state.cgroup_path), tap.state.cgroup
         folder = cgroup.folder_named(name)
         try:
-            if (watch := self._watch_for(name)) and (task := await self._task(folder, watch)):
-                await run_start.watch_over(self._host, tap, folder, task, watch.owner)
+            if (watch := self._watch_for(name)) and (options := await self._options(folder, watch)):
+                await run_start.watch(self._runs, tap, folder, options, watch.owner)
         except (OnlookerError, OSError) as error:
             self._complain(name, str(error))
         finally:
-            with foreign_process.arrival(tap):  # which lets it go on, if nothing else has
-                pass
+            foreign_process.let_go_on(tap)  # if no recording has
             await asyncio.to_thread(tap.close)
         self._rearm(folder, cgroup_id, name)
 
     def _watch_for(self, name: str) -> Watch | None:
-        return next((watch for watch in self._host.config.watch if watch.fits(name)), None)
+        return next((watch for watch in self._shared.config.watch if watch.fits(name)), None)
 
-    async def _task(self, folder: Path, watch: Watch) -> Task | None:
-        host = self._host
-        labels = await asyncio.to_thread(containers.labels_of, folder, host.config.container_files)
+    async def _options(self, folder: Path, watch: Watch) -> AttachOptions | None:
+        shared = self._shared
+        labels = await asyncio.to_thread(
+            containers.labels_of, folder, shared.config.container_files
+        )
         if watch.only_labelled and not labels:
             return None
-        task, faults = run_start.labelled(host.config, labels)
+        options, faults = containers.options_of(labels, shared.config)
         for fault in faults:
-            host.journal.say("trouble", printable(fault, 400), cgroup=printable(folder.name))
-        if task.id and (task.id in host.runs or host.spool.is_taken(task.id)):
-            task = dataclasses.replace(task, id=f"{task.id[:90]}-{os.urandom(3).hex()}")
-        return task.over(Task(None, watch.workspace, watch.client, watch.log, rules=watch.rules))
+            shared.log.say("trouble", printable(fault, 400), cgroup=printable(folder.name))
+        if options.run_id and self._runs.is_taken(options.run_id):
+            options = replace(options, run_id=f"{options.run_id[:90]}-{os.urandom(3).hex()}")
+        rules = RunRules(shared.config.watch_rules.get(watch.cgroup, []))
+        return options.over(
+            AttachOptions(None, watch.workspace, watch.client, watch.log, {}, rules)
+        )
 
     def _complain(self, name: str, cause: str) -> None:
-        self._host.metrics.lost.inc()
-        self._host.journal.say("trouble", f"cannot record it: {cause}", cgroup=printable(name))
-
-    def _in_background(self, work: Coroutine[None, None, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+        self._shared.metrics.lost.inc()
+        self._shared.log.say("trouble", f"cannot record it: {cause}", cgroup=printable(name))

@@ -24,7 +24,7 @@ _logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScorerSettings:
     rules: list[str]
     policy: str | None
     fail_on: str | None
@@ -37,22 +37,22 @@ class Settings:
         return onlooker.verify(bundle, rules=self.rules, policy=self.policy, fail_on=self.fail_on)
 
 
-class Sample:
-    def __init__(self, settings: Settings, attempt: SampleAttemptStart) -> None:
-        from onlooker.integrations.inspect_ai.recorder_client import Keeper
+class RecordedSample:
+    def __init__(self, settings: ScorerSettings, attempt: SampleAttemptStart) -> None:
+        from onlooker.integrations.inspect_ai.recorder_client import RecorderClient
         from onlooker.integrations.inspect_ai.sandboxes import Sandboxes
 
         self.settings, self.attempt = settings, attempt
         self.result: Verification | None = None
         self.failure = ""
-        self._keeper = Keeper()
-        self._sandboxes = Sandboxes(self._keeper, is_needed=settings.policy is not None)
+        self._recorder = RecorderClient()
+        self._sandboxes = Sandboxes(self._recorder, is_needed=settings.policy is not None)
 
     async def begin(self) -> None:
         self.failure = "the sample ended before its recording began"
         try:
             opener, folder = await self._sandboxes.opener()
-            await self._keeper.begin(opener, self._options(folder))
+            await self._recorder.begin(opener, self._options(folder))
             self.failure = ""
         except Exception as error:
             self._fail(error)
@@ -66,14 +66,14 @@ class Sample:
             return
         try:
             log = log_of(self.attempt, self._sandboxes, self.settings.unchecked)
-            self.result = await self._keeper.finish(log)
+            self.result = await self._recorder.finish(log)
             store().set(BUNDLE_KEY, str(self.result.bundle))
         except Exception as error:
             self._fail(error)
 
     async def close(self) -> None:
         self._sandboxes.release()
-        await self._keeper.close()
+        await self._recorder.close()
 
     def _options(self, folder: str | None) -> dict[str, Any]:
         settings, summary = self.settings, self.attempt.summary
@@ -98,33 +98,33 @@ class Sample:
         _logger.warning("Sample %s has no record: %s", self.attempt.summary.id, self.failure)
 
 
-_settings: WeakKeyDictionary[object, Settings] = WeakKeyDictionary()
-_samples: dict[str, Sample] = {}
+_settings: WeakKeyDictionary[object, ScorerSettings] = WeakKeyDictionary()
+_samples: dict[str, RecordedSample] = {}
 
 
-def record_for(scorer: object, settings: Settings) -> None:
+def record_for(scorer: object, settings: ScorerSettings) -> None:
     """Have the samples of each task with this scorer recorded."""
     _settings[scorer] = settings
     _register()
 
 
-def current(uuid: str) -> Sample | None:
+def current(uuid: str) -> RecordedSample | None:
     return _samples.get(uuid)
 
 
 @functools.cache
 def _register() -> None:
     """Not on import, or Inspect would announce the hooks to those who have no use for them."""
-    register_hooks("recording", "Records the samples that Onlooker is to score.")(_Recording)
+    register_hooks("recording", "Records the samples that Onlooker is to score.")(_SampleHooks)
 
 
-class _Recording(Hooks):
+class _SampleHooks(Hooks):
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
         from inspect_ai.scorer._score import _scorers  # every `inspect` command loads this module
 
         ours = [_settings[each] for each in _scorers.get([]) if each in _settings]
         if ours:
-            sample = _samples[data.sample_id] = Sample(ours[0], data)
+            sample = _samples[data.sample_id] = RecordedSample(ours[0], data)
             try:
                 await sample.begin()
             except BaseException:  # Inspect reports no end for an attempt that never began

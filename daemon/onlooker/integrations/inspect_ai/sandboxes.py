@@ -23,8 +23,8 @@ from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 from inspect_ai.util._span import current_span_id
 
 from onlooker.errors import HostError, UsageError
-from onlooker.integrations.inspect_ai.local import Gated
-from onlooker.integrations.inspect_ai.recorder_client import Keeper, unrecorded
+from onlooker.integrations.inspect_ai.local import RecordedSandbox
+from onlooker.integrations.inspect_ai.recorder_client import RecorderClient, unrecorded
 
 Note = dict[str, Any]
 Method = Callable[..., Awaitable[Any]]
@@ -36,9 +36,9 @@ _under_way: ContextVar[Note | None] = ContextVar("onlooker_operation", default=N
 
 
 class Sandboxes:
-    def __init__(self, keeper: Keeper, is_needed: bool) -> None:
+    def __init__(self, recorder: RecorderClient, is_needed: bool) -> None:
         """If the recording `is_needed`, the sample ends where that does."""
-        self._keeper, self._is_needed = keeper, is_needed
+        self._recorder, self._is_needed = recorder, is_needed
         self._default: SandboxEnvironment | None = None
         self._watched: list[SandboxEnvironment] = []
         self.kind = ""
@@ -69,12 +69,12 @@ class Sandboxes:
     def watch(self) -> None:
         for name, proxy in (sandbox_environments_context_var.get(None) or {}).items():
             provider = _provider(proxy)
-            gated = None
+            recorded = None
             if provider is self._default and isinstance(provider, LocalSandboxEnvironment):
-                gated = Gated(provider, self._keeper, self._is_needed, _note_step)
+                recorded = RecordedSandbox(provider, self._recorder, self._is_needed, _note_step)
             for action in _ACTIONS:
                 original = getattr(provider, action)
-                noted = self._noting(name, provider, action, getattr(gated, action, original))
+                noted = self._noting(name, provider, action, getattr(recorded, action, original))
                 setattr(provider, action, wraps(original)(noted))
             self._watched.append(provider)
 
@@ -90,7 +90,7 @@ class Sandboxes:
         parameters = signature(method)
 
         async def noted(*arguments: Any, **options: Any) -> Any:
-            if self._is_needed and not self._keeper.is_recording:
+            if self._is_needed and not self._recorder.is_recording:
                 raise unrecorded()
             given = parameters.bind(*arguments, **options).arguments
             note, outer = _note(action, given), _under_way.get()

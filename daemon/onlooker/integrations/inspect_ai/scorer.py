@@ -46,7 +46,7 @@ def verdict(
 
     require_fit()
     # Inspect loads a task in its own folder, and runs it in another.
-    settings = samples.Settings(
+    settings = samples.ScorerSettings(
         rules=[os.path.abspath(name) if os.path.exists(name) else name for name in listed(rules)],
         policy=policy and os.path.abspath(policy),
         fail_on=fail_on,

@@ -29,13 +29,15 @@ def _try_names() -> None:
     from inspect_ai.util._sandbox.docker.docker import DockerSandboxEnvironment
     from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
-    from onlooker.integrations.inspect_ai.local import Gated
+    from onlooker.integrations.inspect_ai.local import RecordedSandbox
 
     DockerSandboxEnvironment.container_file  # noqa: B018
     local = LocalSandboxEnvironment()
     with local.directory:
         for name in ("_sandbox_tools_used", "_sandbox_tools_dir", "_SANDBOX_TOOLS_DIR_ENV"):
             getattr(local, name)
-    theirs, ours = (list(signature(each.exec).parameters) for each in (type(local), Gated))
+    theirs, ours = (
+        list(signature(each.exec).parameters) for each in (type(local), RecordedSandbox)
+    )
     if theirs != ours:
         raise TypeError(f"its sandbox's exec takes {', '.join(theirs[1:])}")

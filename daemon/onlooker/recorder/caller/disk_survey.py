@@ -10,12 +10,14 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import AnyStr, NamedTuple
 
 import msgpack
 
 from onlooker.bundle.frames import FRAME_SIZE, DiskEntry, FrameKind, Phase
+from onlooker.recorder.channel import Channel
+from onlooker.recorder.messages import SurveyDone, SurveyFrame
 
 _BULKY = frozenset({b".git", b".venv", b"venv", b"node_modules", b"__pycache__", b"target"})
 _BEFORE_ENTRIES = 10_000
@@ -27,8 +29,6 @@ _MAX_DEPTH = 256
 _CLOCK_TICK = 20_000_000  # file times come from a coarse clock
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-
-Part = tuple[FrameKind, bytes]
 
 
 class _Found(NamedTuple):
@@ -54,11 +54,11 @@ class Surveyor:
         self._root = root
         self._workspace, self._bundle, self._hidden = workspace, bundle, tuple(hidden)
         self._blob = bytearray()
-        self._blob_size = 0
+        self.blob_size = 0
         self._listed: dict[bytes, tuple[int, int, int]] = {}
         self._began = 0
 
-    def before(self, landmarks: Iterable[bytes], began: int | None = None) -> Iterator[Part]:
+    def before(self, landmarks: Iterable[bytes], began: int | None = None) -> Iterator[SurveyFrame]:
         """List the workspace and keep its small files. Links on the way to each of the
         `landmarks` are noted too, so that names which pass through them can be resolved. If the
         run `began` already, what has changed since is left out.
@@ -66,14 +66,16 @@ class Surveyor:
         self._began = (began or time.time_ns()) - _CLOCK_TICK
         listing = (f for f in self._listing() if not began or f.status.st_ctime_ns < self._began)
         links = (link for path in landmarks for link in links_on_the_way(path))
-        yield _part("before", [DiskEntry(at, stat.S_IFLNK, 0, 0, 0, target=to) for at, to in links])
+        yield _frame(
+            "before", [DiskEntry(at, stat.S_IFLNK, 0, 0, 0, target=to) for at, to in links]
+        )
         yield from self._describe("before", listing, _BEFORE_TOTAL)
 
-    def after(self) -> Iterator[Part]:
+    def after(self) -> Iterator[SurveyFrame]:
         """Hash whatever changed, and keep its content as far as the budget goes."""
         return self._describe("after", filter(self._has_changed, self._walk(())), _AFTER_TOTAL)
 
-    def file(self, phase: Phase, path: bytes, private: bool = False) -> Iterator[Part]:
+    def file(self, phase: Phase, path: bytes, private: bool = False) -> Iterator[SurveyFrame]:
         """Keep one file that nobody in the run may have written. In a `private` folder of the
         cage, the run's own file comes before the host's of that name.
         """
@@ -83,13 +85,13 @@ class Surveyor:
                 yield from self._describe(phase, [found], _LOG_TOTAL)
                 return
 
-    def extract(self, path: bytes, data: bytes) -> Iterator[Part]:
-        """Keep this run's part of a store that the client shares with other runs."""
-        entry = DiskEntry(path, stat.S_IFREG, len(data), 0, 0, blob=self._blob_size)
-        self._blob_size += len(data)
+    def given(self, phase: Phase, path: bytes, data: bytes) -> Iterator[SurveyFrame]:
+        """Keep what is in no file of its own: a harness's log, or this run's part of a store."""
+        entry = DiskEntry(path, stat.S_IFREG, len(data), 0, 0, blob=self.blob_size)
+        self.blob_size += len(data)
         for start in range(0, len(data), FRAME_SIZE):
-            yield FrameKind.BLOB, data[start : start + FRAME_SIZE]
-        yield _part("store", [entry])
+            yield SurveyFrame(FrameKind.BLOB, data[start : start + FRAME_SIZE])
+        yield _frame(phase, [entry])
 
     def _listing(self) -> Iterator[_Found]:
         for found in itertools.islice(self._walk(_BULKY), _BEFORE_ENTRIES):
@@ -123,23 +125,27 @@ class Surveyor:
                 if depth and found.name not in skipped:
                     yield from self._below(found, skipped, depth - 1)
 
-    def _describe(self, phase: Phase, things: Iterable[_Found], budget: int) -> Iterator[Part]:
-        end = self._blob_size + budget
+    def _describe(
+        self, phase: Phase, things: Iterable[_Found], budget: int
+    ) -> Iterator[SurveyFrame]:
+        end = self.blob_size + budget
         entries: list[DiskEntry] = []
         size = 0
         for found in things:
             # A file may take a quarter of what is left, so a large one leaves room for the rest.
-            keep = found.status.st_size <= (end - self._blob_size) // 4
+            keep = found.status.st_size <= (end - self.blob_size) // 4
             entry = yield from self._entry(found, keep, thorough=phase == "after")
             entries.append(entry)
             size += len(entry.path + (entry.target or b"")) + _size_of(entry.names or ()) + 80
             if size >= FRAME_SIZE:
-                yield _part(phase, entries)
+                yield _frame(phase, entries)
                 entries, size = [], 0
-        yield _part(phase, entries)
+        yield _frame(phase, entries)
         yield from self._flush_blob(1)
 
-    def _entry(self, found: _Found, keep: bool, thorough: bool) -> Generator[Part, None, DiskEntry]:
+    def _entry(
+        self, found: _Found, keep: bool, thorough: bool
+    ) -> Generator[SurveyFrame, None, DiskEntry]:
         status = found.status
         device = os.major(status.st_dev) << 20 | os.minor(status.st_dev)
         entry = DiskEntry(found.path, status.st_mode, status.st_size, status.st_ino, device)
@@ -157,25 +163,37 @@ class Surveyor:
                         return (yield from self._read(entry, file, keep))
         return entry
 
-    def _read(self, entry: DiskEntry, file: int, keep: bool) -> Generator[Part, None, DiskEntry]:
-        digest, start, size = hashlib.sha256(), self._blob_size, 0
+    def _read(
+        self, entry: DiskEntry, file: int, keep: bool
+    ) -> Generator[SurveyFrame, None, DiskEntry]:
+        digest, start, size = hashlib.sha256(), self.blob_size, 0
         while size < entry.size and (piece := os.read(file, min(FRAME_SIZE, entry.size - size))):
             digest.update(piece)
             size += len(piece)
             if keep:
                 self._blob += piece
-                self._blob_size += len(piece)
+                self.blob_size += len(piece)
                 yield from self._flush_blob(FRAME_SIZE)
         return entry._replace(size=size, blob=start if keep else None, sha256=digest.digest())
 
-    def _flush_blob(self, least: int) -> Iterator[Part]:
+    def _flush_blob(self, least: int) -> Iterator[SurveyFrame]:
         if len(self._blob) >= least:
-            yield FrameKind.BLOB, bytes(self._blob)
+            yield SurveyFrame(FrameKind.BLOB, bytes(self._blob))
             self._blob.clear()
 
 
-def _part(phase: Phase, entries: list[DiskEntry]) -> Part:
-    return FrameKind.SURVEY, msgpack.packb({"phase": phase, "entries": entries})
+def send_survey(
+    recorder: Channel,
+    frames: Iterable[SurveyFrame],
+    status: Callable[[], int | None] = lambda: None,
+) -> None:
+    for frame in frames:
+        recorder.send(frame)
+    recorder.send(SurveyDone(status()))
+
+
+def _frame(phase: Phase, entries: list[DiskEntry]) -> SurveyFrame:
+    return SurveyFrame(FrameKind.SURVEY, msgpack.packb({"phase": phase, "entries": entries}))
 
 
 def _names(folder: int) -> list[bytes]:

@@ -5,166 +5,143 @@ import dataclasses
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from onlooker.bundle.manifest import Assignment
+from onlooker.recorder import messages
 from onlooker.recorder.caller.descendants import Descendants
-from onlooker.recorder.caller.disk_survey import Part, Surveyor
+from onlooker.recorder.caller.disk_survey import Surveyor, send_survey
 from onlooker.recorder.caller.held_command import Command, HeldProcess
-from onlooker.recorder.channel import Channel, Limits, Message, readable
+from onlooker.recorder.channel import Channel, Fd, readable
 from onlooker.recorder.identity import Identity, acting_as, undebuggable
+from onlooker.recorder.messages import Ended, HarnessDone, Started, Stop, SurveyFrame
 from onlooker.text import raw
 
 _RELAYED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _FROM_TERMINAL = 0x80  # SI_KERNEL: the command, in our process group, got it too
+_MAX_LOG = 1 << 31
 
 
 class Harness(NamedTuple):
-    """Who starts the programs of a hosted run. `targets.harness` has the messages."""
+    """Who starts the programs of a hosted run."""
 
     channel: Channel
-    door: int
-    """A listening socket, at which its programs ask to be recorded."""
-    on_open: Callable[[str | None], None]
-    """Is given the folder of the run's cgroup, unless that is a container's."""
+    socket: Fd
+    on_open: Callable[[messages.HarnessMayStart], None]
 
 
 @dataclass
 class SessionPlan:
+    """`Begin` explains the fields that go into it."""
+
     command: Command
-    assignment: Assignment
-    limits: Limits
+    spec: messages.RecordingSpec
     owner: Identity | None
     """Who gets the bundle, if not we."""
-    bundle: int | None = None
-    """A descriptor of the empty folder. Without one the daemon makes it, in its spool."""
-    keep: Sequence[bytes] = ()
-    """Prefixes of the paths whose reads keep their bytes."""
-    hide: Sequence[bytes] = ()
-    """Prefixes of the paths whose bytes stay out of the record."""
+    bundle: Fd | None = None
+    token: str | None = None
+    judge: Fd | None = None
+    for_daemon: messages.ForDaemon = field(default_factory=messages.ForDaemon)
+    harness: Harness | None = None
     landmarks: Sequence[bytes] = ()
     key_log: bytes | None = None
-    egress: Sequence[tuple[str, int]] | None = None
-    """The only ranges and ports that the run may reach."""
     extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
     """Given the programs that ran, names and contents to seal with the run once it has ended."""
-    judge: int | None = None
-    """A socket to the live judge, if the run has one of its own."""
-    token: str | None = None
-    """The variable by which the command's container is known. The command is then not recorded."""
-    for_daemon: Mapping[str, object] = dataclasses.field(default_factory=dict)
-    """What the daemon's judge needs: the run's id, its own rules and its `fail_on`."""
-    harness: Harness | None = None
 
     def change_command(self, **fields: Any) -> None:
         self.command = dataclasses.replace(self.command, **fields)
 
     def change_assignment(self, **fields: Any) -> None:
-        self.assignment = dataclasses.replace(self.assignment, **fields)
+        self.spec.assignment = dataclasses.replace(self.spec.assignment, **fields)
 
 
-class Sealed(NamedTuple):
-    head: str | None
-    """Of the chain, or None if the recorder died."""
-    run: dict[str, str]
-    """From the daemon: the run's `id` and `bundle`."""
+def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, str | None]:
+    """Run the command. An error means that it never started.
 
-
-def record(connect: Callable[[], Channel], plan: SessionPlan) -> Sealed:
-    """Run the command. An error means that it never started."""
+    Returns what the run is called, and the head of its hash chain unless the recorder died.
+    """
     with contextlib.closing(HeldProcess(plan.command)) as process, undebuggable():
         channel = connect()
-        owner = plan.owner
-        folder = [] if plan.bundle is None else [plan.bundle]
-        judge = [] if plan.judge is None else [plan.judge]
-        request = {
-            "assignment": dataclasses.asdict(plan.assignment),
-            "limits": dataclasses.asdict(plan.limits),
-            "owner": (owner.uid, owner.gid) if owner else (0, 0),
-            "keep": plan.keep,
-            "hide": plan.hide,
-            "fence": plan.egress,
-            "token": plan.token,
-            "has_folder": bool(folder),
-            "has_judge": bool(judge),
-            **plan.for_daemon,
-        }
-        door = [plan.harness.door] if plan.harness else []
-        channel.send("begin", request, [*folder, *judge, process.pidfd, *door])
-        skipped = os.fstat(folder[0]) if folder else None
+        channel.send(_request(plan, process))
+        skipped = None if plan.bundle is None else os.fstat(plan.bundle)
         root = process.enclosure.root if process.enclosure else None
-        surveyor = Surveyor(raw(plan.assignment.workspace), skipped, plan.hide, root)
+        surveyor = Surveyor(raw(plan.spec.assignment.workspace), skipped, plan.spec.hide, root)
         with acting_as(plan.command.identity):
             # Gathered whole, so that the look does not wait for the probes to load.
-            send_frames(channel, [] if plan.token else list(surveyor.before(plan.landmarks)))
-        channel.send("enrol")
-        run = channel.receive().expected("recording")
+            send_survey(channel, [] if plan.token else list(surveyor.before(plan.landmarks)))
+        started = channel.expect(Started)
         if plan.harness:
             if failure := process.release():
                 raise failure
-            return Sealed(_host(channel, plan, plan.harness, surveyor), run)
+            return started, _host(channel, plan, plan.harness, surveyor)
 
         with _signals_held():
-            failure = process.release()
+            failure, head = process.release(), None
             began, below = time.monotonic(), Descendants(process.pid)
-            if _wait(channel, process, below).verb != "ended":
-                _outlive_recorder(process, plan.limits, began)
-                return Sealed(None, run)
-            if not plan.token:
+            if _wait(channel, process, below):
+                last_look = _last_look(surveyor, plan, not failure, below.programs)
                 with acting_as(plan.command.identity):
-                    send_frames(channel, _last_look(surveyor, plan, not failure, below.programs))
-            channel.send("seal", process.status())
-            verb, head = channel.receive()
-            # It may still run: it only launched a container, or the daemon is leaving.
-            _outlive_recorder(process, plan.limits, began)
+                    send_survey(channel, [] if plan.token else last_look, process.status)
+                head = _head(channel)
+            # It may still run: it only launched a container, or the recorder has left.
+            _outlive_recorder(process, plan.spec.timeout, began)
         if failure:
             raise failure
-        return Sealed(str(head) if verb == "sealed" else None, run)
+        return started, head
+
+
+def _request(plan: SessionPlan, process: HeldProcess) -> messages.Begin:
+    return messages.Begin(
+        spec=plan.spec,
+        command=Fd(process.pidfd),
+        bundle=plan.bundle,
+        owner=(plan.owner.uid, plan.owner.gid) if plan.owner else (0, 0),
+        token=plan.token,
+        harness_socket=plan.harness.socket if plan.harness else None,
+        judge=plan.judge,
+        for_daemon=plan.for_daemon,
+    )
+
+
+def _head(channel: Channel) -> str | None:
+    sealed = channel.receive(messages.Sealed)
+    return sealed.head if sealed else None
 
 
 def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surveyor) -> str | None:
-    harness.on_open(channel.receive().expected("open"))
-    log = []
-    while channel.fileno() not in readable([channel.fileno(), harness.channel.fileno()], None):
-        verb, piece = harness.channel.receive()
-        if verb != "log":
-            channel.send("finish" if verb == "finish" else "stop")
-            break
-        log.append(piece)
-    else:
-        log.clear()  # the run has been ended from elsewhere
-    if channel.receive().verb != "ended":
+    harness.on_open(channel.expect(messages.HarnessMayStart))
+    done = None
+    # The recorder speaks first if the run is ended from elsewhere.
+    if channel.fileno() not in readable([channel.fileno(), harness.channel.fileno()], None):
+        done = harness.channel.receive(HarnessDone, limit=_MAX_LOG)
+        channel.send(HarnessDone() if done else Stop())
+    if not (ended := channel.receive(Ended)):
         return None
-    if not plan.token:
-        send_frames(channel, surveyor.after())
-        channel.send("seal")
-    for piece in log:
-        channel.send("log", piece)
-    channel.send("logged")
-    verb, head = channel.receive()
-    return str(head) if verb == "sealed" else None
+
+    def last_look() -> Iterator[SurveyFrame]:
+        surveyor.blob_size = ended.blob_size  # in a container, the disk reader has stored those
+        yield from () if plan.token else surveyor.after()
+        if done and done.log:
+            yield from surveyor.given("log", raw(plan.spec.assignment.log or ""), done.log)
+
+    send_survey(channel, last_look())
+    return _head(channel)
 
 
 def _last_look(
     surveyor: Surveyor, plan: SessionPlan, started: bool, programs: set[str]
-) -> Iterator[Part]:
+) -> Iterator[SurveyFrame]:
     if started:
         yield from surveyor.after()
-    if plan.assignment.log:
-        log, cage = raw(plan.assignment.log), plan.command.cage
+    if plan.spec.assignment.log:
+        log, cage = raw(plan.spec.assignment.log), plan.command.cage
         private = cage is not None and cage.view.access(os.fsdecode(log)) == "private"
         yield from surveyor.file("log", log, private)
     for path, data in plan.extracts(programs):
-        yield from surveyor.extract(path, data)
+        yield from surveyor.given("store", path, data)
     if plan.key_log:
         yield from surveyor.file("keys", plan.key_log)
-
-
-def send_frames(channel: Channel, frames: Iterable[Part]) -> None:
-    for kind, body in frames:
-        channel.send("frame", (kind.value, body))
 
 
 def _relay_signal(process: HeldProcess) -> bool:
@@ -174,7 +151,7 @@ def _relay_signal(process: HeldProcess) -> bool:
     return received is not None
 
 
-def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Message:
+def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Ended | None:
     while True:
         try:
             below.look()
@@ -183,16 +160,16 @@ def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Message
         except KeyboardInterrupt:  # another of the caller's threads took the signal
             ready, stop = [], True
         if stop:
-            channel.send("stop")
+            channel.send(Stop())
         if ready:
-            return channel.receive()
+            return channel.receive(Ended)
 
 
-def _outlive_recorder(process: HeldProcess, limits: Limits, began: float) -> None:
+def _outlive_recorder(process: HeldProcess, timeout: float | None, began: float) -> None:
     """The command goes on unrecorded, but its time limit and the user's signals still hold."""
     while not readable([process.pidfd], 0.05):
         _relay_signal(process)
-        if limits.timeout is not None and time.monotonic() - began > limits.timeout:
+        if timeout is not None and time.monotonic() - began > timeout:
             process.send_signal(signal.SIGKILL)
 
 

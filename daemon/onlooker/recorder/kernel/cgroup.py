@@ -99,16 +99,32 @@ class Cgroup:
     def is_freezing(self) -> bool:
         return self._get("cgroup.freeze").startswith("1")
 
-    def await_frozen(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        with (self.path / "cgroup.events").open("rb", buffering=0) as events:
-            changes = select.poll()
-            changes.register(events, select.POLLPRI)
-            while b"frozen 1" not in os.pread(events.fileno(), 256, 0):
-                if time.monotonic() > deadline:
-                    return False
-                changes.poll(10)
-        return True
+    @contextlib.contextmanager
+    def frozen(self, seconds: float) -> Iterator[bool]:
+        """Gives whether the freeze was through within that time."""
+        self.freeze()
+        try:
+            deadline, changes, is_frozen = time.monotonic() + seconds, select.poll(), False
+            with (
+                contextlib.suppress(OSError),
+                (self.path / "cgroup.events").open("rb", 0) as events,
+            ):
+                changes.register(events, select.POLLPRI)
+                while time.monotonic() < deadline:
+                    if is_frozen := b"frozen 1" in os.pread(events.fileno(), 256, 0):
+                        break
+                    changes.poll(10)
+            yield is_frozen
+        finally:
+            self.thaw()
+
+    def members(self) -> list[int]:
+        """The pids in it and in those below it."""
+        pids: list[int] = []
+        for folder in self.subtree():
+            with contextlib.suppress(OSError):
+                pids += map(int, (folder / "cgroup.procs").read_text().split())
+        return pids
 
     def subtree(self) -> list[Path]:
         return [Path(folder) for folder, _, _ in os.walk(self.path)]

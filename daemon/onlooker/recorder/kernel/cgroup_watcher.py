@@ -7,6 +7,7 @@ import re
 import struct
 import threading
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from onlooker.errors import UsageError
 from onlooker.recorder.kernel.probes import CGROUP_PATH_SIZE, Probes, Tap
@@ -17,7 +18,7 @@ WATCHED = struct.Struct(f"II{CGROUP_PATH_SIZE}s")
 _ID, _SLOT = struct.Struct("Q"), struct.Struct("I")
 
 
-class VigilState(ctypes.Structure):
+class WatcherState(ctypes.Structure):
     """`struct vigil` in bpf/joining.h."""
 
     _fields_ = (
@@ -27,10 +28,12 @@ class VigilState(ctypes.Structure):
     )
 
 
-class Vigil:
+class CgroupWatcher:
     def __init__(self, probes: Probes) -> None:
         self._maps = probes.maps
-        self.state = VigilState.from_buffer(self._maps["vigil"].mapped(ctypes.sizeof(VigilState)))
+        self.state = WatcherState.from_buffer(
+            self._maps["vigil"].mapped(ctypes.sizeof(WatcherState))
+        )
         self._counting = threading.Lock()
 
     @contextlib.contextmanager
@@ -85,3 +88,9 @@ class Vigil:
         """Take back one of those that were offered, and return its slot."""
         value = self._maps["spares"].pop(_SLOT.size)
         return _SLOT.unpack(value)[0] if value else None
+
+
+@cache
+def of(probes: Probes) -> CgroupWatcher:
+    """All runs share one."""
+    return CgroupWatcher(probes)

@@ -23,7 +23,7 @@ _WITH_OTHERS = 2  # BPF_F_ALLOW_MULTI, which also keeps a cgroup below from over
 _BEFORE_ADDRESS = 32
 
 
-def raise_fence(cgroup: Path, peers: Sequence[Sequence[str | int]]) -> None:
+def allow_only(cgroup: Path, peers: Sequence[Sequence[str | int]]) -> None:
     """`peers` are pairs of a range and a port, where 0 stands for all.
 
     The programs belong to the cgroup from then on, so they hold even if the recorder dies, and go

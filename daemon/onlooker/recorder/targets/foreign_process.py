@@ -1,15 +1,7 @@
-"""Recording processes that others started, in a container or not.
+"""What is common to processes that others started, in a container or not.
 
-No caller can see their files, so a steward does (`api.disk_reader`): a process that takes on
-the agent's root and user, and speaks much as a caller would.
-
-    recorder                            steward
-    visit (the task, and its root)  ->
-                                    <-  terms (the workspace, what to keep and to hide)
-    survey                          ->
-                                    <-  frame ..., enrol
-    ended                           ->
-                                    <-  frame ..., seal
+No caller can see their files, so a disk reader does: a process that takes on the agent's root
+folder and user.
 """
 
 import contextlib
@@ -17,63 +9,50 @@ import dataclasses
 import os
 import signal
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from onlooker.recorder import peer_credentials
-from onlooker.recorder.channel import Channel
-from onlooker.recorder.kernel.cgroup import Cgroup
-from onlooker.recorder.kernel.probes import Probes, Tap
-from onlooker.recorder.recording import Recording, RecordingHooks, Terms
-from onlooker.recorder.targets.child import store_frames_until
+from onlooker.recorder.channel import Fd
+from onlooker.recorder.kernel.probes import ANYONE, Tap
+from onlooker.recorder.lifecycle import Target
+from onlooker.recorder.messages import AgentView, Ended, ReadAs, RecordingSpec, Rights, SurveyBefore
+from onlooker.recorder.recording import Outcome, Recording, RunContext
 from onlooker.text import lossless, spelled
 
 NO_WORKSPACE = "/workspace"
 """For a program that starts in `/` and was given none."""
-_STEWARD_PATIENCE = 600.0
+_READER_PATIENCE = 600.0
 
 
-class Visitor:
+class ForeignProcess:
     """What /proc tells of a run's first process. One that has gone already tells nothing."""
 
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
+    def __init__(self, pid: int, held: contextlib.ExitStack) -> None:
+        def kept(descriptor: int) -> Fd:
+            held.callback(os.close, descriptor)
+            return Fd(descriptor)
+
         self.pidfd: int | None = None
-        self.places: list[int] = []
-        """Its root; its mount namespace, which keeps the mounts after it has gone; its network."""
         self.argv: list[str] = []
         self.cwd = "/"
-        self.details: dict[str, object] = {}
+        self.rights: Rights | None = None
+        self.places: tuple[Fd, Fd, Fd] | None = None
+        """Its root folder, and its mount and network namespaces."""
         with contextlib.suppress(OSError, IndexError):
-            self.pidfd = os.pidfd_open(pid)
-            top = Path(f"/proc/{pid}")
+            self.pidfd, top = kept(os.pidfd_open(pid)), Path(f"/proc/{pid}")
             self.argv = list(map(lossless, _strings(top / "cmdline")))
             self.cwd = _seen_from(os.readlink(top / "root"), os.readlink(top / "cwd"))
-            self.details = {
-                "environment": _strings(top / "environ"),
-                "uid": peer_credentials.numbers(pid, "Uid")[1],
-                "gid": peer_credentials.numbers(pid, "Gid")[1],
-                "groups": peer_credentials.numbers(pid, "Groups"),
-            }
-            for name in ("root", "ns/mnt", "ns/net"):
-                self.places.append(
-                    os.open(top / name, os.O_PATH if name == "root" else os.O_RDONLY)
-                )
-
-    @property
-    def is_known(self) -> bool:
-        return len(self.places) == 3
-
-    def go_on(self) -> None:
-        with contextlib.suppress(OSError):
-            if self.pidfd is not None:
-                signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
-
-    def close(self) -> None:
-        for descriptor in (*self.places, *([] if self.pidfd is None else [self.pidfd])):
-            os.close(descriptor)
-        self.places, self.pidfd = [], None
+            self.environment = _strings(top / "environ")
+            uids, gids, groups = (
+                peer_credentials.numbers(pid, f) for f in ("Uid", "Gid", "Groups")
+            )
+            self.rights = Rights(uids[1], gids[1], groups)
+            self.places = (
+                kept(os.open(top / "root", os.O_PATH)),
+                kept(os.open(top / "ns/mnt", os.O_RDONLY)),
+                kept(os.open(top / "ns/net", os.O_RDONLY)),
+            )
 
 
 def _strings(path: Path) -> list[bytes]:
@@ -86,82 +65,78 @@ def _seen_from(root: str, path: str) -> str:
     return spelled(inside)
 
 
-class Visit:
-    def __init__(self, visitor: Visitor | None, steward: Channel) -> None:
-        self._visitor, self._steward = visitor, steward
-        self._is_attended = False
+def let_go_on(tap: Tap, pidfd: int | None = None) -> None:
+    """Continue the process that the probes stopped at its exec, if they did."""
+    with contextlib.suppress(OSError):
+        if tap.state.paused and pidfd is not None:
+            signal.pidfd_send_signal(pidfd, signal.SIGCONT)
+        elif tap.state.paused and tap.state.first_pid:
+            os.kill(tap.state.first_pid, signal.SIGCONT)
+    tap.state.paused = False
+
+
+class ForeignTarget(Target):
+    def __init__(self, context: RunContext, spec: RecordingSpec) -> None:
+        super().__init__(context, spec)
+        self.rights = context.requester.rights
+        self.tap.state.owner = self.rights.uid if self.rights else ANYONE
         self.sockets: list[dict[str, Any]] = []
-        steward.socket.settimeout(_STEWARD_PATIENCE)
+        self.process: ForeignProcess | None = None
+        """The first."""
+        self._can_read = False
+        self.held.callback(let_go_on, self.tap)
 
-    def settled(self, terms: Terms, list_sockets: bool = False) -> Terms:
-        """With what only the agent's own view can tell. An empty workspace means its folder."""
-        visitor, given, rights = self._visitor, terms.assignment, terms.rights
-        if visitor and rights and visitor.details.get("uid") != rights.uid:
-            visitor = None  # it has run a setuid program since it was let in
-        cwd = visitor.cwd if visitor else "/"
-        given = dataclasses.replace(
-            given,
-            argv=given.argv or (visitor.argv if visitor else []),
-            cwd=cwd,
-            workspace=given.workspace or (cwd if cwd != "/" else NO_WORKSPACE),
-        )
-        if visitor and visitor.is_known:
-            log = None if given.hosted else given.log  # a harness hands its own over
-            task = {"workspace": given.workspace, "cwd": cwd, "log": log}
-            details = visitor.details | task | {"list_sockets": list_sockets}
-            details |= rights._asdict() if rights else {}
-            self._steward.send("visit", details, visitor.places)
-            verb, found = self._steward.receive()
-            if verb == "terms":
-                self._is_attended, self.sockets = True, found["sockets"]
-                log = found["log"] or given.log
-                given = dataclasses.replace(given, workspace=found["workspace"], log=log)
-                terms = dataclasses.replace(
-                    terms, keep=[*terms.keep, *found["keep"]], hide=found["hide"]
+    def start_reader(self) -> None:
+        self._reader = self.held.enter_context(contextlib.closing(self.context.start_disk_reader()))
+        self._reader.socket.settimeout(_READER_PATIENCE)
+
+    def take_caught_process(self) -> None:
+        """The one that the probes caught at its exec, if any."""
+        self.tap.state.high_water = self.tap.ring.high_water
+        if self.tap.state.first_pid:
+            self.process = ForeignProcess(self.tap.state.first_pid, self.held)
+
+    def settle(self, list_sockets: bool = False) -> None:
+        """Add to the spec what only the agent's view can tell. No workspace means its folder."""
+        spec, given, process = self.spec, self.spec.assignment, self.process
+        if process and self.rights and (process.rights or [None])[0] != self.rights.uid:
+            process = None  # it has run a setuid program since it was let in
+        argv, cwd = (process.argv, process.cwd) if process else ([], "/")
+        workspace, log = given.workspace or (cwd if cwd != "/" else NO_WORKSPACE), given.log
+        if process and process.rights and process.places:
+            root, mounts, network = process.places
+            self._reader.send(
+                ReadAs(
+                    root,
+                    mounts,
+                    network if list_sockets else None,
+                    self.rights or process.rights,
+                    process.environment,
+                    cwd,
+                    workspace,
+                    None if given.hosted else log,  # a harness hands its own over
                 )
-        return dataclasses.replace(terms, assignment=given)
+            )
+            if view := self._reader.receive(AgentView):
+                self._can_read, self.sockets = True, view.sockets
+                workspace, log = view.workspace, view.log or log
+                spec.keep, spec.hide = spec.keep + view.keep, view.hide
+        spec.assignment = dataclasses.replace(
+            given, argv=given.argv or argv, cwd=cwd, workspace=workspace, log=log
+        )
 
-    def look_before(self, recording: Recording, began: int | None) -> None:
-        """`began` is the run's start, if its processes have been running since."""
-        if self._is_attended:
-            self._steward.send("survey", began)
-            self._is_attended = store_frames_until("enrol", self._steward, recording) is not None
+    def survey_before(self, recording: Recording) -> None:
+        began = time.time_ns() - self.tap.ring.waited()
+        self.read_disk(recording, None if self.tap.state.paused else began)
 
-    def look_after(self, recording: Recording) -> bool:
-        self._steward.send("ended")
-        return self._is_attended and bool(store_frames_until("seal", self._steward, recording))
+    def read_disk(self, recording: Recording, began: int | None) -> None:
+        if self._can_read:
+            self._reader.send(SurveyBefore(began))
+            self._can_read = recording.store_survey(self._reader) is not None
 
+    def start(self, recording: Recording) -> None:
+        let_go_on(self.tap, self.process.pidfd if self.process else None)
 
-@contextlib.contextmanager
-def arrival(tap: Tap) -> Iterator[Visitor | None]:
-    """The process that the probes caught at its exec. Whatever happens, it is not left stopped."""
-    tap.state.high_water = tap.ring.high_water
-    visitor = Visitor(tap.state.first_pid) if tap.state.first_pid else None
-    try:
-        yield visitor
-    finally:
-        if visitor:
-            if tap.state.paused:
-                visitor.go_on()
-            visitor.close()
-
-
-@contextlib.contextmanager
-def recording_of_arrival(
-    probes: Probes,
-    tap: Tap,
-    cgroup: Cgroup | None,
-    terms: Terms,
-    hooks: RecordingHooks,
-    visit: Visit,
-    visitor: Visitor | None,
-) -> Iterator[Recording]:
-    """Open, with the workspace surveyed and the process on its way."""
-    with Recording(probes, tap, cgroup, visit.settled(terms), hooks) as recording:
-        waited = tap.ring.waited()
-        visit.look_before(recording, None if tap.state.paused else time.time_ns() - waited)
-        recording.guard.await_ready()
-        if visitor and tap.state.paused:
-            visitor.go_on()
-            tap.state.paused = False
-        yield recording
+    def survey_after(self, recording: Recording) -> Outcome:
+        self._reader.send(Ended())
+        return Outcome(self._can_read and recording.store_survey(self._reader) is not None)

@@ -2,117 +2,104 @@
 
 The command only opens the run. From its exit on, each program that starts in the run's cgroup is
 recorded. In a container the engine puts it there, and on the host `harness_gate` does.
-
-    caller                                      recorder
-                                            <-  open
-    finish, or stop                         ->
-                                            <-  ended
-    frame ..., seal  (not for a container)  ->
-    log ..., logged                         ->
-                                            <-  sealed
 """
 
 import contextlib
 import os
 import socket
-import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 
-import msgpack
-
-from onlooker.bundle.frames import FRAME_SIZE, DiskEntry, FrameKind, Loss
+from onlooker.errors import HostError, UsageError
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.kernel import cgroup
-from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.recorder.kernel.probes import ANYONE, GUESTS
-from onlooker.recorder.recording import Recording
+from onlooker.recorder.messages import HarnessDone, HarnessMayStart
+from onlooker.recorder.recording import Recording, Scope
+from onlooker.recorder.targets.child import ChildTarget
+from onlooker.recorder.targets.container import UNSEEN, ContainerTarget
 from onlooker.recorder.targets.harness_gate import ADMITTED
-from onlooker.text import raw
+from onlooker.recorder.targets.running_processes import adopt_neighbours
 
+_NOT_APART = "the container has no pid namespace and cgroup of its own"
 _TURNED_AWAY = "a command could not be put in the run's cgroup"
 
 
-@contextlib.contextmanager
-def admitting(
-    door: int, caller: Channel, recording: Recording, own: Cgroup, opener: int
-) -> Iterator[None]:
-    """Move into the cgroup each child of the harness that connects to `door`."""
-    state = recording.tap.state
-    state.first_pid, state.owner, state.joins = opener, ANYONE, GUESTS
-    with socket.socket(fileno=os.dup(door)) as listener:
-        porter = threading.Thread(target=_admit, args=(listener, caller, recording, own))
-        porter.daemon = True
-        porter.start()
+def _harness_leaves(recording: Recording, caller: Channel, cgroup: str | None) -> bool:
+    """Drain while the harness works. Returns whether it then left without finishing."""
+    caller.send(HarnessMayStart(cgroup))
+    return recording.wait_for(caller.fileno()) and not caller.receive(HarnessDone, limit=1024)
+
+
+class HarnessInContainer(ContainerTarget):
+    def prepare(self) -> Scope:
+        scope = super().prepare()
+        if self.command is None or self.cgroup is None:
+            raise HostError(_NOT_APART if self.process else UNSEEN)
+        return scope._replace(owns_processes=False)
+
+    def start(self, recording: Recording) -> None:
+        """The command waits until its neighbours are known, since its exit opens the run."""
+        assert self.cgroup
+        self.tap.state.joins = GUESTS
+        uid = self.rights.uid if self.rights else 0
+        adopt_neighbours(self.context.probes, recording, self.cgroup, uid)
+        super().start(recording)
+
+    def follow(self, recording: Recording) -> None:
+        assert self.command is not None
+        recording.wait_for(self.command)
+        if _harness_leaves(recording, self.caller, None):
+            recording.note_stop("signal")
+
+
+class HarnessOnHost(ChildTarget):
+    def prepare(self) -> Scope:
+        if self.request.harness_socket is None:
+            raise UsageError("a hosted run needs a socket for its programs")
+        listener = socket.socket(fileno=os.dup(self.request.harness_socket))
+        self._listener = self.held.enter_context(listener)
+        return super().prepare()._replace(owns_processes=False)
+
+    def follow(self, recording: Recording) -> None:
+        recording.wait_for(self.command)
+        state = self.tap.state
+        state.first_pid, state.owner, state.joins = self.pid, ANYONE, GUESTS
+        admitting = threading.Thread(target=self._admit, args=[recording], daemon=True)
+        admitting.start()
         try:
-            yield
+            has_left = _harness_leaves(recording, self.caller, str(self.cgroup.path))
         finally:
             with contextlib.suppress(OSError):
-                listener.shutdown(socket.SHUT_RDWR)
-            porter.join(1)
+                self._listener.shutdown(socket.SHUT_RDWR)
+            admitting.join(1)
+        if has_left:  # it takes its processes with it
+            recording.kill("signal")
 
-
-def _admit(listener: socket.socket, caller: Channel, recording: Recording, own: Cgroup) -> None:
-    # The caller is the harness's child too. A recorded process is in another cgroup than they.
-    harness = peer_credentials.parent_of(caller.peer.pid)
-    noted: int | None = None
-    while True:
-        try:
-            guest = Channel(listener.accept()[0])
-        except OSError:
-            return
-        with contextlib.closing(guest):
-            pid, began = guest.peer.pid, time.monotonic_ns()
-            if peer_credentials.parent_of(pid) != harness or not peer_credentials.belongs_to(
-                pid, caller.peer.uid
-            ):
-                continue
+    def _admit(self, recording: Recording) -> None:
+        """Move into the cgroup each child of the harness that connects."""
+        # The caller is the harness's child too. A recorded process is in another cgroup than they.
+        caller, harness = self.caller.peer, peer_credentials.parent_of(self.caller.peer.pid)
+        while True:
             try:
-                place = cgroup.name_of(pid)
-                if place == cgroup.name_of(caller.peer.pid):
-                    own.add(pid)
-                    guest.socket.send(ADMITTED, socket.MSG_NOSIGNAL)
-                    continue
-                if harness and place != cgroup.name_of(harness):
-                    continue  # this run's agent or another's, which must not be able to make a hole
+                program = Channel(self._listener.accept()[0])
             except OSError:
-                if not peer_credentials.is_running(pid):
+                return
+            with contextlib.closing(program):
+                pid, began = program.peer.pid, time.monotonic_ns()
+                is_child = peer_credentials.parent_of(pid) == harness
+                if not (is_child and peer_credentials.belongs_to(pid, caller.uid)):
                     continue
-            # One loss stands for them all, or knocking could fill the recorder's memory.
-            if noted is None:
-                recording.missed.append(first := Loss(_TURNED_AWAY, 0, began, began))
-                noted = recording.missed.index(first)
-            loss = recording.missed[noted]
-            recording.missed[noted] = replace(loss, count=loss.count + 1, until=time.monotonic_ns())
-
-
-def await_finish(caller: Channel, recording: Recording, own: Cgroup | None) -> None:
-    """A harness that leaves takes its processes with it, unless they are a container's."""
-    recording.only_watches = True
-    caller.send("open", own and str(own.path))
-    if recording.attend(caller.fileno()) and caller.receive(1024).verb != "finish":
-        recording.note_signal()
-        recording.only_watches = own is None
-
-
-def seal(caller: Channel, recording: Recording, look_after: Callable[[], bool]) -> str:
-    with recording.concluded():
-        caller.send("ended")
-        surveyed = look_after()
-    _keep_log(caller, recording)
-    return recording.seal(surveyed, None)
-
-
-def _keep_log(caller: Channel, recording: Recording) -> None:
-    size = 0
-    while (message := caller.receive(2 * FRAME_SIZE)).verb in ("log", "finish", "stop"):
-        if message.verb == "log":
-            recording.drain.store(FrameKind.BLOB, message.body)
-            size += len(message.body)
-    if message.verb == "logged" and size:
-        name = raw(recording.assignment.log or "")
-        entry = DiskEntry(name, stat.S_IFREG, size, 0, 0, blob=recording.blob_size)
-        recording.drain.store(FrameKind.SURVEY, msgpack.packb({"phase": "log", "entries": [entry]}))
+                try:
+                    place = cgroup.name_of(pid)
+                    if place == cgroup.name_of(caller.pid):
+                        self.cgroup.add(pid)
+                        program.socket.send(ADMITTED, socket.MSG_NOSIGNAL)
+                        continue
+                    if harness and place != cgroup.name_of(harness):
+                        continue  # this run's agent or another's, which must not make a gap
+                except OSError:
+                    if not peer_credentials.is_running(pid):
+                        continue
+                recording.note_missed(_TURNED_AWAY, began)

@@ -1,9 +1,9 @@
 """A script that has itself put in a hosted run's cgroup, and then becomes a command.
 
-    gate.py DOOR must|may COMMAND...
+    harness_gate.py SOCKET must|may COMMAND...
 
 With `may`, the command runs even if the recorder has gone. If it does not run, the status is
-`FAILED`, and standard error has the door's name and an errno. It imports little, to start fast.
+`FAILED`, and standard error has the socket's name and an errno. It imports little, to start fast.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -16,18 +16,18 @@ ADMITTED = b"!"
 FAILED = 126
 
 
-def _is_admitted(door: str) -> bool:
-    line = _socket.socket(_socket.AF_UNIX)
+def _is_admitted(address: str) -> bool:
+    connection = _socket.socket(_socket.AF_UNIX)
     try:
-        line.connect("\0" + door)
-        return line.recv(1) == ADMITTED
+        connection.connect("\0" + address)
+        return connection.recv(1) == ADMITTED
     except OSError:
         return False
     finally:
-        line.close()
+        connection.close()
 
 
-def _pass(door: str, need: str, *command: str) -> None:
+def main(address: str, need: str, *command: str) -> None:
     # As it was given, since Python adds to its own.
     with open("/proc/self/environ", "rb") as given:
         pairs = [entry.partition(b"=") for entry in given.read().split(b"\0")]
@@ -35,13 +35,13 @@ def _pass(door: str, need: str, *command: str) -> None:
         _signal.signal(number, _signal.SIG_DFL)
     cause = errno.ECONNREFUSED
     try:
-        if _is_admitted(door) or need == "may":
+        if _is_admitted(address) or need == "may":
             os.execvpe(command[0], command, {name: value for name, _, value in pairs if name})
     except (OSError, ValueError) as error:
         cause = getattr(error, "errno", None) or errno.EACCES
-    os.write(2, f"{door} {cause}".encode())
+    os.write(2, f"{address} {cause}".encode())
     os._exit(FAILED)
 
 
 if __name__ == "__main__":
-    _pass(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Attaching to processes that are running already. They are frozen while they are enrolled."""
+"""Putting processes that are running already under the probes."""
 
 import contextlib
 import os
@@ -12,60 +12,25 @@ from typing import Any
 from onlooker.bundle.layout import BYTE_ORDER, FILE_ID, RECORDS, Kind
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder import freezer, peer_credentials
-from onlooker.recorder.channel import Channel
 from onlooker.recorder.kernel import cgroup
 from onlooker.recorder.kernel.cgroup import Cgroup
-from onlooker.recorder.kernel.probes import ANYONE, Probes, Tap
-from onlooker.recorder.recording import Recording, RecordingHooks, Terms
-from onlooker.recorder.targets.foreign_process import Visit, Visitor
+from onlooker.recorder.kernel.probes import Probes
+from onlooker.recorder.recording import Recording
 
 _FREEZE_TIME = 10.0
 _PIECE = 16384
 _TRIES = 5
 
 
-def record_running(
-    probes: Probes,
-    tap: Tap,
-    home: Cgroup,
-    uid: int,
-    terms: Terms,
-    hooks: RecordingHooks,
-    steward: Channel,
-) -> str:
-    """Record all that is in `home`, for the caller `uid`. Returns the head of the sealed chain."""
-    pids = _checked(probes, _members(home), uid)
-    if home.is_freezing():
-        raise UsageError("those processes are frozen or paused: let them go on first")
-    with contextlib.closing(Visitor(pids[0])) as visitor:
-        visit = Visit(visitor, steward)
-        terms = visit.settled(terms, list_sockets=True)
-        with Recording(probes, tap, home, terms, hooks) as recording:
-            recording.only_watches = True
-            tap.state.joins, tap.state.unprivileged = True, uid != 0
-            tap.state.owner = uid or ANYONE
-            recording.guard.await_ready()
-            with _frozen(home):
-                pids = _checked(probes, _members(home), uid)
-                visit.look_before(recording, None)
-                tap.cover(home.id)
-                _adopt(probes, tap, home, pids, recording, visit.sockets)
-                recording.mark("attached")
-            recording.watch(None)
-            return recording.seal(visit.look_after(recording), None)
-
-
 def adopt_neighbours(probes: Probes, recording: Recording, home: Cgroup, uid: int) -> None:
     """Enrol the rest of the container whose one process has been recorded so far."""
     tap = recording.tap
     for _ in range(_TRIES):
-        with _frozen(home):
-            pids = [pid for pid in _members(home) if pid != tap.state.first_pid]
+        with frozen(home):
+            pids = [pid for pid in home.members() if pid != tap.state.first_pid]
             # A runtime's helper is in the cgroup for a moment before it is in the container.
             if all(len(peer_credentials.numbers(pid, "NSpid")) > 1 for pid in pids):
-                _checked(probes, pids, uid)
-                tap.cover(home.id)
-                return _adopt(probes, tap, home, pids, recording, [])
+                return adopt(probes, recording, home, checked(probes, pids, uid), [])
         time.sleep(0.05)
     raise HostError("the container shares its cgroup with processes of the host")
 
@@ -73,7 +38,7 @@ def adopt_neighbours(probes: Probes, recording: Recording, home: Cgroup, uid: in
 @contextlib.contextmanager
 def gathered(probes: Probes, pid: int, uid: int) -> Iterator[Cgroup]:
     """A cgroup for a process and its descendants. Those that outlive the run go back."""
-    family = _checked(probes, _family(pid), uid)
+    family = checked(probes, _family(pid), uid)
     parent = cgroup.folder_of(pid)
     if any(cgroup.name_of(member) != cgroup.name_of(pid) for member in family):
         raise UsageError(f"process {pid} has descendants in other cgroups: attach to a cgroup")
@@ -85,10 +50,10 @@ def gathered(probes: Probes, pid: int, uid: int) -> Iterator[Cgroup]:
                 with contextlib.suppress(ProcessLookupError):
                     if peer_credentials.belongs_to(member, uid):
                         own.add(member)
-            moved.update(newcomers, _members(own))
+            moved.update(newcomers, own.members())
         yield own
     finally:
-        for member in [] if own.is_freezing() else _members(own):
+        for member in [] if own.is_freezing() else own.members():
             with contextlib.suppress(OSError):
                 (parent / "cgroup.procs").write_text(str(member))
         freezer.remove_cgroup(own)
@@ -104,20 +69,8 @@ def _family(pid: int) -> list[int]:
     return [member for member in family if peer_credentials.is_running(member)]
 
 
-def _members(home: Cgroup) -> list[int]:
-    """Parents before their children."""
-    pids: set[int] = set()
-    for folder in home.subtree():
-        with contextlib.suppress(OSError):
-            pids.update(map(int, (folder / "cgroup.procs").read_text().split()))
-    parents = {pid: peer_credentials.parent_of(pid) for pid in pids}
-    ordered = sorted(pid for pid in pids if parents[pid] not in pids)
-    for member in ordered:
-        ordered += sorted(pid for pid in pids if parents[pid] == member)
-    return ordered
-
-
-def _checked(probes: Probes, pids: list[int], uid: int) -> list[int]:
+def checked(probes: Probes, pids: list[int], uid: int) -> list[int]:
+    """Those pids, if the user `uid` may attach to them, with parents before their children."""
     if not pids:
         raise UsageError("there is no such process, or it has ended")
     if not all(peer_credentials.belongs_to(pid, uid) for pid in pids):
@@ -126,29 +79,28 @@ def _checked(probes: Probes, pids: list[int], uid: int) -> list[int]:
         raise UsageError("that holds the daemon itself, or processes that it cannot follow")
     if {pid for _, _, pid in probes.processes()}.intersection(pids):
         raise UsageError("some of those processes are being recorded already")
-    return pids
+    parents = {pid: peer_credentials.parent_of(pid) for pid in pids}
+    ordered = sorted(pid for pid in parents if parents[pid] not in parents)
+    for member in ordered:
+        ordered += sorted(pid for pid in parents if parents[pid] == member)
+    return ordered
 
 
 @contextlib.contextmanager
-def _frozen(home: Cgroup) -> Iterator[None]:
+def frozen(home: Cgroup) -> Iterator[None]:
     """A call that was waiting starts over after a thaw, so the probes see it from its entry."""
-    home.freeze()
-    try:
-        if not home.await_frozen(_FREEZE_TIME):
+    with home.frozen(_FREEZE_TIME) as is_frozen:
+        if not is_frozen:
             raise HostError(f"the processes did not freeze within {_FREEZE_TIME:.0f} seconds")
         yield
-    finally:
-        home.thaw()
 
 
-def _adopt(
-    probes: Probes,
-    tap: Tap,
-    home: Cgroup,
-    pids: list[int],
-    recording: Recording,
-    sockets: list[Any],
+def adopt(
+    probes: Probes, recording: Recording, home: Cgroup, pids: list[int], sockets: list[Any]
 ) -> None:
+    """Put the frozen `pids` under the probes, with their arguments and their `sockets`."""
+    tap = recording.tap
+    tap.cover(home.id)
     keys = [struct.pack("Q", folder.stat().st_ino) for folder in home.subtree()]
     unclaimed = {entry["inode"]: entry for entry in sockets}
     served = {entry["local_port"] for entry in sockets if entry["listens"]}
@@ -165,7 +117,7 @@ def _adopt(
     finally:
         for key in keys:
             probes.maps["adopting"].delete(key)
-    if set(_members(home)) - set(tap.processes().values()):
+    if set(home.members()) - set(tap.processes().values()):
         raise HostError("the probes could not enrol all of the processes")
 
 
