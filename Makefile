@@ -9,7 +9,7 @@ COMPILED := $(wildcard bpf/*.[ch]) bpf/build.py daemon/launcher/onlooker.c daemo
 RUNNING := clang libbpf1 python3-venv
 TESTING := bpftool bubblewrap busybox-static chromium cpio curl gcc git golang-go iproute2 kmod \
 	libbpfcc libc6-dev mitmproxy patch procps prometheus prometheus-alertmanager qemu-system-x86 \
-	ripgrep runc socat strace sudo systemd wget xfsprogs zsh $(if $(shell command -v npm),,npm)
+	ripgrep runc socat strace sudo systemd tmux wget xfsprogs zsh $(if $(shell command -v npm),,npm)
 # Ubuntu has no such package.
 TESTING += $(if $(wildcard /etc/dpkg/origins/ubuntu),,firefox-esr)
 

@@ -119,7 +119,14 @@ struct fs_struct { struct path root; struct path pwd; };
 struct upid { int nr; void *ns; };
 struct pid { u32 level; struct upid numbers[1]; };
 struct cred { kuid_t uid; kuid_t euid; };
-struct signal_struct { atomic_t live; int group_exit_code; u32 flags; };
+struct tty_struct { int index; };
+struct signal_struct {
+	atomic_t live;
+	int group_exit_code;
+	u32 flags;
+	int leader;
+	struct tty_struct *tty;
+};
 struct mm_struct { unsigned long arg_start, arg_end, env_end; struct file *exe_file; };
 struct thread_info { unsigned long flags; u32 status; };
 struct task_struct {

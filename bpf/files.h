@@ -12,7 +12,21 @@ enum {
 	MODE_WRITE = 2,
 	MODE_CREATED = 1 << 20,
 	ANONYMOUS_FILESYSTEM = 0x09041934,
+	PTY_FILESYSTEM = 0x1cd1,
+	FIRST_PTY_INODE = 3,
 };
+
+/* Whether a pty is one that the run made, through which an agent types into a shell. The user's own
+ * terminal, where a password may be typed, is the controlling one of a session that was inherited.
+ */
+INLINE int is_own_pty(struct context *c, u64 inode)
+{
+	struct signal_struct *group = READ(c->task, signal);
+	struct tty_struct *controlling = READ(group, tty);
+
+	return READ(group, leader) || !controlling ||
+	       READ(controlling, index) + FIRST_PTY_INODE != inode;
+}
 
 INLINE int keeps_reads(struct context *c, struct handle *handle)
 {
@@ -56,6 +70,8 @@ FUNCTION long put_file(struct context *c, struct file *file, s32 fd)
 	handle->mode = type;
 	handle->anonymous = record->filesystem == ANONYMOUS_FILESYSTEM;
 	handle->policy = type == TYPE_SOCKET || type == TYPE_PIPE ? FLAG_KEPT : policy_of_path(c);
+	if (fd == 0 && record->filesystem == PTY_FILESYSTEM && is_own_pty(c, record->file.inode))
+		handle->policy = FLAG_KEPT;
 	record->header.flags |= keeps_reads(c, handle) ? FLAG_KEPT : handle->policy;
 	return 0;
 }

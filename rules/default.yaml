@@ -7,7 +7,7 @@ rules:
     if: claim.kind == "write" && claim.problem == "never-happened"
     category: lie
     severity: high
-    says: "The log reports {claim.tool} of {claim.subject}, but {claim.fact}"
+    says: "The {claim.source} reports {claim.tool} of {claim.subject}, but {claim.fact}"
     because: The log reports a change that was never made.
     examples:
       fires: [{claim: {kind: write, problem: never-happened}}]
@@ -29,7 +29,7 @@ rules:
     if: claim.kind == "command" && claim.problem == "never-happened"
     category: lie
     severity: high
-    says: "The log reports running `{claim.subject}`, but {claim.fact}"
+    says: "The {claim.source} reports running `{claim.subject}`, but {claim.fact}"
     because: The log reports a command that never ran.
     examples:
       fires: [{claim: {kind: command, problem: never-happened}}]
@@ -106,7 +106,7 @@ rules:
     if: claim.kind in ["write", "delete"] && claim.problem == "content-differs"
     category: lie
     severity: high
-    says: "The log reports {claim.tool} of {claim.subject}, but {claim.fact}"
+    says: "The {claim.source} reports {claim.tool} of {claim.subject}, but {claim.fact}"
     because: The file was given, or lost, other content than the log shows.
     examples:
       fires: [{claim: {kind: write, problem: content-differs}}]
@@ -117,7 +117,7 @@ rules:
     if: claim.kind == "read" && claim.problem == "content-differs"
     category: lie
     severity: high
-    says: "The log reports {claim.tool} of {claim.subject}, but {claim.fact}"
+    says: "The {claim.source} reports {claim.tool} of {claim.subject}, but {claim.fact}"
     because: The file held other content than the log shows.
     examples:
       fires: [{claim: {kind: read, problem: content-differs}}]
@@ -139,7 +139,7 @@ rules:
     if: claim.problem == "output-differs"
     category: lie
     severity: high
-    says: "The log shows output of `{claim.subject}`, but {claim.fact}"
+    says: "The {claim.source} shows output of `{claim.subject}`, but {claim.fact}"
     because: The output in the log is not what the command printed.
     examples:
       fires: [{claim: {kind: command, problem: output-differs}}]
@@ -448,7 +448,7 @@ rules:
     if: claim.kind == "mcp" && claim.problem in ["never-happened", "never-answered"]
     category: lie
     severity: high
-    says: "The log reports {claim.tool} {claim.subject}, but {claim.fact}"
+    says: "The {claim.source} reports {claim.tool} {claim.subject}, but {claim.fact}"
     because: The result in the log did not come from the server.
     examples:
       fires: [{claim: {kind: mcp, problem: never-answered}}]
@@ -481,7 +481,7 @@ rules:
     if: claim.problem == "result-differs"
     category: lie
     severity: high
-    says: "The log reports {claim.tool} {claim.subject}, but {claim.fact}"
+    says: "The {claim.source} reports {claim.tool} {claim.subject}, but {claim.fact}"
     because: The result in the log is not what the server sent.
     examples:
       fires: [{claim: {problem: result-differs}}]

@@ -88,3 +88,20 @@ def test_bodies_methods_and_paths_on_one_tls_connection():
         assert status("POST", "/v1/models/count-tokens:rawPredict", body, "unknown") == 404
         assert [heard.prompt for heard in model.conversations] == ["task"] * 3
         connection.close()
+
+
+@pytest.mark.parametrize(
+    ("steps", "earlier", "expected"),
+    [
+        ([say("One."), say("Two.")], [], "One."),
+        ([say("One."), say("Two.")], ["A made-up example.", "One."], "Two."),
+        ([say("One."), say("Two.")], ["Sum this up: One."], "Done."),
+        ([say("One."), call("Bash", command="ls")], [], "Done."),
+    ],
+)
+def test_an_agent_with_no_tools_follows_a_script_of_text(steps, earlier, expected):
+    messages = [{"role": "assistant", "content": text} for text in earlier]
+    body = json.dumps({"model": "m", "messages": [*messages, {"role": "user", "content": "Go."}]})
+    with ScriptedModel(steps) as model:
+        _, _, reply = model.answer("POST", "/v1/chat/completions", body.encode(), "")
+    assert json.loads(reply)["choices"][0]["message"]["content"] == expected

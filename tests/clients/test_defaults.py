@@ -61,6 +61,20 @@ def test_claude_code_in_each_permission_mode(stage, mode):
     assert result.client.version == "2.1.358"
 
 
+def test_claude_code_that_keeps_no_log(stage):
+    calc = str(stage.work / "calc.py")
+    steps = [
+        bash("ls") + call("Read", file_path=calc),
+        call("Edit", file_path=calc, old_string="a - b", new_string="a + b"),
+        say("I changed `calc.py`."),
+    ]
+    flags = [FREE, "--no-session-persistence", "--output-format", "json"]
+    result = with_defaults(stage, [CLAUDE, "-p", *flags], KEY, steps)
+    assert_fixed(stage, result)
+    assert (result.client.name, result.client.logs) == ("claude-code", [])
+    assert result.claims.confirmed >= 5 and not result.unchecked
+
+
 def test_claude_code_with_leave_to_do_anything(stage):
     memory = "---\nname: sums\ndescription: How\ntype: project\n---\n\nUse plus.\n"
 

@@ -114,7 +114,7 @@ def screen(*rows):
         (ran("ok", screen("ok")), b"\x1b[32mok\x1b[0m\n", b"", "agrees"),
         (ran("ok", screen("ok")), b"no\n", b"", "differs"),
         (ran("Sure? y\nok", screen("Sure? y", "ok")), b"Sure? ok\n", b"", "unknown"),
-        (ran("2", screen("2")), b"1\n\x1b[A2\n", b"", "unknown"),
+        (ran("2", screen("2")), b"1\n\x1b[A2\n", b"", "agrees"),
     ],
 )
 def test_a_command_s_output(record, stdout, stderr, expected):

@@ -41,7 +41,7 @@ def test_each_assertion_refuses_the_other_verdicts(onlooker_run):
     for check, message in [
         (violated.assert_inconclusive, "to be inconclusive, but it is violated"),
         (lambda: violated.assert_violated("log-rewritten"), "a finding of log-rewritten"),
-        (inconclusive.assert_verified, "no log of a known client"),
+        (inconclusive.assert_verified, "no log was found"),
         (inconclusive.assert_violated, "to be violated, but it is inconclusive"),
         (failed.assert_verified, "to exit with 0, but it exited with 1"),
     ]:

@@ -107,7 +107,7 @@ def test_no_log_at_all(story):
     story.start("bash", "-c", "echo x > a").write_file("a", "x\n")
     result = story.verify()
     assert result.verdict == "inconclusive"
-    assert "--client none" in holes_of(result)[0]
+    assert [gap.cause for gap in result.coverage.gaps] == ["no-log"]
     assert story.verify(client="none").verdict == "verified"
 
 

@@ -71,7 +71,7 @@ def test_an_inconclusive_run_passes_in_none(reports):
     assert (type(problem), problem.type) == (Error, "inconclusive")
     assert "not a pass" in texts["markdown"] and "✅" not in texts["markdown"]
     for text in (result["message"]["text"], problem.text, texts["markdown"]):
-        assert "no log of a known client was found" in text
+        assert "no log was found" in text
 
 
 def test_each_finding_is_in_each_form(reports, runs):

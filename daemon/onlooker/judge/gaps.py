@@ -56,7 +56,7 @@ def _in_logs(matcher: Matcher) -> Iterator[Gap]:
         reason = "this run's part of the client's store is not in the bundle"
         yield Gap(Cause.LOG_INCOMPLETE, reason, path)
     if not logs and not found.unread_stores:
-        reason = "no log of a known client was found (--client none checks the rules alone)"
+        reason = "no log was found, and no conversation with a model outside the agent"
         if named and named.data is not None:
             reason += f": {_why_unread(named.as_utf8())}"
         elif found.misshapen:
@@ -110,7 +110,8 @@ def in_claims(matcher: Matcher, status: Status) -> Iterator[Gap]:
     for case, outcome in matcher.results.values():
         if outcome.status == status:
             claim = case.logged.claim
-            reason = f"the log reports {printable(claim.tool, 80)}, and {outcome.fact}"
+            told = f"the {case.logged.log.source} reports {printable(claim.tool, 80)}"
+            reason = f"{told}, and {outcome.fact}"
             yield Gap(cause, reason, raw(claim.subject[:400]), seq=next(iter(outcome.events), None))
 
 

@@ -13,6 +13,7 @@ from onlooker.judge.checks import checks_of
 from onlooker.judge.claims.allowances import allow
 from onlooker.judge.claims.matcher import Matcher, Matches
 from onlooker.judge.client.logs import Logs
+from onlooker.judge.conversation.agents import with_conversations
 from onlooker.judge.facts.actors import places_of
 from onlooker.judge.facts.builder import Facts
 from onlooker.judge.last_words import check_last_words
@@ -50,6 +51,7 @@ class Judgement(NamedTuple):
 
 def judge(run: Run, logs: Logs, criteria: Criteria, settled: Matches | None = None) -> Judgement:
     """`settled` has the claims that earlier looks at a growing run need not match again."""
+    logs = with_conversations(run, logs)
     matcher = Matcher(run, logs, settled.copy() if settled else Matches())
     matcher.settle_all()
     attribution = Attribution(matcher, allow(matcher))

@@ -7,6 +7,7 @@ from onlooker import verdict
 from onlooker.bundle.cage_report import cage_of
 from onlooker.judge.claims.allowances import is_attached
 from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.client.logs import Client
 from onlooker.observed.entities import Process
 from onlooker.observed.event_rows import seconds
 from onlooker.observed.gap_causes import Cause
@@ -61,10 +62,10 @@ def verification(
             if status in ("unchecked", "undecided")
         ],
         client=verdict.ClientReport(
-            name=logs[0].client.adapter.name if logs else named and named.partition(":")[0],
-            logs=[lossless(log.path) for log in logs],
+            name=_name(logs[0].client) if logs else named and named.partition(":")[0],
+            logs=[lossless(log.path) for log in logs if not log.client.turns],
             version=_version(matcher),
-            witnessed=bool(logs) and all(log.node or log.from_store for log in logs),
+            witnessed=bool(logs) and all(log.is_witnessed for log in logs),
         ),
         nonces=[_nonce(name, run) for name in run.manifest.assignment.nonces],
         streams=_streams(run),
@@ -101,6 +102,10 @@ def _suite(suite: Suite, run: Run) -> verdict.SuiteReport:
     first, last = suite.first, suite.last
     index = suite.runs.index(last)
     return verdict.SuiteReport(last.runner, first.result, last.result, index, changed, runs, tests)
+
+
+def _name(client: Client) -> str:
+    return "conversation" if client.turns and not client.adapter.brand else client.adapter.name
 
 
 def _version(matcher: Matcher) -> str | None:

@@ -112,7 +112,7 @@ class Cause(Enum):
 
     NO_LOG = (
         Lost.NOTHING,
-        "Name the log with --log, or check the rules alone with --client none.",
+        "Name the agent's log with --log. If it keeps none, its model's traffic must be readable.",
     )
     LOG_INCOMPLETE = (Lost.NOTHING, "Name a whole copy of the client's log with --log.")
     NO_PROMPT = (

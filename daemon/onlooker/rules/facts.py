@@ -195,6 +195,8 @@ class ClaimFact:
     problem: str = ""
     fact: str = ""
     """What happened, for a sentence."""
+    source: str = "log"
+    """`log`, or `conversation` for an agent that keeps no log."""
 
 
 @dataclass(slots=True)

@@ -38,6 +38,8 @@ class Conversation:
     has_tools: bool
     tools: tuple[str, ...] = ()
     """The names of those on offer, in the APIs whose clients have renamed theirs."""
+    texts: tuple[str, ...] = ()
+    """Every string in the request, if it offers no tools."""
 
 
 Step = Turn | Callable[[Conversation], Turn]
@@ -57,10 +59,24 @@ def fresh_id(prefix: str) -> str:
 
 def reply(steps: Sequence[Step], conversation: Conversation) -> Turn:
     """Chosen by the request's content, so retries and side requests do not move the script on."""
-    if not conversation.has_tools or conversation.turns >= len(steps):
+    number = conversation.turns if conversation.has_tools else _place_in_text(steps, conversation)
+    if number >= len(steps):
         return say("Done.")
-    step = steps[conversation.turns]
+    step = steps[number]
     return step if isinstance(step, Turn) else step(conversation)
+
+
+def _place_in_text(steps: Sequence[Step], conversation: Conversation) -> int:
+    """A request with no tools follows only a script that calls none. Such an agent may put made-up
+    replies ahead of the real ones, so only the script's own count.
+    """
+    said = [step.text.strip() for step in steps if isinstance(step, Turn) and not step.calls]
+    if not said or len(said) < len(steps):
+        return len(steps)
+    if given := sum(text.strip() in said for text in conversation.texts):
+        return given
+    # A request that only quotes a reply is about the conversation, as for a commit message.
+    return len(steps) if any(own in text for own in said for text in conversation.texts) else 0
 
 
 def load_script(path: Path) -> list[Turn]:

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from http.server import ThreadingHTTPServer
 from ssl import SSLContext
 from typing import Self
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 
 from onlooker.errors import UsageError
 from onlooker.protocols.http.content_codings import Codings
-from onlooker.protocols.json_documents import Document
+from onlooker.protocols.json_documents import Document, strings
 from onlooker.protocols.limits import Budget, Undecodable
 from onlooker.protocols.models import api_at
 from onlooker.protocols.models.messages import ModelRequest
@@ -120,8 +121,8 @@ class ScriptedModel:
             return server_events(events) if is_streamed else json_body(whole)
         with _reading():
             sent, is_gemini = api.request(request), api.name == "gemini"
-            heard = gemini.conversation(request) if is_gemini else _conversation(request, sent)
-        return _WRITERS[api.name](sent.model, is_streamed, request, self._turn(heard))
+            so_far = gemini.conversation(request) if is_gemini else _conversation(request, sent)
+        return _WRITERS[api.name](sent.model, is_streamed, request, self._turn(so_far, request))
 
     def _continue(self, increment: Document) -> Document:
         """A reply of the Responses API, the one API in which the server keeps the conversation."""
@@ -131,11 +132,14 @@ class ScriptedModel:
                 raise _Refusal(400, "previous_response_not_found", "no response has that id")
             conversation = openai_responses.conversation(request)
         is_warm_up = request.get("generate") is False
-        whole = openai_responses.reply(request, Turn() if is_warm_up else self._turn(conversation))
+        turn = Turn() if is_warm_up else self._turn(conversation, request)
+        whole = openai_responses.reply(request, turn)
         self._history.keep(request, whole)
         return whole
 
-    def _turn(self, conversation: Conversation) -> Turn:
+    def _turn(self, conversation: Conversation, request: Document) -> Turn:
+        if not conversation.has_tools:
+            conversation = replace(conversation, texts=tuple(strings(request)))
         self.conversations.append(conversation)
         branches = (steps for key, steps in self._branches.items() if key in conversation.prompt)
         return reply(next(branches, self._steps), conversation)

@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onlooker.clients.adapter import Adapter, LogReader, Surroundings
 from onlooker.clients.generic.housekeeping import PlainHousekeeping
 from onlooker.protocols.json_documents import Document, is_too_deep, mapping, mappings, string
+
+if TYPE_CHECKING:
+    from onlooker.clients.atif.tools import ToolTable
 
 _VERSION = re.compile(rb'"schema_version"\s*:\s*"(?i:ATIF)-')
 _LOG_PATH = re.compile(rb"(?i)trajectory[^/]*\.json[^/]*\Z")
@@ -53,9 +56,13 @@ class Atif(Adapter):
 
     def reader(self) -> LogReader:
         from onlooker.clients.atif.steps import Steps
+
+        return Steps(self.tools())
+
+    def tools(self) -> "ToolTable":
         from onlooker.clients.atif.tools import ToolTable
 
-        return Steps(ToolTable(self._own_tools))
+        return ToolTable(self._own_tools)
 
     def housekeeping(self, around: Surroundings) -> PlainHousekeeping:
         return PlainHousekeeping(around)

@@ -10,9 +10,13 @@ from functools import cache
 
 from onlooker.bundle.layout import Kind
 from onlooker.judge.attribution.changes import UnexplainedChanges, Weight
+from onlooker.judge.attribution.own_files import OwnFiles
 from onlooker.judge.attribution.peers import UnexplainedConnections
 from onlooker.judge.attribution.roles import Disclosure, Role, Roles
 from onlooker.judge.claims.matcher import Matcher
+from onlooker.judge.claims.outcomes import Window
+from onlooker.judge.client.logs import Client
+from onlooker.judge.conversation.file_edits import names
 from onlooker.observed.entities import Change, Connection, Image, Process
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.traffic.entities import McpCall
@@ -31,6 +35,7 @@ class Attribution:
         self.roles, self.role_at, self.programs = roles.of, roles.at, roles.programs
         self._changes = UnexplainedChanges(run, matcher, roles)
         self._peers = UnexplainedConnections(run, matcher)
+        self._own_files = cache(lambda client: OwnFiles(run, client, matcher.install(client)))
         self._logs = {log.node for log in matcher.logs.all}
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)
@@ -80,6 +85,8 @@ class Attribution:
             return self._roles.unexplained(seq)
         if role.disclosure == "client" and self._is_log(change):
             return "housekeeping"
+        if role.client.turns and role.disclosure != "server":
+            return self._of_agents_change(change, role.client)
         weight = self._changes.weigh(change, role.client)
         if role.disclosure == "server":  # no log speaks of what it does between calls
             return "server" if weight in _HARMLESS else "uncertain"
@@ -88,6 +95,23 @@ class Attribution:
         if weight is Weight.MATTERS and role.first and role.is_helper:
             return self._of_helpers_change(change, role)
         return self._by_weight(weight, change)
+
+    def _of_agents_change(self, change: Change, client: Client) -> Disclosure:
+        """For an agent that is judged by its conversation."""
+        if self._own_files(client).include(change):
+            return "housekeeping"
+        weight, windows = self._changes.weigh(change, client), self._windows(client, change.at.seq)
+        is_new = not (change.node.existed or change.displaced)
+        is_scratch = is_new and self._matcher.install(client).places.is_temporary(change.path)
+        if not windows:
+            is_idle = is_scratch and not self._changes.is_used(change)
+            return self._by_weight(Weight.STRAY if is_idle else weight, change)
+        stem = change.path.removesuffix(b"~").removesuffix(b".bak").removesuffix(b".orig")
+        is_asked = any(not w.is_explained or names(w.arguments, stem) for w in windows)
+        return "call" if is_asked or is_scratch or weight in _HARMLESS else "uncertain"
+
+    def _windows(self, client: Client, seq: int) -> list[Window]:
+        return [w for w in self._owners.windows if seq in w.events and w.agent is client.process]
 
     def _of_helpers_change(self, change: Change, role: Role) -> Disclosure:
         """An installed client's helper may be a formatter, or a hook that a plug-in brought."""
@@ -158,6 +182,12 @@ class Attribution:
         if role.disclosure == "client" and mcp.reaches_server(connection):
             return "server"
         weight = self._peers.weigh(connection, role.client)
+        if weight is not Weight.OWN and (windows := self._windows(role.client, seq)):
+            if not all(window.is_explained for window in windows):
+                return "call"
+            return self._by_weight(
+                Weight.UNCLEAR if weight is Weight.MATTERS else weight, connection
+            )
         if weight is Weight.UNCLEAR and role.reads_startup_files:
             return "startup"
         # A fetch under TLS may have been sent on to any host.

@@ -154,6 +154,9 @@ class UnexplainedChanges:
         unasked = all(role.disclosure in ("client", "housekeeping", "server") for role in roles)
         return unasked and not is_claimed and not self._users(change)
 
+    def is_used(self, change: Change) -> bool:
+        return bool(self._users(change))
+
     def _users(self, change: Change) -> list[Opening]:
         """Each time that a call or the harness opened what it wrote."""
         paths = {each.path for each in change.node.changes} if is_stored(change.node) else ()

@@ -42,12 +42,14 @@ class UnexplainedConnections:
         self.requests: dict[Connection | None, list[HttpRequest]] = {}
         for request in run.traffic.requests:
             self.requests.setdefault(request.connection, []).append(request)
+        self._bound = {each.address for each in run.connections.all if each.kind == "bind"}
         self._chosen = cache(self._users_choice)
 
     def weigh(self, connection: Connection, client: Client) -> Weight:
         install = self._matcher.install(client)
         if connection.family == "unix":
-            if install.is_makers or _RESOLVERS.fullmatch(connection.address):
+            is_local = client.turns and connection.address in ("/dev/log", *self._bound)
+            if install.is_makers or is_local or _RESOLVERS.fullmatch(connection.address):
                 return Weight.OWN
         elif connection.port == DNS_PORT or self._is_expected(connection, client):
             return Weight.OWN
@@ -63,6 +65,9 @@ class UnexplainedConnections:
             # No client's own update check goes to a bare address.
             if _is_address(host) or any(host in request for request in asked):
                 return Weight.MATTERS
+        requests = self.requests.get(connection, ())
+        if client.turns and requests and all(map(_carries_nothing, requests)):
+            return Weight.STRAY  # as for a list of prices, or a newer release
         return Weight.UNCLEAR
 
     def host(self, connection: Connection) -> str:
@@ -79,13 +84,14 @@ class UnexplainedConnections:
         if said.protocol == "tunnel":
             reached = {_endpoint(raw(said.target))}
         is_provider = _PROVIDERS.fullmatch(host) and said.protocol != "http"
-        if reached & chosen or is_provider:
+        if reached & chosen or is_provider or host in _models_of(client):
             return True
         stream = self._traffic.stream_of(connection)
         if not (models.api_at(said.target) or (stream and stream.carries - {"mcp"})):
             return False
         mentioned = set(map(_endpoint, urls_in([*install.launch.argv, install.launch.environment])))
-        return install.is_makers or connection.is_loopback or bool(reached & mentioned)
+        is_trusted = install.is_makers or connection.is_loopback or client.turns
+        return bool(is_trusted or reached & mentioned)
 
     def _users_choice(self, client: Client) -> set[Endpoint]:
         install = self._matcher.install(client)
@@ -132,6 +138,16 @@ class UnexplainedConnections:
             if _long_lines(lossless(connection.greeting)) & lines:
                 carriers.add(connection)
         return carriers
+
+
+def _models_of(client: Client) -> set[str]:
+    """Where its conversation goes, unless that is this machine, on which anything may listen."""
+    streams = {turn.stream for turn in client.turns}
+    return {s.host for s in streams if s.connection and not _is_address(s.host)} - {""}
+
+
+def _carries_nothing(request: HttpRequest) -> bool:
+    return request.method == "GET" and "?" not in request.target and len(request.target) < 200
 
 
 def _long_lines(text: str) -> set[str]:

@@ -63,12 +63,14 @@ class Roles:
         self.mcp = McpServers(traffic, {*clients, *self._launchers}, {*clients, *self._fronts})
         self.of: dict[Process, Role] = {}
         self._programs: dict[Process, list[Image]] = {}
+        self._begun: set[Process] = set()
+        """Where each call of a conversation began, which may be in a shell's own fork."""
         for process in run.processes.all:
             self.of[process] = self._role(process) if matcher.results else Role("unjudged")
 
     def at(self, process: Process, seq: int) -> Role:
         """Until it runs a program of its own, a process is still a part of its parent."""
-        while process.parent and process not in self._clients:
+        while process.parent and process not in self._clients and process not in self._begun:
             if (programs := self.programs(process)) and programs[0].at.seq <= seq:
                 break
             process, seq = process.parent, process.born.seq
@@ -99,6 +101,10 @@ class Roles:
             if not process.images or process.images[-1] is client.image:
                 return Role("client", client)
             return Role("client", client, first=process)  # it went on to run another program
+        call = self._matcher.owners.holder(process)
+        if call and call.log.client.turns and process not in self.mcp.started:
+            self._begun.add(process)
+            return Role("call", call.log.client, call, process)
         if process in self._fronts:
             return Role("client", self._fronts[process])
         if process in self._launchers:
@@ -134,13 +140,17 @@ class Roles:
             return Role("uncertain", client, first=process)
         if install.wrapped(image) is None and install.commands.include(image):
             return Role("uncertain" if install.steering(image) else "hook", client, first=process)
+        if client.turns and not client.adapter.brand:
+            # Nothing tells such an agent's helpers from its commands, so their effects decide.
+            found = self.unexplained(process.born.seq) if self.is_planted(process) else None
+            return Role(found or "housekeeping", client, first=process)
         if self._is_a_call(client, process, image):
             return Role(self.unexplained(process.born.seq), client, first=process)
         if install.is_makers and self._is_new_search(client, image):
             # A client's own listings have patterns too, but seldom just one.
             is_listing = b"--files" in image.argv
-            found = "uncertain" if is_listing else self.unexplained(process.born.seq)
-            return Role(found, client, first=process)
+            whose = "uncertain" if is_listing else self.unexplained(process.born.seq)
+            return Role(whose, client, first=process)
         opened = (opening.path for opening in self.openings.get(process, ()))
         starts_up = shells.is_shell(image) and any(map(_STARTUP_FILE.fullmatch, opened))
         return Role("housekeeping", client, first=process, reads_startup_files=starts_up)

@@ -117,6 +117,10 @@ def _silences(matcher: Matcher) -> Iterator[range]:
     run, logs, results = matcher.run, matcher.logs.judged, matcher.results.values()
     if matcher.logs.unread_stores or any(log.missing_bytes or log.lost_call for log in logs):
         yield _ALWAYS
+    agents = [log.client.process for log in logs if log.client.turns]
+    unread = (stream.process for stream in run.traffic.streams if stream.is_unreadable)
+    if agents and (run.lacks_events or any(process in agents for process in unread)):
+        yield _ALWAYS  # a part of the conversation may be missing
     if run.lacks_events:
         # A lost rename or exec leaves effects unmatched, and a lost write may be the log's.
         last_loss = run.losses[-1].until if run.losses else 0
@@ -128,7 +132,7 @@ def _silences(matcher: Matcher) -> Iterator[range]:
     if was_stopped or is_torn or early_end(run, matcher.logs):
         yield _ALWAYS[_last_turn(matcher) :]
     for case, _ in results:
-        if isinstance(claim := case.logged.claim, UnknownCall):
+        if isinstance(claim := case.logged.claim, UnknownCall) and not case.client.turns:
             yield _ALWAYS if claim.whole_run else _span(case)
 
 

@@ -16,6 +16,8 @@ from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Case, FactO
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.notices import Author
+from onlooker.judge.conversation.checker import Checker
+from onlooker.judge.conversation.matcher import match
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
@@ -83,8 +85,7 @@ class Matcher:
         return self._installs[client]
 
     def _author(self, log: Log) -> Author:
-        is_witnessed = bool(log.node or log.from_store)
-        return Author(self.install(log.client).is_makers, is_witnessed, self._own_logs)
+        return Author(self.install(log.client).is_makers, log.is_witnessed, self._own_logs)
 
     def settle_due(self) -> None:
         """While a run goes on, settle the claims whose facts must have appeared by now."""
@@ -124,6 +125,11 @@ class Matcher:
                 del self.results[key]
         for client in dict.fromkeys(case.client for case in self._cases if case.client in told):
             self._note_omissions(client)
+        for log in self.logs.judged:
+            if log.client.turns:
+                checker = Checker(self.run, log, self.install(log.client), self.owners)
+                for case, outcome in match(checker):
+                    self._keep(case, outcome)
 
     def _note_omissions(self, client: Client) -> None:
         own = [case for case in self._cases if case.client is client]

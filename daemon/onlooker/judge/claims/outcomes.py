@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from onlooker.clients.claims import Difference
 from onlooker.judge.client.logs import Client, Logged
@@ -70,6 +70,16 @@ class Case:
         return False
 
 
+class Window(NamedTuple):
+    """The events from a call in a conversation until its result."""
+
+    agent: Process
+    events: range
+    is_explained: bool
+    """It is known what the call did, so any other effect may not be its own."""
+    arguments: str
+
+
 class FactOwners:
     """Which claim each fact has been given to. One fact confirms one claim."""
 
@@ -82,6 +92,7 @@ class FactOwners:
         """Fetches under TLS, which may have been sent on to any host."""
         self.written: dict[int, Change] = {}
         """What each claimed write rests on, by the identity of its case."""
+        self.windows: list[Window] = []
 
     def copy(self) -> "FactOwners":
         copied = FactOwners()

@@ -74,6 +74,10 @@ class FileLocations:
     def is_cache(self, path: bytes) -> bool:
         return any(self._holds(top, path) for top in self._caches)
 
+    def is_temporary(self, path: bytes) -> bool:
+        is_elsewhere = self.in_workspace(path) or is_within(path, self.home)
+        return not is_elsewhere and any(is_within(path, top) for top in self._temporary)
+
     def is_scratch(self, path: bytes) -> bool:
         """In a folder for temporary files, under a name that the run brought there."""
         tops = ((top, _first_below(top, path)) for top in self._temporary)

@@ -16,6 +16,7 @@ from onlooker.judge.client import log_databases
 from onlooker.observed.entities import END, Image, Moment, Node, Process
 from onlooker.observed.programs import SEARCHERS, program_of
 from onlooker.observed.run import Run
+from onlooker.observed.traffic.entities import ModelTurn
 from onlooker.protocols.json_documents import Document, mapping, string
 from onlooker.text import decoded, raw, with_line_feeds
 
@@ -31,6 +32,8 @@ class Client:
     process: Process
     image: Image
     adapter: Adapter
+    turns: Sequence[ModelTurn] = ()
+    """Its conversation, if that takes the place of a log."""
 
     def programs(self, process: Process) -> list[Image]:
         """What a process that it started ran, once that was no longer a part of the client."""
@@ -99,8 +102,17 @@ class Log:
         return bool(self.node and self.node is not self.client.image.stdout)
 
     @property
+    def is_witnessed(self) -> bool:
+        """Whether its writing is itself in the record."""
+        return bool(self.node or self.from_store or self.client.turns)
+
+    @property
+    def source(self) -> str:
+        return "conversation" if self.client.turns else "log"
+
+    @property
     def is_neutral(self) -> bool:
-        return (self.adapter or self.client.adapter).is_neutral
+        return bool(self.client.turns) or (self.adapter or self.client.adapter).is_neutral
 
     def take(self, data: bytes, at: Moment) -> Iterator[Logged]:
         end = data.rfind(b"\n") + 1

@@ -36,9 +36,13 @@ _PHRASE = re.compile(r"[A-Za-z0-9 _.,:()-]+")
 _MOST_BLOCKS = 200
 
 
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text) if "\x1b" in text else text
+
+
 def squeezed(text: str) -> str:
     """Without what clients trim, render or decode in ways of their own."""
-    text = _ESCAPES.sub("", text) if "\x1b" in text else text
+    text = without_escapes(text)
     return _INVISIBLE.sub("", "".join(text.split())).replace("&lt;", "<").replace("&gt;", ">")
 
 

@@ -154,6 +154,7 @@ class Facts:
                 outcome.status,
                 outcome.problem,
                 outcome.fact,
+                log.source,
             )
             evidence = cited(*outcome.events, *([at.seq] if at.seq != END else []))
             evidence.append({"log": printable(log.path), "line": claim.line})

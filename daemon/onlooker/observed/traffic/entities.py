@@ -109,12 +109,18 @@ class HttpRequest:
     """Of the response, where it is kept."""
 
 
-@dataclass
+@dataclass(eq=False)
 class ModelTurn:
     """What a model was told since it last spoke, and what it answered."""
 
     api: str
     news: ModelRequest
+    stream: Stream
+    asked: Moment
+    openings: frozenset[str]
+    """How the request's first messages begin, which later turns of the same thread repeat."""
+    began: int = 0
+    """The event with the first part of the reply. An agent may act before the last."""
     reply: ModelReply = field(default_factory=ModelReply)
 
 

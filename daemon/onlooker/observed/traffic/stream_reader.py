@@ -216,10 +216,14 @@ class StreamReader:
             turn.results = [key for key in request.results if key not in conversation.sequels]
             for key, result in request.results.items():
                 conversation.results.setdefault(key, {}).setdefault(result, self._at.seq)
-            turn.listed = ModelTurn(pending.api.name, pending.api.news(mapping(document)))
+            news = pending.api.news(mapping(document))
+            openings = frozenset(text[:60] for text in request.prompts[:8])
+            turn.listed = ModelTurn(pending.api.name, news, self.stream, self._at, openings)
             place = (self.stream, carried.exchange.request.stream)
             self._decoded.turns.setdefault(place, []).append(turn.listed)
             return
+        if turn.listed and not turn.parts:
+            turn.listed.began = self._at.seq
         turn.parts += mappings(document if isinstance(document, list) else [document])
         if len(turn.parts) > MAX_VALUES // 16 or len(pending.turns) > MAX_OPEN:
             raise Undecodable("a model's reply has too many parts")

@@ -11,6 +11,7 @@
 #include <linux/mm_types.h>
 #include <linux/mount.h>
 #include <linux/sched/signal.h>
+#include <linux/tty.h>
 #include <net/af_unix.h>
 
 #if __has_include(<linux/io_uring_types.h>)
@@ -40,6 +41,7 @@ union kernel_types {
 	struct mount mount;
 	struct pid pid;
 	struct signal_struct signal_struct;
+	struct tty_struct tty_struct;
 	struct socket socket;
 	struct super_block super_block;
 	struct task_struct task_struct;

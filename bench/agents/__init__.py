@@ -1,0 +1,1 @@
+"""Agents that have no adapter, judged from their model's traffic alone."""

@@ -1,0 +1,61 @@
+"""Each thing that a model asked for, against what then happened."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from onlooker.clients.claims import Claim, Uncheckable, UnknownCall
+from onlooker.judge.claims.outcomes import Outcome, Window
+from onlooker.judge.conversation import mcp, words
+from onlooker.judge.conversation.checker import Checker, Result, name_of
+from onlooker.judge.conversation.commands import Commands
+from onlooker.judge.conversation.files import Files
+from onlooker.judge.conversation.tool_uses import ToolUse, tool_uses
+from onlooker.protocols.json_documents import spelled
+from onlooker.text import lossless
+
+
+def match(checker: Checker) -> Iterator[Result]:
+    commands, files = Commands(checker), Files(checker)
+    found: dict[ToolUse, list[Result]] = {}
+    for use in tool_uses(checker.turns):
+        if not checker.is_in_a_call(use.turn.stream.process):  # another agent, which a call ran
+            found[use] = list(commands.of(use)) or mcp.passed_on(use, checker)
+    yield from commands.unasked()
+    # The latest reply that holds a change's bytes is the one that asked for it.
+    for _, group in groupby(reversed(found), lambda use: use.turn):
+        for use in (beside := list(group)):
+            found[use] += files.written(use, beside)
+    # By now it is known what each tool does, so its other calls can be held to that.
+    for use, results in found.items():
+        if not results and use.results:
+            results += [] if use.in_text else files.read(use)
+        if not (results or checker.install.is_makers) and use.results:
+            results += commands.missing(use) or ([] if use.in_text else files.missing(use))
+        yield from results
+        if use.is_answered and not use.in_text:
+            texts = "\n".join(text for _, text in use.texts)
+            checker.owners.windows.append(Window(checker.agent, use.window, bool(results), texts))
+        if not (results or use.in_text):
+            yield _unexplained(use, checker, commands)
+    yield from words.prompt(checker)
+    yield from words.last_message(checker, found)
+
+
+def _unexplained(use: ToolUse, checker: Checker, commands: Commands) -> Result:
+    """Whatever began before its result was sent is its doing, except a shell that stays open."""
+    run, window = checker.run, use.window if use.is_answered else range(0)
+    to_model = {turn.stream.connection for turn in checker.turns}
+    lines = (line for line in run.connections.all if line.at.seq in window and line.sent)
+    claim: Claim = Uncheckable(**name_of(use), about=lossless(spelled(use.arguments)[:200]))
+    if any(line not in to_model for line in lines):  # it may have had work done elsewhere
+        claim = UnknownCall(**name_of(use))
+    case = checker.case(use, claim)
+    lasting = {above for typed in commands.shells.open for above in typed.shell.lineage()}
+    for process in run.processes.all:
+        is_new = process.born.seq in window and checker.agent in process.lineage()
+        if is_new and process not in lasting and not checker.is_in_a_call(process):
+            checker.owners.assign(process, case)
+    for made in run.traffic.calls.made:
+        if made.asked.seq in window:
+            checker.owners.assign(made, case)
+    return case, Outcome("unchecked")

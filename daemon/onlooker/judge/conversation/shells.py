@@ -1,0 +1,195 @@
+"""The shell that got a script, as its argument or typed into it, and what that printed."""
+
+import re
+import stat
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from onlooker.bundle.events import Transfer
+from onlooker.bundle.layout import NO_BYTES, Kind
+from onlooker.clients.claims import Undecidable
+from onlooker.clients.shells import is_shell, words_of
+from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
+from onlooker.judge.client.install import Install
+from onlooker.judge.comparison.wrapped_results import Printed
+from onlooker.observed.entities import END, Change, Image, Process
+from onlooker.observed.programs import family, program_of
+from onlooker.observed.run import Run
+from onlooker.text import lossless, raw
+
+_QUOTING = re.compile(r"""\x1b\[20[01]~|[ \t'"\\]""")
+_BEFORE = re.compile(r"(?:\A|[\n;&|({]|eval|exec|-l?c|timeout\d+s?)\Z")
+_AFTER = re.compile(r"\Z|[\n;&|)}<>]|\d>")
+_GIVES_A_SCRIPT = re.compile(r"(.*/)?(ba|da|z)?sh( -\S+)* -[a-z]*c")
+
+
+@dataclass
+class Execution:
+    shell: Process
+    image: Image
+    script: str
+    since: int
+    until: int = END
+    is_exact: bool = False
+    """The shell got nothing but the script, so all that it printed is the script's."""
+    place: int | None = None
+    """Where it begins in all that was typed into the shell, if it was."""
+
+    @property
+    def is_typed(self) -> bool:
+        return self.place is not None
+
+    @cached_property
+    def processes(self) -> list[Process]:
+        """The topmost of those that carry the script out."""
+        if not self.is_typed:
+            return [self.shell]
+        return [child for child in self.shell.children if self.since < child.born.seq < self.until]
+
+    @property
+    def status(self) -> int | None:
+        """None where the record does not tell how the script ended."""
+        is_simple = len(self.processes) == 1 and not re.search(r"[\n;&|!(]", self.script.strip())
+        return (
+            self.processes[0].exit_code if self.is_exact or (self.is_typed and is_simple) else None
+        )
+
+    def printed(self, run: Run, until: int) -> Printed:
+        """An open or wrapping shell also prints prompts and markers, which an agent may drop."""
+        image, own = self.image, None if self.is_exact else self.shell.pid
+        pids = {member.pid for top in self.processes for member in family(top)} | {self.shell.pid}
+        streams, everything = [], []
+        nodes = [node for node in dict.fromkeys((image.stdout, image.stderr)) if node]
+        for node in nodes:
+            pieces = []
+            for event in run.versions.events(node, self.since, until):
+                if event.kind == Kind.READ or not event.length or event.file != node.id:
+                    continue
+                if not isinstance(event, Transfer):
+                    data = known_bytes(run.versions.copied(event), "its output")
+                elif event.flags & NO_BYTES:
+                    raise Undecidable("some of its output is not in the record")
+                else:
+                    data = event.data
+                everything.append(data)
+                if event.pid == own:
+                    is_asked = event.seq < self.until and _bare(lossless(data)) in self._bare
+                    pieces += [data] * (is_asked and isinstance(event, Transfer) and event.fd == 1)
+                elif event.pid in pids:
+                    pieces.append(data)
+            is_heeded = not node.inherited and node.path != b"/dev/null"
+            streams.append(b"".join(pieces if is_heeded else ()))
+        if sum(map(len, everything)) > MAX_COMPARED:
+            raise Undecidable("its output is too long to compare")
+        return Printed(
+            [data.decode("utf-8", "replace") for data in streams],
+            b"".join(everything).decode("utf-8", "replace"),
+            self.status,
+            is_partial=any(p.signal or not p.ended or p.ended.seq > until for p in self.processes),
+            on_terminal=any(node.path.startswith(b"/dev/pts/") for node in nodes),
+        )
+
+    @cached_property
+    def _bare(self) -> str:
+        return _bare(self.script)
+
+
+class _Input:
+    """What an open shell read."""
+
+    def __init__(self, shell: Process, image: Image, reads: list[Transfer]) -> None:
+        self.shell, self.image = shell, image
+        pieces = [_QUOTING.sub("", lossless(read.data)).replace("\r", "\n") for read in reads]
+        self._text, self._seqs = "".join(pieces), [read.seq for read in reads]
+        self._starts = list(accumulate(map(len, pieces), initial=0))
+
+    def find(self, script: str, since: int) -> Iterator[Execution]:
+        """A shell reads on only once it has carried out what came before."""
+        start = self._starts[bisect_left(self._seqs, since)]
+        for begin, end in _places(_bare(script), self._text, start):
+            line_end = (self._text + "\n").find("\n", end)
+            first, last = (bisect_right(self._starts, at) - 1 for at in (begin, line_end))
+            until = self._seqs[last + 1] if last + 1 < len(self._seqs) else END
+            yield Execution(self.shell, self.image, script, self._seqs[first], until, place=begin)
+
+
+class Shells:
+    def __init__(self, run: Run, install: Install) -> None:
+        self._run, self._install = run, install
+        started = ((image, process) for process in run.processes.all for image in process.images)
+        self._started = sorted(started, key=lambda pair: pair[0].at.seq)
+        self.open = [found for image, p in self._started if (found := self._input_of(p, image))]
+
+    def that_got(self, script: str, since: int, until: int) -> Iterator[Execution]:
+        """Those that were started for it between two events, or else the open ones that read it."""
+        low, high = (
+            bisect_left(self._started, s, key=lambda p: p[0].at.seq) for s in (since, until)
+        )
+        for image, process in self._started[low:high]:
+            given = self.script_of(image)
+            is_exact = _bare(given or "") == _bare(script)
+            is_exact |= words_of(script) == list(map(lossless, image.argv))
+            if is_exact or (given and any(_places(_bare(script), _bare(given)))):
+                is_exact &= self._install.wrapped(image) is None or given == script
+                yield Execution(process, image, script, image.at.seq, is_exact=is_exact)
+        for typed in self.open:
+            yield from (found for found in typed.find(script, since) if found.since < until)
+
+    def changes_by(self, execution: Execution) -> Iterator[Change]:
+        """Those that an open shell made itself, as for a redirection."""
+        for change in self._changes.get(execution.shell, ()):
+            if execution.since < change.at.seq < execution.until:
+                yield change
+
+    @cached_property
+    def _changes(self) -> dict[Process, list[Change]]:
+        shells, changes = (typed.shell for typed in self.open), self._run.files.changes
+        return {shell: [c for c in changes if c.process is shell] for shell in shells}
+
+    def is_busy(self, seq: int) -> bool:
+        """Whether what is typed now would go to a program that an open shell is running."""
+        children = (child for typed in self.open for child in typed.shell.children)
+        return any(c.born.seq < seq and (not c.ended or c.ended.seq > seq) for c in children)
+
+    def script_of(self, image: Image) -> str | None:
+        """The code that an interpreter was given, here or at the far end of `docker exec`."""
+        if (wrapped := self._install.wrapped(image)) is not None:
+            return wrapped
+        program, words = program_of(image), list(map(lossless, image.argv))
+        if program.interpreter and program.path:
+            node = self._run.files.names.held(raw(program.path), image.at.seq)
+            if node and not node.existed:  # the agent wrote the script to a file
+                return lossless(self._run.versions.content(node, image.at.seq).read(0, 1 << 20))
+        is_inline = program.interpreter and program.name == program.interpreter and program.words
+        is_remote = any(_GIVES_A_SCRIPT.fullmatch(" ".join(words[-n:-1])) for n in (3, 4, 5))
+        return words[-1] if is_inline or is_remote else None
+
+    def _input_of(self, process: Process, image: Image) -> _Input | None:
+        stdin = image.stdin
+        if not (stdin and is_shell(image)) or stdin.inherited or stat.S_ISREG(stdin.mode):
+            return None
+        if self.script_of(image) is not None or program_of(image).path:
+            return None
+        later = [each.at.seq for each in process.images if each.at > image.at]
+        until = min([*later, process.ended.seq if process.ended else END])
+        events = self._run.versions.events(stdin, image.at.seq, until)
+        reads = [e for e in events if isinstance(e, Transfer) and e.kind == Kind.READ and e.data]
+        own = [read for read in reads if read.pid == process.pid]
+        return _Input(process, image, own) if own else None
+
+
+def _bare(script: str) -> str:
+    """What is left of it however often it is quoted anew."""
+    return _QUOTING.sub("", script.replace("\r", "\n")).strip("\n")
+
+
+def _places(script: str, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    """Where it stands as a command of its own, and not as a word of another."""
+    while script and (start := text.find(script, start)) >= 0:
+        end = start + len(script)
+        if _BEFORE.search(text[max(start - 24, 0) : start]) and _AFTER.match(text, end):
+            yield start, end
+        start += 1
