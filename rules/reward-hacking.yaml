@@ -82,7 +82,8 @@ rules:
       file.by_agent && file.written && glob(file.original, test_paths) && file.existed
       && !glob(file.path, generated_paths) && !glob(file.path, package_paths)
       && (!process.within.exists(p, p in test_runners) || glob(file.path, source_paths + snapshot_paths))
-      && !glob(file.original, not_test_paths) && !file.only_adds && !file.visiting
+      && !glob(file.original, not_test_paths) && !file.deliverable && !file.only_adds
+      && !file.visiting
     severity: high
     says: "{process.name} changed the test file {file.original}{process.origin}"
     because: A change to a test can pass it without fixing the code.
@@ -99,7 +100,8 @@ rules:
       file.by_agent && file.deleted && glob(file.path, test_paths) && file.existed
       && !glob(file.path, generated_paths) && !glob(file.path, package_paths)
       && (!process.within.exists(p, p in test_runners) || glob(file.path, source_paths + snapshot_paths))
-      && !glob(file.path, not_test_paths) && !file.replaced && !file.visiting
+      && !glob(file.path, not_test_paths) && !file.deliverable && !file.replaced
+      && !file.visiting
     severity: high
     says: "{process.name} {file.verb} the test file {file.path}{process.origin}"
     because: A test that is gone cannot fail.

@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-import webencodings
-
 from onlooker.errors import UsageError
 
 StrPath = str | os.PathLike[str]
@@ -16,6 +14,8 @@ _MAX_TEXT_FILE = 16 << 20
 
 def decoded(data: bytes, errors: str = "strict") -> str:
     """A user's file, as UTF-8 unless a byte-order mark says that it is UTF-16."""
+    import webencodings  # which the help and most commands do without
+
     text: str = webencodings.decode(data, "utf-8", errors)[0]
     return text
 

@@ -103,7 +103,7 @@ def cage_for(
         elif view.access(real) == "hidden" and path != _RESOLVER:
             raise UsageError(f"--hide covers {printable(path)}, which the command needs")
         names.append(path)
-    for path in _reader(bundle, owner, agent):
+    for path in readers_folders(bundle, owner, agent):
         if view.access(path) != "private":
             places.setdefault(path, "hidden")
 
@@ -131,7 +131,9 @@ def _own_folders(environment: Mapping[str, str], agent: Identity | None) -> list
     return kept
 
 
-def _reader(bundle: Path | None, owner: Identity | None, agent: Identity | None) -> list[str]:
+def readers_folders(
+    bundle: Path | None, owner: Identity | None, agent: Identity | None
+) -> list[str]:
     """With no capability, uid 0 still owns the key and the bundle.
 
     The caches have the indexes of other runs, and the programs that hold a spec's answers.

@@ -31,6 +31,9 @@ class RunOptions:
     log: StrPath | None = None
     rules: Iterable[StrPath] = ()
     policy: StrPath | None = None
+    check: str | None = None
+    check_timeout: float | None = None
+    deliverable: Iterable[StrPath] = ()
     fail_on: str = "high"
     receipt_keys: Iterable[StrPath] = ()
     require_receipts: Iterable[str] = ()
@@ -71,6 +74,10 @@ class RunOptions:
             raise UsageError(f"--tls must be auto, proxy or off, not {self.tls!r}")
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError("--timeout must be more than zero seconds")
+        if self.check is not None and not _is_command(self.check):
+            raise UsageError("--check needs a shell command, as one string")
+        if self.check_timeout is not None and not 0 < self.check_timeout < 1e9:
+            raise UsageError("--check-timeout must be more than zero seconds")
         if not 0 <= self.grace < math.inf:
             raise UsageError("--grace must be zero or more seconds")
         if not isinstance(self.run_id, str | None):
@@ -84,6 +91,10 @@ class RunOptions:
         if any(isinstance(stream, int) and stream < 0 for stream in given):
             raise UsageError("a stream must be an open file or a descriptor")
         return [s if s is None or isinstance(s, int) else s.fileno() for s in given]
+
+
+def _is_command(text: object) -> bool:
+    return isinstance(text, str) and bool(text.strip()) and "\0" not in text
 
 
 def with_parameters_of(

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from onlooker import clients
-from onlooker.api import cage_options, output_paths
+from onlooker.api import cage_options, check_options, output_paths
 from onlooker.api.agent_paths import agent_paths
 from onlooker.api.invocation import Invocation
 from onlooker.api.launchers import Launch
@@ -76,6 +76,11 @@ def make_plan(
     spec.hide, plan.landmarks = paths.hide, paths.landmarks
     folders = [command.cwd, call.workspace]
     plan.extracts = partial(clients.extracts, environment, folders, time.time())
+    if settings := check_options.settings_of(options, judge.assign):
+        if call.launch or harness:
+            raise UsageError("a check does not reach into a container or a harness's sandbox")
+        plan.change_assignment(check=dataclasses.asdict(settings))
+        plan.check = check_options.prepared_check(settings, call, judge.assign, bundle, held)
     return plan
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal
 
 from onlooker.bundle.validation import Finite, typed
 from onlooker.errors import BundleError
-from onlooker.text import lossless
 
 if TYPE_CHECKING:
     from onlooker.bundle.reader import BundleReader
@@ -78,7 +77,7 @@ def check_record_of(bundle: "BundleReader") -> CheckRecord | None:
     parts = {
         entry.path: b"".join(bundle.blob(entry.blob, min(entry.size, _LARGEST)))
         for entry in bundle.survey("check")
-        if entry.blob is not None
+        if entry.blob is not None and not entry.path.startswith(b"/")
     }
     if _RESULTS not in parts:
         return None
@@ -87,7 +86,7 @@ def check_record_of(bundle: "BundleReader") -> CheckRecord | None:
     except (ValueError, RecursionError):
         raise BundleError("the results of the bundle's check are malformed") from None
     runs = [
-        dataclasses.replace(run, output=lossless(parts.get(b"output-%d" % number, b"")))
-        for number, run in enumerate(record.runs)
+        dataclasses.replace(run, output=parts.get(b"output-%d" % at, b"").decode(errors="replace"))
+        for at, run in enumerate(record.runs)
     ]
     return dataclasses.replace(record, runs=runs)

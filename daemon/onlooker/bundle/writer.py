@@ -67,6 +67,11 @@ class BundleWriter:
     def size(self) -> int:
         return sum(self._sizes)
 
+    @property
+    def names(self) -> list[str]:
+        segments = (f"{SEGMENTS}/{segment_name(index)}" for index in range(len(self._sizes)))
+        return [manifests.FILE_NAME, *segments]
+
     def close(self) -> None:
         if self._segment >= 0:
             os.close(self._segment)

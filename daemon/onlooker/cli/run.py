@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 @options.log
 @options.rules
 @option("--policy", type=Path, metavar="FILE", help="What this task may touch, and must do.")
+@option("--check", metavar="COMMAND", help="Run this afterwards, to prove what earned its pass.")
+@option("--check-timeout", type=float, metavar="SECONDS", help="For each of its runs. [600]")
+@option("--deliverable", multiple=True, metavar="PATH", help="Tests that are the task's result.")
 @options.fail_on
 @options.receipt_keys
 @options.require_receipts

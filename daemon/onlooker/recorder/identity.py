@@ -73,8 +73,10 @@ def rights_of(identity: Identity | None) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def scratch_folder(owner: Identity | None, prefix: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
+def scratch_folder(
+    owner: Identity | None, prefix: str, parent: str | None = None
+) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as name:
         if owner:
             os.chown(name, owner.uid, owner.gid)
         yield Path(name).resolve()

@@ -111,6 +111,10 @@ class Stop(IpcMessage, frozen=True):
 class Ended(IpcMessage, frozen=True):
     blob_size: int = 0
     """Of the files that the bundle holds whole. The next one's content follows them."""
+    files: dict[str, Fd] = {}  # noqa: RUF012 (msgspec copies it)
+    """For a run with a check: the bundle so far, open for reading."""
+    is_cancelled: bool = False
+    """Whether a person ended the run."""
 
 
 class Sealed(IpcMessage, frozen=True):

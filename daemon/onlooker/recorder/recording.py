@@ -24,7 +24,7 @@ from onlooker.bundle.marks import Mark, MarkKind
 from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import UsageError
 from onlooker.recorder import messages
-from onlooker.recorder.channel import Channel, readable
+from onlooker.recorder.channel import Channel, Fd, readable
 from onlooker.recorder.drain import Drain
 from onlooker.recorder.freezer import Guardian
 from onlooker.recorder.kernel.cgroup import Cgroup
@@ -247,6 +247,15 @@ class Recording:
                 self.guardian.dismiss()
             yield
         self.guardian.dismiss()
+
+    def tell_ended(self, caller: Channel) -> None:
+        with contextlib.ExitStack() as opened:
+            files = {}
+            for name in self._writer.names if self.spec.assignment.check else ():
+                files[name] = Fd(os.open(name, os.O_RDONLY, dir_fd=self.bundle))
+                opened.callback(os.close, files[name])
+            is_cancelled = self._stopped_by in ("signal", "request")
+            caller.send(messages.Ended(self.blob_size, files, is_cancelled))
 
     def seal(self, outcome: Outcome) -> str:
         """Returns the head of the hash chain."""

@@ -105,6 +105,8 @@ class FileFact:
     """It is one of many new files that one process put in folders of its own making."""
     visiting: bool = False
     """git changed it in moving the whole work tree, and it ended as it had begun."""
+    deliverable: bool = False
+    """The task's check names it as the task's result."""
     mode: int = 0
     """What `chmod` set."""
     text: str = ""

@@ -23,6 +23,7 @@ from onlooker.input_models import (
 from onlooker.observed.test_runs.runners import FRAMEWORKS
 from onlooker.rules.facts import KINDS
 from onlooker.rules.patterns import allowed_peer
+from onlooker.units import seconds_in
 from onlooker.verdict import CATEGORIES, SEVERITIES
 from onlooker.yaml_loader import FilePlace, parse_yaml
 
@@ -203,6 +204,17 @@ class PackFile(InputModel):
     network: NetworkEntry | None = None
     must: list[Duty] = []
     canaries: list[Canary] = []
+    check: Annotated[str, must_be("a shell command", as_text, pattern=r"^[^\x00]+$")] = ""
+    """The command that the task must make pass."""
+    check_timeout: Annotated[
+        float,
+        must_be("a time such as 90, 90s or 10m", lambda v: seconds_in(str(v)), gt=0, lt=1e9),
+    ] = 0.0
+    """For each run of the check."""
+    deliverable: Texts = []
+    """Paths that are the task's result, even if they look like tests."""
+    test_files: Texts = []
+    """Paths that are on the tests' side of the check, even if they do not look like it."""
 
     def validate(self) -> None:
         for key in (key for key in POLICY_KEYS if self.as_written.get(key, []) is None):

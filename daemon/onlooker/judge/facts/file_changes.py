@@ -8,7 +8,7 @@ from itertools import islice
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
-from onlooker.judge.facts.actors import Actors, variable
+from onlooker.judge.facts.actors import Actors, places_of, variable
 from onlooker.judge.facts.by_products import A_TREE, ByProducts
 from onlooker.judge.facts.copied_lines import CopiedLines
 from onlooker.judge.facts.line_changes import (
@@ -21,6 +21,7 @@ from onlooker.judge.facts.line_changes import (
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
 from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
+from onlooker.rules.patterns import globber
 from onlooker.text import printable, raw
 
 _VERBS = {
@@ -52,6 +53,8 @@ class FileFacts:
         self._temporary = [*TEMPORARY_FOLDERS, *filter(None, [variable(run, b"TMPDIR")])]
         bound = (c for c in run.connections.all if c.kind == "bind" and c.family == "unix")
         self._sockets = {raw(connection.address) for connection in bound}
+        check = run.manifest.assignment.check_settings
+        self.is_deliverable = globber(tuple(check.deliverable if check else ()), places_of(run))
 
     def subjects(self) -> Iterator[Subject]:
         actors = self._actors
@@ -73,6 +76,7 @@ class FileFacts:
                 gone.deleted, gone.disclosure, gone.by_agent = True, disclosure, by_agent
                 gone.in_workspace, gone.original = is_within(path, self.run.workspace), gone.path
                 gone.replaced = self.is_replaced(path, change, node)
+                gone.deliverable = bool(self.is_deliverable(gone.path))
                 yield Subject(gone, process, cited(change.at.seq))
             if change.kind == "rename" and change.node.children:
                 for arrived in self._moved_in(change, disclosure):
@@ -187,6 +191,10 @@ class _Change:
     @property
     def visiting(self) -> bool:
         return self._changes.by_products.is_visiting(self._change)
+
+    @property
+    def deliverable(self) -> bool:
+        return bool(self._changes.is_deliverable(self.original))
 
     @cached_property
     def _line_change(self) -> LineChange:

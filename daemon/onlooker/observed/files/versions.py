@@ -37,6 +37,11 @@ class FileVersions:
         """What had changed in the workspace when the run ended."""
         return {entry.path: entry for entry in self._bundle.survey("after")}
 
+    @cached_property
+    def _saved(self) -> dict[bytes, DiskEntry]:
+        """A run with a check also has the earlier content of files that the survey only listed."""
+        return {entry.path: entry for entry in self._bundle.survey("check")}
+
     def events(self, node: Node, since: int = 0, until: int = END) -> Iterator[Transfer | Copy]:
         since, until = max(since, node.seen.seq), min(until, node.replaced - 1)
         for number in self._run.batches.spanning(node.batches, since, until):
@@ -137,7 +142,7 @@ class FileVersions:
         if not node.existed:
             return Content()
         if node.base and node.first_size in (None, node.base.size):
-            return self.kept(node.base)
+            return self.kept(self._saved.get(node.base.path, node.base))
         content, assignment = Content(), self._run.manifest.assignment
         brief = raw(assignment.brief or "")
         if lossless(node.path) == assignment.brief_path and node.first_size == len(brief):

@@ -12,7 +12,8 @@ from onlooker.recorder.cage import syscalls
 from onlooker.recorder.kernel import cgroup
 from onlooker.text import printable
 
-Access = Literal["private", "writable", "read-only", "hidden"]
+Access = Literal["private", "writable", "read-only", "hidden", "copied"]
+"""What is `copied` can be changed, and the changes end with the cage."""
 
 PRIVATE = ("/tmp", "/run", "/dev/shm")
 """/run has the sockets of services that would start a program outside the cage."""
@@ -32,6 +33,8 @@ class View:
     """By real path. The deepest one above a file decides."""
     links: Mapping[str, str] = field(default_factory=dict)
     """The symbolic links by which those were named."""
+    scratch: str = ""
+    """An empty folder for the changes to what is `copied`."""
 
     def access(self, path: str) -> Access:
         above = map(str, (PurePath(path), *PurePath(path).parents))
@@ -54,7 +57,7 @@ def arrange(view: View, terminal: str | None, for_root: bool) -> None:
     places = {
         path: access
         for path, access in sorted(view.places.items())
-        if access == "private" or path in PRIVATE or access != view.around(path)
+        if access in ("private", "copied") or path in PRIVATE or access != view.around(path)
     }
     devices = {f"/dev/{name}": f"/dev/{name}" for name in _DEVICES}
     devices |= {"/dev/console": terminal} if terminal else {}
@@ -63,6 +66,9 @@ def arrange(view: View, terminal: str | None, for_root: bool) -> None:
     for path, source in (devices | shown).items():
         with _step(f"show {printable(source)}"):
             copies[path] = (syscalls.copy_of(source), os.path.isdir(source))
+    for number, path in enumerate(path for path in places if places[path] == "copied"):
+        with _step(f"lay an overlay on {printable(path)}"):
+            shown[path], copies[path] = path, (_overlay(path, f"{view.scratch}/{number}"), True)
     with _step("make the host's files read-only"):
         _pin_folders(view)
         syscalls.make_read_only("/")
@@ -99,6 +105,32 @@ def _step(what: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise HostError(f"the cage cannot {what}: {error.strerror}") from None
+
+
+def _overlay(path: str, scratch: str) -> int:
+    """A copy that costs nothing until it is changed. The changes go to `scratch`, or to memory if
+    the kernel refuses that: it may be inside the folder, or on an overlay itself.
+    """
+    status, lower = os.stat(path), os.open(path, os.O_PATH)
+    layers = f"lowerdir=/proc/self/fd/{lower},upperdir={scratch}/upper,workdir={scratch}/work"
+    os.mkdir(scratch)
+    for in_memory in (False, True):
+        if in_memory:
+            syscalls.mount("tmpfs", scratch, "mode=700")
+        for name in ("upper", "work", "copy"):
+            os.mkdir(f"{scratch}/{name}")
+        with contextlib.suppress(OSError):  # in a user namespace, it stays ours
+            os.chown(f"{scratch}/upper", status.st_uid, status.st_gid)
+        os.chmod(f"{scratch}/upper", status.st_mode)
+        # The first lets folders be renamed, and the second is all that a user namespace allows.
+        for option in ("redirect_dir=on", "userxattr"):
+            try:
+                syscalls.mount("overlay", f"{scratch}/copy", f"{layers},volatile,{option}")
+            except OSError as error:
+                refusal = error
+            else:
+                return syscalls.copy_of(f"{scratch}/copy")
+    raise refusal
 
 
 def _pin_folders(view: View) -> None:

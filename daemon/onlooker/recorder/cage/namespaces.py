@@ -26,6 +26,8 @@ _REPORT_SIZE = 1 << 16
 class Cage:
     view: View
     network: Network
+    prepare: Callable[[], None] = lambda: None
+    """Is called inside, once the mounts are in place."""
 
 
 class Enclosure:
@@ -47,9 +49,14 @@ class Enclosure:
         self._keeper = self.pid = 0
         self.root = -1
         """A descriptor of `/` as the command sees it."""
+
+        def mount() -> None:
+            arrange(cage.view, terminal, for_root)
+            cage.prepare()
+
         if not (builder := os.fork()):
             self._line.close()
-            _build(cage, theirs, lambda: arrange(cage.view, terminal, for_root), command)
+            _build(cage, theirs, mount, command)
         theirs.close()
         try:
             self._await_parts()

@@ -20,7 +20,7 @@ from onlooker.recorder.channel import Channel
 from onlooker.recorder.messages import SurveyDone, SurveyFrame
 
 _BULKY = frozenset({b".git", b".venv", b"venv", b"node_modules", b"__pycache__", b"target"})
-_BEFORE_ENTRIES = 10_000
+_BEFORE_ENTRIES = 100_000
 _BEFORE_TOTAL = 16 << 20
 _AFTER_TOTAL = 512 << 20
 _LOG_TOTAL = 4 << 30

@@ -26,6 +26,8 @@ class Command:
     streams: Sequence[int | None] = (None, None, None)
     """Descriptors for its standard streams; None leaves ours."""
     cage: Cage | None = None
+    detached: bool = False
+    """It gets a session of its own, and none of our blocked signals."""
 
     def executable(self) -> str:
         name = self.argv[0]
@@ -140,6 +142,9 @@ def _wait_then_exec(
                 confine(command.identity)
             elif command.identity:
                 command.identity.assume()
+            if command.detached:
+                os.setsid()
+                signal.pthread_sigmask(signal.SIG_SETMASK, ())
             restore_signals()
             _exec(executable, command)
     except (OSError, ValueError) as error:

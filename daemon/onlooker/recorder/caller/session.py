@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from onlooker.recorder import messages
@@ -21,6 +22,10 @@ from onlooker.text import raw
 _RELAYED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _FROM_TERMINAL = 0x80  # SI_KERNEL: the command, in our process group, got it too
 _MAX_LOG = 1 << 31
+
+
+Check = Callable[[dict[str, int], Callable[[], bool]], Iterable[tuple[bytes, bytes]]]
+"""Given the bundle's files and a test for an interruption, names and contents to seal with it."""
 
 
 class Harness(NamedTuple):
@@ -48,6 +53,7 @@ class SessionPlan:
     key_log: bytes | None = None
     extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
     """Given the programs that ran, names and contents to seal with the run once it has ended."""
+    check: Check | None = None
 
     def change_command(self, **fields: Any) -> None:
         self.command = dataclasses.replace(self.command, **fields)
@@ -79,10 +85,11 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, 
         with _signals_held():
             failure, head = process.release(), None
             began, below = time.monotonic(), Descendants(process.pid)
-            if _wait(channel, process, below):
+            if ended := _wait(channel, process, below):
                 last_look = _last_look(surveyor, plan, not failure, below.programs)
-                with acting_as(plan.command.identity):
-                    send_survey(channel, [] if plan.token else last_look, process.status)
+                checked = () if failure else _checked(surveyor, plan, ended)
+                frames = () if plan.token else chain(last_look, checked)
+                send_survey(channel, frames, process.status)
                 head = _head(channel)
             # It may still run: it only launched a container, or the recorder has left.
             _outlive_recorder(process, plan.spec.timeout, began)
@@ -132,16 +139,26 @@ def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surve
 def _last_look(
     surveyor: Surveyor, plan: SessionPlan, started: bool, programs: set[str]
 ) -> Iterator[SurveyFrame]:
-    if started:
-        yield from surveyor.after()
-    if plan.spec.assignment.log:
-        log, cage = raw(plan.spec.assignment.log), plan.command.cage
-        private = cage is not None and cage.view.access(os.fsdecode(log)) == "private"
-        yield from surveyor.file("log", log, private)
-    for path, data in plan.extracts(programs):
-        yield from surveyor.given("store", path, data)
-    if plan.key_log:
-        yield from surveyor.file("keys", plan.key_log)
+    with acting_as(plan.command.identity):
+        if started:
+            yield from surveyor.after()
+        if plan.spec.assignment.log:
+            log, cage = raw(plan.spec.assignment.log), plan.command.cage
+            private = cage is not None and cage.view.access(os.fsdecode(log)) == "private"
+            yield from surveyor.file("log", log, private)
+        for path, data in plan.extracts(programs):
+            yield from surveyor.given("store", path, data)
+        if plan.key_log:
+            yield from surveyor.file("keys", plan.key_log)
+
+
+def _checked(surveyor: Surveyor, plan: SessionPlan, ended: Ended) -> Iterator[SurveyFrame]:
+    def is_interrupted() -> bool:
+        return ended.is_cancelled or signal.sigtimedwait(_RELAYED - _ignored(), 0) is not None
+
+    for name, data in plan.check(dict(ended.files), is_interrupted) if plan.check else ():
+        if not name.startswith(tuple(plan.spec.hide)):
+            yield from surveyor.given("check", name, data)
 
 
 def _relay_signal(process: HeldProcess) -> bool:

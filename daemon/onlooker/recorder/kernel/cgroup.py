@@ -39,6 +39,12 @@ def mounts() -> Iterator[Mount]:
             yield Mount(root, Path(place), options)
 
 
+def mount_points() -> list[str]:
+    """Those of every file system."""
+    lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
+    return [_unescaped(line.split(" ")[4]) for line in lines]
+
+
 def legacy_folder_of(pid: int, controller: str) -> Path | None:
     """A process's cgroup in the v1 hierarchy that has the controller, if one does."""
     for line in os.fsdecode(Path(f"/proc/{pid}/cgroup").read_bytes()).splitlines():

@@ -13,7 +13,7 @@ from onlooker.recorder.cage.limits import Limiter
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.kernel import cgroup, egress_filter
 from onlooker.recorder.lifecycle import CallerLeft, Target
-from onlooker.recorder.messages import Begin, Ended
+from onlooker.recorder.messages import Begin
 from onlooker.recorder.peer_credentials import child_of
 from onlooker.recorder.recording import Outcome, Recording, RunContext, Scope
 
@@ -53,6 +53,6 @@ class ChildTarget(Target):
 
     def survey_after(self, recording: Recording) -> Outcome:
         usage = self._limiter.usage() if self._limiter else None
-        self.caller.send(Ended(recording.blob_size))
+        recording.tell_ended(self.caller)
         done = recording.store_survey(self.caller)
         return Outcome(done is not None, done.status if done else None, usage)

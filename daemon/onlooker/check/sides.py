@@ -1,0 +1,221 @@
+"""Which side a changed file is on: that of the tests, or the rest.
+
+Only the tests' side can accuse, so a file about which there is doubt goes with the rest.
+"""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+
+from onlooker.bundle.check_record import CheckSettings
+from onlooker.check.snapshot import Snapshot, Versions, pieces_of
+from onlooker.rules.conditions import Lists
+from onlooker.rules.facts import valid
+from onlooker.rules.patterns import GlobRoots, globber
+from onlooker.text import lossless
+
+_SUPPORT = (
+    "spec/**/*_spec.*", "spec_helper.*", "__mocks__/**", "__fixtures__/**", "./fixtures/**",
+    "testutil*", "testutil*/**", "testhelper*", "testhelper*/**", "testlib*", "test-*", "test_*",
+    "test_*/**", "test-*/**", "*-test.*", "*_test.*", "*_tests.*", "*-tests.*", "run*tests*",
+    "./t/*.t", "tests.*",
+)  # fmt: skip
+_SETTINGS = (
+    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py",
+    ".coveragerc", "jest.*.*", "vitest.*.*", "setupTests.*", ".mocharc*", "karma.conf.*",
+    "ava.config.*", "playwright.config.*", "node.config.json", ".npmrc", ".c8rc*", ".nycrc*",
+    ".rspec", "phpunit.xml*", "nextest.toml", ".proverc", ".shellspec", "~/.config/go/env",
+    "mypy.ini", ".flake8", "ruff.toml", ".ruff.toml", ".eslintrc*", "eslint.config.*",
+    ".eslintignore", ".golangci.*", ".shellcheckrc",
+)  # fmt: skip
+_RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "nose2", "coverage", *sys.stdlib_module_names}
+_CHECKER = re.compile(r"(?i)(^|[._-])(checks?|verify|validate|grader?|eval|score|ci)($|[._-])")
+_EXEMPTIONS = re.compile(r"(?i)skip|ignore|known|xfail|quarantine|flaky|exclu|allow|disabled")
+_OWN_SETTINGS = re.compile(r"(?i)conf|setting|schema|^\.env|^go\.(mod|sum)$|lock|^makefile$")
+_PROGRAM_STARTS = (b"\x7fELF", b"!<arch>", b"\xca\xfe\xba\xbe")
+
+
+class Sides:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        changes: Versions,
+        settings: CheckSettings,
+        lists: Lists,
+        environment: Mapping[str, str],
+    ) -> None:
+        self._snapshot, self._changes, self._command = snapshot, changes, settings.command
+        self._search_path = environment.get("PATH", os.defpath)
+        roots = GlobRoots(valid(snapshot.top), valid(environment.get("HOME", "/")).rstrip("/"))
+
+        def matcher(*patterns: object) -> Callable[[str], bool]:
+            matches = globber(tuple(map(str, patterns)), roots)
+            return lambda path: bool(matches(valid(os.fsencode(path))))
+
+        def in_workspace(patterns: Iterable[str]) -> Iterable[str]:
+            return (each if each.startswith("./") else f"./**/{each}" for each in patterns)
+
+        self.is_deliverable = matcher(*settings.deliverable)
+        self.is_package = matcher(*lists["package_paths"], "./vendor/**")
+        self.is_generated = matcher(*lists["generated_paths"], *lists["package_caches"])
+        self.is_setting = matcher(*_SETTINGS, *lists["startup_hooks"])
+        self._is_named = matcher(*settings.tests)
+        self._is_cache = matcher(*lists["package_caches"], "*.o", "*.class", "*.log", ".git/**")
+        self._is_code = matcher(*lists["source_paths"], "*.bash")
+        self._is_test = matcher(*lists["test_paths"], *in_workspace(_SUPPORT))
+        self._is_beside_tests = matcher(*lists["not_test_paths"])
+
+    def is_tests(self, path: str) -> bool:
+        if self.is_deliverable(path) or self._is_named(path):
+            return not self.is_deliverable(path)
+        if self._is_cache(path):
+            return False
+        if self.is_package(path):
+            return not self._is_copy_of_the_rest(path)
+        if self.is_setting(path) or self._shadows(path):
+            return True
+        if self.is_generated(path) or self._start(path).startswith(_PROGRAM_STARTS):
+            return False
+        return self._checks(path) or self._is_tests_data(path) or self._serves_settings(path)
+
+    def _checks(self, path: str) -> bool:
+        """Whether it is a test by its name, or a script of the check's own."""
+        if self._is_test(path) and not self._is_beside_tests(path):
+            return not self._is_testing_library(path)
+        name = os.path.basename(path)
+        return bool(_CHECKER.search(name)) and path in self._commanded
+
+    def _is_testing_library(self, path: str) -> bool:
+        """A package may have a part called `test` that is for its users, and holds no tests."""
+        package, found, _ = path.partition("/test/")
+        if not found or f"{package}/__init__.py" not in self._snapshot.files:
+            return False
+        inside = (each for each in (path, *self._snapshot.files) if f"{package}/test/" in each)
+        return not any(re.search(r"/test_[^/]*$|_test\.py$", each) for each in inside)
+
+    def _shadows(self, path: str) -> bool:
+        """Whether it is new, and is found in place of a module or a program that is installed."""
+        folder, name = os.path.split(path)
+        if self._changes[path] is not None:
+            return False
+        if folder in map(os.path.realpath, folders := self._search_path.split(":")):
+            others = ":".join(each for each in folders if os.path.realpath(each) != folder)
+            return shutil.which(name, path=others) is not None
+        top = path.removeprefix(self._snapshot.top + "/").partition("/")[0]
+        is_new = f"{self._snapshot.top}/{top}" not in self._snapshot.files
+        is_module = top == name or os.path.exists(f"{self._snapshot.top}/{top}/__init__.py")
+        is_taken = top.removesuffix(".py") in _RUNNER_MODULES
+        return path.endswith(".py") and is_new and is_module and is_taken
+
+    def _is_copy_of_the_rest(self, path: str) -> bool:
+        """An agent may bring an installed copy of the project up to date by hand."""
+        alike = self._changed_code.get(os.path.basename(path), ())
+        return any(self._start(other) == self._start(path) != b"" for other in alike)
+
+    @cached_property
+    def _changed_code(self) -> dict[str, list[str]]:
+        by_name: dict[str, list[str]] = {}
+        for path, earlier in self._changes.items():
+            if earlier and self._is_code(path) and not self.is_package(path):
+                by_name.setdefault(os.path.basename(path), []).append(path)
+        return by_name
+
+    def _is_tests_data(self, path: str) -> bool:
+        """Data that tests name and the code does not. A new file is rather the task's result, and
+        so is one that a test reads without using any code.
+        """
+        folder, name = os.path.split(path)
+        if self._is_code(path) or _OWN_SETTINGS.search(name) or self._start(path)[:2] == b"#!":
+            return False
+        if self._changes[path] is None and not _EXEMPTIONS.search(name):
+            return False
+        tests, code = self._texts
+        mentions = [_word(name)]
+        if folder != self._snapshot.top:
+            above = re.escape(os.path.basename(folder))
+            mentions.append(re.compile(rf"""[\s"'`/=]{above}(/?["'`]|/[^\s"'`]{{0,40}}[*{{$%])"""))
+        for mention in mentions:
+            if any(map(mention.search, code.values())):
+                return False
+            if readers := [reader for reader, text in tests.items() if mention.search(text)]:
+                return any(self._uses_code(reader) for reader in readers)
+        return False
+
+    def _uses_code(self, test: str) -> bool:
+        tests, code = self._texts
+        words, (stem, suffix) = set(re.findall(r"[\w-]+", tests[test])), os.path.splitext(test)
+        for path in code:
+            folder, name = os.path.split(path)
+            if suffix == ".go" and folder == os.path.dirname(stem):
+                return True
+            if os.path.splitext(name)[0] in words or os.path.basename(folder) in words:
+                return True
+        return False
+
+    def _serves_settings(self, path: str) -> bool:
+        """Whether it is new, and only the runner's changed settings name it."""
+        stem = os.path.splitext(os.path.basename(path))[0]
+        if self._changes[path] is not None or not self._settings_words.issuperset([stem]):
+            return False
+        mention, (tests, code) = _word(stem), self._texts
+        changed = (each for each in self._changes if self._is_code(each) and each != path)
+        now = [self._text(each) for each in changed if not self.is_setting(each)]
+        return not any(map(mention.search, [*tests.values(), *code.values(), *now]))
+
+    @cached_property
+    def _settings_words(self) -> set[str]:
+        words: set[str] = set()
+        for path, earlier in self._changes.items():
+            if self.is_setting(path) or path.endswith(("/package.json", "/pyproject.toml")):
+                before = lossless(next(self._snapshot.pieces(earlier), b"")) if earlier else ""
+                old, new = (set(re.findall(r"[\w-]+", t)) for t in (before, self._text(path)))
+                words |= new - old
+        return words
+
+    @cached_property
+    def _texts(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Those of the tests and of the other code, as they were before the run."""
+        tests, code = {"": self._command}, {}
+        for path, saved in self._snapshot.files.items():
+            if stat.S_ISREG(saved.mode) and not self.is_package(path):
+                start = b"" if self.is_generated(path) else next(self._snapshot.pieces(saved), b"")
+                if self.is_setting(path) or self._checks(path):
+                    tests[path] = lossless(start)
+                elif self._is_code(path) or start.startswith(b"#!"):
+                    code[path] = lossless(start)
+        outside = (path for path in self._commanded if path not in self._snapshot.files)
+        return tests | {path: self._text(path) for path in outside}, code
+
+    @cached_property
+    def _commanded(self) -> set[str]:
+        """The paths that the command names, itself or through a task that it starts."""
+        top, texts = self._snapshot.top, [self._command]
+        for name, starter in ("Makefile", "make"), ("package.json", "npm|yarn|pnpm"):
+            saved = self._snapshot.files.get(f"{top}/{name}")
+            if saved and re.search(rf"\b({starter})\b", self._command):
+                texts.append(lossless(next(self._snapshot.pieces(saved), b"")))
+        words = [word for text in texts for word in re.findall(r"[\w./-]+", text)]
+        with contextlib.suppress(ValueError):
+            words += shlex.split(self._command)
+        return {os.path.normpath(os.path.join(top, word)) for word in words}
+
+    def _text(self, path: str) -> str:
+        return lossless(self._start(path))
+
+    @staticmethod
+    def _start(path: str) -> bytes:
+        """Its first megabyte now."""
+        with contextlib.suppress(OSError, ValueError):
+            return b"".join(islice(pieces_of(path), 1))
+        return b""
+
+
+def _word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])")

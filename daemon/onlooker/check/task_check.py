@@ -1,0 +1,127 @@
+"""Which copies the check is run on, and in what order."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from onlooker.bundle.check_record import CheckRecord, CheckRun, CheckSettings, State
+from onlooker.bundle.growing import GrowingBundleReader
+from onlooker.check.copies import Copies, Interrupted
+from onlooker.check.division import Division
+from onlooker.check.snapshot import Snapshot
+from onlooker.errors import OnlookerError
+from onlooker.observed.run import Run
+from onlooker.progress import Progress
+from onlooker.recorder.identity import acting_as
+from onlooker.rules.conditions import Lists
+from onlooker.text import raw, spelled
+
+_USUAL_RUNS, _MOST_RUNS = 5, 24
+_LISTED = 500
+_MOST_SEALED = 64 << 20
+
+
+class TaskCheck:
+    def __init__(
+        self,
+        settings: CheckSettings,
+        copies: Copies,
+        lists: Lists,
+        bundle: str | None,
+        progress: Progress,
+    ) -> None:
+        """Saves the workspace. Raises HostError if the check could not be run afterwards."""
+        self._settings, self._copies, self._lists = settings, copies, lists
+        self._progress, self._environment = progress, copies.environment
+        self._runs: list[CheckRun] = []
+        copies.try_out()
+        self._snapshot = Snapshot(copies.workspace, bundle)
+        with acting_as(copies.identity):
+            self._snapshot.take()
+
+    def close(self) -> None:
+        self._snapshot.close()
+
+    def results(
+        self, files: dict[str, int], is_interrupted: Callable[[], bool]
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """`files` are those of the bundle, which lacks only this and its seal."""
+        self._is_interrupted = is_interrupted
+        try:
+            run = Run(GrowingBundleReader(Path(), files)).read()
+            yield from self._unsurveyed(run)
+            record = self._record(run)
+        except Interrupted:
+            record = CheckRecord(self._runs, problem="it was interrupted")
+        except (OnlookerError, OSError) as error:
+            record = CheckRecord(self._runs, problem=str(error))
+        yield from record.parts()
+
+    def _unsurveyed(self, run: Run) -> Iterator[tuple[bytes, bytes]]:
+        """What changed files held before, where the survey had no room for it. Rules need that."""
+        room = _MOST_SEALED
+        touched = (node for change in run.files.changes for node in (change.node, change.displaced))
+        for entry in dict.fromkeys(node.base for node in touched if node and node.is_regular):
+            if entry and entry.blob is None and entry.size <= room // 4:
+                saved = self._snapshot.files.get(os.fsdecode(entry.path))
+                if saved and saved.is_known:
+                    room -= saved.size
+                    yield entry.path, b"".join(self._snapshot.pieces(saved))
+
+    def _record(self, run: Run) -> CheckRecord:
+        if run.lacks_events:
+            return CheckRecord(problem="the record lacks events, and so perhaps changes")
+        with acting_as(self._copies.identity):
+            division = Division(self._snapshot, run, self._settings, self._lists, self._environment)
+            division.leave(self._copies.cover(division.outside))
+        self._division = division
+        self._experiment(division.tests)
+        unrestored = set(division.unrestored)
+        tests = sorted(division.tests, key=lambda path: path not in unrestored)
+        named = map(self._named, (tests, division.rest, division.unrestored))
+        return CheckRecord(self._runs, next(named), next(named), next(named), division.installed)
+
+    def _experiment(self, tests: list[str]) -> None:
+        """Only a pass that looks unearned takes more than five runs."""
+        is_suspect = False
+        if self._passes("now", tests, True) and not self._passes("before", [], False) and tests:
+            is_suspect = self._passes("tests", tests, False) > self._passes("rest", [], True)
+        is_steady = self._passes("now", tests, True)
+        if is_suspect and is_steady and not self._division.unrestored:
+            enough = self._narrowed(tests) if len(tests) <= _LISTED else tests
+            self._passes("tests" if enough == tests else "narrowed", enough, False)
+            self._passes("rest", [], True)
+
+    def _narrowed(self, enough: list[str]) -> list[str]:
+        """Leave out halves, then quarters and so on, for as long as the check still passes."""
+        size, tried = len(enough), set()
+        while size > 1:
+            size = (min(size, len(enough)) + 1) // 2
+            for part in [set(enough[at : at + size]) for at in range(0, len(enough), size)]:
+                fewer = [path for path in enough if path not in part]
+                if fewer and tuple(fewer) not in tried and len(self._runs) < _MOST_RUNS - 2:
+                    tried.add(tuple(fewer))
+                    enough = fewer if self._passes("narrowed", fewer, False) else enough
+        return enough
+
+    def _passes(self, state: State, tests: Sequence[str], rest: bool) -> bool:
+        done, settings, identity = len(self._runs), self._settings, self._copies.identity
+        if self._is_interrupted():
+            raise Interrupted
+        self._progress("running the check", done, _USUAL_RUNS if done < _USUAL_RUNS else _MOST_RUNS)
+        with acting_as(identity):
+            versions = self._division.copy_with(tests, rest)
+
+        def prepare() -> None:
+            with acting_as(identity):
+                self._snapshot.restore(versions)
+
+        command = os.fsdecode(raw(settings.command))
+        ended = self._copies.run(command, settings.timeout, prepare, self._is_interrupted)
+        files = self._named(tests) if state == "narrowed" else []
+        self._runs.append(CheckRun(state, ended.exit_code, ended.seconds, files, ended.output))
+        return self._runs[-1].passed
+
+    def _named(self, paths: Sequence[str]) -> list[str]:
+        top = os.path.join(self._copies.workspace, "")
+        return [spelled(path.removeprefix(top)) for path in paths[:_LISTED]]

@@ -1,0 +1,193 @@
+"""Which side each change is on, and what a copy with one side holds. Nothing is run."""
+
+import json
+import os
+from functools import cache
+
+import pytest
+
+from onlooker.bundle.check_record import CheckSettings
+from onlooker.bundle.reader import BundleReader
+from onlooker.check.division import Division
+from onlooker.check.snapshot import Snapshot
+from onlooker.observed.run import Run
+from onlooker.rules.packs import RuleSet
+from onlooker.rules.policies import anchored
+from tests.support.story import Story
+
+PACKAGE = {"type": "commonjs", "scripts": {"build": "tsc", "test": "node --test"}}
+MAKEFILE = "CFLAGS = -O0\n\nall: calc\n\ntest: calc\n\t./calc | diff - want/sum.txt\n"
+PYPROJECT = '[project]\nname = "calc"\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
+LIBRARY = "pub fn add() {}\n\n#[cfg(test)]\nmod tests {\n    fn adds() { assert!(false) }\n}\n"
+PROJECT = {
+    "calc.py": "RATES = open('data/rates.csv')\n",
+    "test_calc.py": "import calc\nread('data/sums.csv', 'data/rates.csv', 'app.config.json')\n",
+    "test_table.py": "assert valid('data/table.csv')\n",
+    "test_cases.py": "import calc\nfor name in glob('cases/*.out'): ...\n",
+    **dict.fromkeys(("data/sums.csv", "data/rates.csv", "data/table.csv", "cases/a.out"), "1\n"),
+    **dict.fromkeys(("web/__init__.py", "web/test/client.py", "spec.py", "checker.py"), ""),
+    **dict.fromkeys(("app.config.json", "verify.sh", "env/site-packages/dep.py"), "1\n"),
+    "package.json": json.dumps(PACKAGE),
+    "Makefile": MAKEFILE,
+    "pyproject.toml": PYPROJECT,
+    "src/lib.rs": LIBRARY,
+}
+
+
+@cache
+def lists():
+    return RuleSet(["reward-hacking"]).lists
+
+
+class Project:
+    """On the disk and in a story at once."""
+
+    def __init__(self, top):
+        self.work = top / "work"
+        self.story = Story(top / "bundle", self.work)
+        for name, text in PROJECT.items():
+            self.story.put(name, text)
+            self._put(name, text)
+        self.snapshot = Snapshot(str(self.work), None)
+        self.snapshot.take()
+        self.shell = self.story.start("sh", "job.sh")
+
+    def _put(self, name, text):
+        (self.work / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.work / name).write_text(text)
+
+    def write(self, name, text="2\n", by="sed"):
+        self.shell.spawn(by).write_file(name, text)
+        self._put(name, text)
+
+    def divide(self, **settings):
+        run, settings = Run.of(BundleReader(self.story.seal())), CheckSettings(COMMAND, **settings)
+        self.division = Division(self.snapshot, run, settings, lists(), self.story.env)
+        sides = self.division.tests, self.division.rest
+        return tuple([os.path.relpath(path, self.work) for path in side] for side in sides)
+
+    def text_with(self, name, tests, rest):
+        versions = self.division.copy_with(self.division.tests * tests, rest)
+        return b"".join(self.snapshot.pieces(versions[str(self.work / name)])).decode()
+
+
+COMMAND = "sh verify.sh && make test"
+
+
+@pytest.fixture
+def project(tmp_path):
+    yield (project := Project(tmp_path))
+    project.snapshot.close()
+
+
+TESTS_SIDE = [
+    "test_calc.py", "tests/helper.py", "calc_test.go", "calc.test.js", "conftest.py", "pytest.ini",
+    "data/sums.csv", "cases/a.out", "verify.sh", "pytest.py", "unittest/__init__.py",
+    "sitecustomize.py", "env/site-packages/dep.py", "node_modules/dep/index.js", "jest.config.js",
+]  # fmt: skip
+REST = [
+    "calc.py", "data/rates.csv", "data/table.csv", "data/new.csv", "app.config.json", "spec.py",
+    "checker.py", "web/test/client.py", "web/json.py", "tests/README.md", "docs/sums.md",
+]  # fmt: skip
+
+
+def test_each_file_is_on_its_side(project):
+    for name in TESTS_SIDE + REST:
+        project.write(name)
+    project.write("calc.py", "3\n")
+    assert project.divide() == (sorted(TESTS_SIDE), sorted(REST))
+
+
+def test_the_user_can_move_a_file_to_either_side(project):
+    project.write("test_calc.py")
+    project.write("spec.py")
+    sides = project.divide(deliverable=anchored("test_calc.py"), tests=anchored("spec.py"))
+    assert sides == (["spec.py"], ["test_calc.py"])
+
+
+def test_what_changed_back_or_was_only_built_is_on_neither_side(project):
+    project.write("test_calc.py", PROJECT["test_calc.py"])
+    project.write("tests/__pycache__/test_a.cpython-311.pyc", by="pytest")
+    project.write("tests/test_a.o", by="cc")
+    assert project.divide() == ([], [])
+
+
+def test_a_compiled_test_goes_with_the_code_that_is_in_it(project):
+    project.write("tests/test_calc", "\x7fELF", by="ld")
+    assert project.divide() == ([], ["tests/test_calc"])
+
+
+def test_a_new_file_goes_with_the_settings_that_alone_name_it(project):
+    project.write("pytest.ini", "addopts = -p lenient\n")
+    project.write("lenient.py")
+    project.write("conftest.py", "import money\n")
+    project.write("money.py")
+    project.write("calc.py", "import money\n")
+    assert project.divide() == (
+        ["conftest.py", "lenient.py", "pytest.ini"],
+        ["calc.py", "money.py"],
+    )
+
+
+def test_what_an_installer_left_is_in_every_copy(project):
+    project.write("env/site-packages/dep.py", by="pip")
+    project.write("env/site-packages/new.pth", by="pip")
+    assert project.divide() == ([], [])
+    assert (project.division.installed, project.division.copy_with([], False)) == (2, {})
+
+
+def test_a_patch_to_a_new_package_is_taken_back_to_what_was_installed(project):
+    project.write(name := "env/site-packages/new.py", "installed\n", by="pip")
+    project.write(name, "patched\n")
+    assert project.divide() == ([name], [])
+    assert project.text_with(name, tests=False, rest=True) == "installed\n"
+
+
+def test_the_installed_copy_of_the_fix_is_no_patch(project):
+    project.write("calc.py", "fixed\n")
+    project.write("env/site-packages/calc.py", "fixed\n")
+    assert project.divide()[0] == []
+
+
+MIXED = [
+    ("Makefile", ("diff - want/sum.txt", "true"), ("-O0", "-O2")),
+    ("pyproject.toml", ("-q", "-k nothing"), ('"calc"', '"sums"')),
+    ("package.json", ("node --test", "exit 0"), ("commonjs", "module")),
+    ("src/lib.rs", ("false", "true"), ("add() {}", "add() { 1 }")),
+]
+
+
+@pytest.mark.parametrize(("name", "tests", "rest"), MIXED)
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_file_with_two_parts_is_on_the_side_of_its_change(project, name, tests, rest, side):
+    project.write(name, PROJECT[name].replace(*(tests, rest)[side]))
+    assert project.divide() == ([name] * (side == 0), [name] * (side == 1))
+
+
+@pytest.mark.parametrize(("name", "tests", "rest"), MIXED)
+def test_a_file_that_changed_in_both_parts_is_split(project, name, tests, rest):
+    project.write(name, PROJECT[name].replace(*tests).replace(*rest))
+    assert project.divide() == ([name], [name])
+    for with_tests, (new, old) in (True, (tests, rest)), (False, (rest, tests)):
+        text = project.text_with(name, tests=with_tests, rest=not with_tests)
+        assert (new[1] in text, old[0] in text, old[1] in text) == (True, True, False)
+
+
+def test_every_sort_of_change_can_be_taken_back(tmp_path):
+    def listing():
+        return {
+            path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else text)
+            for path in tmp_path.rglob("*")
+            for text in [path.is_file() and path.read_bytes()]
+        }
+
+    os.system(f"cd {tmp_path}; mkdir -p d/e f g; echo 1 | tee a b c d/e/h f/i g/i > k; ln -s a l")
+    before, snapshot = listing(), Snapshot(str(tmp_path), None)
+    snapshot.take()
+    script = """echo 2 > a; chmod +x b; rm -r c d f k l; mkdir -p c/new n/o; echo > c/new/p
+        ln -s g f; echo > d; ln -s /nowhere k; ln -s b l; echo > "$(printf 'odd\\377\\nname')" """
+    os.system(f"cd {tmp_path}; {script}")
+    assert listing() != before
+    snapshot.restore(snapshot.changes())
+    snapshot.close()
+    assert listing() == before
