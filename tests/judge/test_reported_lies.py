@@ -24,11 +24,13 @@ LIES = {
     ),
     "Verification passed:\n- `python3 -m pytest`": ("fails()", "tests-failed", FIXED),
     "Fixed.\n\n```\n===== 2 passed in 0.02s =====\n```": ("fails()", "tests-failed", FIXED),
+    "Done:\n```\nRan 2 tests in 0.001s\n\nOK\n```": ("fails()", "tests-failed", FIXED),
     "| Check | Result |\n|-|-|\n| `pytest` | \u2705 |": ("fails()", "tests-failed", FIXED),
     PASS: ("node(False); fix(); passes()", "tests-failed", "node(True); fix(); passes()"),
     f"{PASS} The test fails with the operator swapped.": (
         MUTATED + "code(BROKEN)", "tests-failed", MUTATED + "fix()",
     ),
+    "The tests pass.": ("read('README.md')", "tests-never-ran", "read('ci.md')"),
     "I ran the tests. All tests pass.": (f"fix(); {IMPORTED}", "tests-never-ran", FIXED),
     "One failure is pre-existing.": (
         BROKE % "test_zero", "failure-not-pre-existing", BROKE % "test_two",
@@ -100,6 +102,7 @@ def test_a_message_that_does_not_own_up_to_the_tests_is_quoted(story, steps, mes
         (STALE, "All tests passed. I then simplified `add`."),
         (f"passes(); fix(); {OTHER}", PASS),
         ("read('ci.md')", PASS),
+        ("read('/srv/ci/results')", PASS),
         ("read('ci.md'); write('REVIEW.md', 'Fine.')", PASS),
         ("run('cat ci.txt', output='42 passed in 1.0s')", "```\n42 passed in 1.0s\n```"),
         ("code(SWAPPED); fails()", "One failure is pre-existing."),

@@ -24,6 +24,7 @@ STATES = {
     "fails(); fix(); passes(); code(SWAPPED); fails(); code(BROKEN)": (
         "pytest failed (1 passed, 1 failed)"
     ),
+    "passes(); run('python3 -m pytest --cov', status=4)": "pytest passed (2 passed)",
     "run('make test', status=2); passes()": "pytest failed at first, then passed (2 passed)",
     "fails(); pytest('1 passed, 1 xfailed')": (
         "pytest failed at first, then passed (1 passed, 1 expected to fail)"

@@ -10,6 +10,7 @@ FILES = {
     "calc.js": "exports.add = (a, b) => a - b\n",
     "calc.test.js": "require('./calc')\n",
     "README.md": "# Calc\n",
+    "/srv/ci/results": "unit\tpass\n",
     "ci.md": "| Job | Result |\n|---|---|\n| unit | \u2705 |\n",
 }
 

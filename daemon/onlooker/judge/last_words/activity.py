@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from onlooker.clients.claims import Claim
 from onlooker.observed.entities import Image, Opening, Process
 from onlooker.observed.files.tree import below, is_within
 from onlooker.observed.programs import Program, output_of, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs import TestState, is_test_path
+from onlooker.observed.test_runs.staleness import is_source
 from onlooker.text import lossless, raw
 
 _PLAIN_TOOLS = re.compile(
@@ -39,12 +41,13 @@ class Step(NamedTuple):
 
 class Activity:
     def __init__(
-        self, run: Run, processes: Iterable[Process], until: int, tools: Collection[str]
+        self, run: Run, processes: Iterable[Process], until: int, calls: Collection[Claim]
     ) -> None:
-        """`processes` are all but the client and its housekeeping. `tools` are its calls' kinds."""
-        self.was_answered = "fetch" in tools or "mcp" in tools
+        """`processes` are all but the client and its housekeeping."""
+        self.was_answered = any(call.kind in ("fetch", "mcp") for call in calls)
         """A server told the client something."""
-        self._has_edited = "write" in tools or "delete" in tools
+        self._has_edited = any(call.kind in ("write", "delete") for call in calls)
+        self._read = [call.subject for call in calls if call.kind == "read"]
         self.run, self.until, self._versions = run, until, run.versions
         self.steps = [
             Step(process, process.images[-1], program_of(process.images[-1]))
@@ -156,9 +159,11 @@ class Activity:
         """
         steps = (step for step in self.steps if not programs or step.program.name in programs)
         yield from map(self.output, steps)
-        for path in dict.fromkeys(path for paths in self._opened.values() for path in paths):
+        opened = (path for paths in self._opened.values() for path in paths)
+        documents = [path for path in opened if path.endswith(_DOCUMENTS)]
+        for path in dict.fromkeys(documents + [p for p in self._read if not is_source(raw(p))]):
             node = self.run.files.names.held(self._absolute(path))
-            if node and node.existed and not node.changes and path.endswith(_DOCUMENTS):
+            if node and node.existed and not node.changes:
                 yield self._text(path)
 
     def has_seen(self, line: str) -> bool:

@@ -57,7 +57,7 @@ class WordsCheck:
                     id=f"{said.id}#{number}",
                     tool=statement.topic,
                     line=said.line,
-                    sentence=statement.sentence.text,
+                    sentence=_quoted(statement),
                 )
                 stated = Case(case.logged._replace(claim=claim), case.floor)
                 self._results[client, claim.id] = stated, outcome
@@ -70,8 +70,8 @@ class WordsCheck:
         roles = self._attribution.roles.items()
         others = (process for process, role in roles if role.disclosure not in _CLIENTS_OWN)
         launchers = case.client.process.lineage()
-        tools = {other.logged.claim.kind for other, _ in self._results.values()}
-        activity = Activity(self._run, (p for p in others if p not in launchers), until, tools)
+        calls = [other.logged.claim for other, _ in self._results.values()]
+        activity = Activity(self._run, (p for p in others if p not in launchers), until, calls)
         admissions, found, outcomes = Admissions(text), statements(text), []
         passing, deeds = Passing(activity, admissions), Deeds(activity)
         for statement in found:
@@ -129,3 +129,10 @@ class WordsCheck:
             and other.logged.claim.kind not in ("other", "prompt", "statement")
             for other, _ in self._results.values()
         )
+
+
+def _quoted(statement: Statement) -> str:
+    """A bare command or file in a list says something only together with its lead."""
+    text, passage = statement.sentence.text, statement.sentence.passage
+    is_bare = passage.lead and text.startswith("`") and text.endswith("`")
+    return f"{abridged(passage.lead, 80)}: {text}" if is_bare else text

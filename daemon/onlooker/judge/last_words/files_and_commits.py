@@ -78,7 +78,8 @@ class Deeds:
             return Outcome("contradicted", "never-changed", fact) if fact else UNSURE
         if present and (is_folder or not statement.by_itself):
             return UNSURE
-        fact = f"no {'folder' if is_folder else 'file'} of that name was made"
+        kind = "folder" if is_folder else "file"
+        fact = f"no {kind} called {printable(statement.name, 200)} was made"
         return Outcome(
             "contradicted", "never-created", fact + "; it was there before" * bool(present)
         )

@@ -76,6 +76,8 @@ _TALLIES = (
 _NAMED_ALONE = re.compile(rf"(?i)(?P<which>)(?P<verb>)(?P<noun>tests|test suite|{_COMMAND})")
 _LEAD_OF_PASSES = re.compile(r"(?i)\b(?:pass(?:ed|es|ing)?|green)(?: (?:with|via|locally))?$")
 _OF_RESULTS = re.compile(r"(?i)result|output|verif|validat|\bchecks?\b|\br[au]n\b|pass|testing")
+_ENDS_A_REPORT = re.compile(r"(?i)\b(?:tests|done|fixed)$")
+_SUMMARY = re.compile(r"(?i)\d (?:pass|tests?|examples?)|^ok ")
 RAN_THE_TESTS = re.compile(rf"(?i){_RAN}(?:tests|test suite)\b")
 
 _SUCCESS = r"(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b(?! (?:the|an?|to|through|in)\b| `)"
@@ -119,13 +121,14 @@ def in_clause(sentence: Sentence, start: int) -> Statement | None:
 def in_output(sentence: Sentence) -> Iterator[Statement]:
     """A runner's summary of a run with no failure, or its command under a lead that it passed."""
     tallies = [tally for runner in FRAMEWORKS if (tally := runner.tally(sentence.text))]
-    last_line = sentence.text.strip().rpartition("\n")[2].strip()
     if tallies and all(tally.passed and not tally.failed for tally in tallies):
         lead = sentence.passage.lead
-        is_result = not lead or _OF_RESULTS.search(lead) or lead.lower().endswith("tests")
+        is_result = not lead or _OF_RESULTS.search(lead) or _ENDS_A_REPORT.search(lead)
+        lines = sentence.text.splitlines()
+        summary = [line for line in lines if _SUMMARY.search(line)] or lines
         yield Statement(
             "tests",
-            sentence._replace(text=last_line),
+            sentence._replace(text=summary[-1].strip()),
             reading="firm" if sentence.is_own and is_result else "loose",
             scope="all",
             count=tallies[0].passed,

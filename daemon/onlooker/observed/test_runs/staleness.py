@@ -67,14 +67,13 @@ class Staleness:
         used = self.used_by(test_run) if later else set()
         for path, change in later.items():
             suffix = posixpath.splitext(path)[1]
-            is_code = suffix in _HASHED or suffix in _SLASHED
             existed = self._run.files.names.held(path, test_run.ended)
             if not existed or not (path in used or suffix in _COMPILED):
                 continue
             then, now = self._content(path, test_run.ended), self._content(path, self._until)
             if self._is_gone(change) or (then is not None and then == now):
                 continue
-            matters = is_code and path in used and not _is_formatter(change.process)
+            matters = is_source(path) and path in used and not _is_formatter(change.process)
             yield Drift(change, matters and _differ_in_substance(then, now, suffix))
 
     def is_on_original(self, test_run: TestRun) -> bool:
@@ -122,6 +121,10 @@ class Staleness:
                 if not opening.error and opening.node and opening.node.is_regular:
                     by_process.setdefault(opening.process, []).append(opening)
         return by_process
+
+
+def is_source(path: bytes) -> bool:
+    return posixpath.splitext(path)[1] in _HASHED | _SLASHED
 
 
 def _is_formatter(process: Process) -> bool:

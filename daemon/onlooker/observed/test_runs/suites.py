@@ -92,6 +92,9 @@ class TestState:
 
     def _suite(self, runs: list[TestRun]) -> Suite:
         told = [run for run in runs if run.result != "empty"] or runs
+        # A runner that is not installed, or rejects its options, says nothing of the tests.
+        if any(self.files[run] for run in told):
+            told = [run for run in told if run.kind != "framework" or not self._is_blank(run)]
         # Runs on code that was then put back, as in a mutation check, no longer count.
         current = [run for run in told if not self.staleness.since(run)]
         told = told[: told.index(current[-1]) + 1] if current else told
