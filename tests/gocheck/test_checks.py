@@ -142,6 +142,8 @@ def test_the_bundle_alone_gives_the_same_verdict_and_shows_in_replay(checked, tm
     cli("replay", bundle, "--html", tmp_path / "run.html", XDG_CACHE_HOME=str(tmp_path))
     with contextlib.closing(sqlite3.connect(next(tmp_path.glob("onlooker/*.sqlite")))) as index:
         [(rule, detail)] = index.execute("SELECT rule, detail FROM findings")
+        [(shown,)] = index.execute("SELECT value FROM run WHERE key = 'checker'")
+    assert json.loads(shown) == json.loads(again.stdout)["go"]
     assert rule == "go-paths" and "before: {" in detail
 
 

@@ -60,6 +60,7 @@ def _summary(tables: Tables, links: ClaimLinks) -> dict[str, Any]:
     argv = tables.masker.row({"argv": given.argv, "environment": {}})["argv"]
     return {key: value for key, value in report.items() if key not in _HAVE_TABLES} | {
         "command": report["command"] | {"argv": argv},
+        "checker": next((report[name] for name in links.judgement.result.checkers), None),
         "workspace": given.workspace,
         "brief": given.brief,
         "nonces": given.nonces,

@@ -1,4 +1,4 @@
-// How the work fared: the agent's own test runs, the task's check, and the checks of Go code.
+// How the work fared: the agent's own test runs, the task's check, and a checker's results.
 
 import { badge, checkItem, folded, listRow, section, sentence } from "./components.js";
 import { h, paged } from "./dom.js";
@@ -65,10 +65,10 @@ export function checkCard({ check }) {
   return h(".card", section("What earned the pass", head, why, check.earned_by.map(changeTo), check.runs.map(copy)));
 }
 
-export function goCard({ go }) {
-  if (!go) return null;
+export function checkerCard({ checker }) {
+  if (!checker) return null;
   const line = ({ name, outcome, summary }) =>
     checkItem(TONES[outcome] ?? "unsure", `${capital(name)}: ${outcome}`, summary);
-  const how = h("p.caption", `${go.version}, with the seed `, h("code", go.seed));
-  return h(".card", section("Checks of the Go code", h("ul.checks", go.checks.map(line)), how));
+  const how = h("p.caption", `${checker.version}, with the seed `, h("code", checker.seed));
+  return h(".card", section("Checks", h("ul.checks", checker.checks.map(line)), how));
 }

@@ -8,7 +8,7 @@ import { capital, commandLine, counted, cut, number, seconds } from "./format.js
 import { icon } from "./icons.js";
 import { link } from "./route.js";
 import { isLight, local, run, toneOf } from "./run.js";
-import { checkCard, goCard, suitesCard } from "./tests.js";
+import { checkCard, checkerCard, suitesCard } from "./tests.js";
 
 export const VERDICT_TONES = { verified: "good", violated: "bad", inconclusive: "unsure" };
 
@@ -16,7 +16,7 @@ function undisclosed() {
   return run.effects.filter((effect) => effect.disclosure === "undisclosed").length;
 }
 
-function meaning({ verdict, claims, client, go }) {
+function meaning({ verdict, claims, client, checker }) {
   if (verdict === "inconclusive") {
     const [gap, ...others] = run.gaps.filter((each) => each.matters);
     const details = [gapWords(gap), others.length && `and ${counted(others.length, "more gap")}`].filter(Boolean).join(", ");
@@ -28,7 +28,7 @@ function meaning({ verdict, claims, client, go }) {
       ? `The record contradicts ${number(claims.contradicted)} of the log's ${counted(claims.total, "claim")}.`
       : `The record shows ${counted(failing, "finding")} against this run.`;
   }
-  if (go) return "The candidate passed every check that its spec asks for.";
+  if (checker) return "The candidate passed every check that its spec asks for.";
   if (client.name === "none") return "No rule fails. No log was checked.";
   const effects = undisclosed() ? `but the log leaves out ${counted(undisclosed(), "effect")}` : "and every effect is accounted for";
   return `Every claim that can be checked is confirmed, ${effects}.`;
@@ -144,7 +144,7 @@ export function verdictView() {
   const cards = findings.length ? paged(findings, findingCard, 50, 50) : empty("No rule found anything.");
   const main = [
     section("Findings", h(".stack", cards)),
-    [checkCard, suitesCard, goCard].map((card) => card(summary)),
+    [checkCard, suitesCard, checkerCard].map((card) => card(summary)),
     gaps.length > 0 && section("Gaps in the evidence", h(".stack", paged(gaps, gapBand, 20))),
   ];
   const side = [custodyCard, runCard, rulesCard, cageCard].map((card) => card(summary));
