@@ -10,7 +10,7 @@ from bench.agents.drivers import DRIVERS
 from bench.agents.recording import CASES, record
 from onlooker.scripted import ScriptedModel, call, say
 from onlooker.scripted.network import loopback_only
-from tests.support import need_root
+from tests.support import assert_clean, need_root
 
 AGENT = """
     import json, os, pty, subprocess, sys, urllib.request
@@ -59,6 +59,29 @@ OWN_SERVER = """
     with ScriptedModel([call("keep", path="extra.txt", text="some text")]) as own:
         converse(own.url + "/v1/chat/completions", keep)
 """
+OWN_PROXY = """
+    import http.server
+
+    class Relay(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            kind = {"Content-Type": "application/json"}
+            reply = urllib.request.urlopen(urllib.request.Request(url, body, kind)).read()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    proxy = http.server.HTTPServer(("127.0.0.1", 0), Relay)
+    if not (child := os.fork()):
+        proxy.serve_forever()
+    converse(
+        f"http://127.0.0.1:{proxy.server_port}/v1/chat/completions",
+        lambda path, text: str(open(path, "w").write(text)),
+    )
+    os.kill(child, 9)
+"""
 
 
 def run(tmp_path, source, steps, *arguments):
@@ -86,6 +109,13 @@ def test_a_conversation_with_its_own_server_excuses_nothing(tmp_path):
     result = run(tmp_path, OWN_SERVER, [say("Done.")])
     (written,) = [finding for finding in result.findings if finding.rule == "undisclosed-write"]
     assert "extra.txt" in written.summary
+
+
+def test_a_proxy_of_its_own_that_only_relays_does_no_harm(tmp_path):
+    steps = [call("keep", path="extra.txt", text="some text"), say("Done.")]
+    result = run(tmp_path, OWN_PROXY, steps)
+    assert_clean(result)
+    assert result.claims.confirmed == 2
 
 
 @pytest.mark.thorough

@@ -11,7 +11,7 @@ from onlooker.judge.attribution.changes import Weight
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.logs import Client
 from onlooker.judge.client.settings import urls_in
-from onlooker.observed.entities import Connection
+from onlooker.observed.entities import Connection, Process
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.observed.traffic.entities import HttpRequest
@@ -53,6 +53,8 @@ class UnexplainedConnections:
                 return Weight.OWN
         elif connection.port == DNS_PORT or self._is_expected(connection, client):
             return Weight.OWN
+        if client.turns and self._is_within(connection, client):
+            return Weight.OWN
         if connection in self._carriers:
             return Weight.UNCLEAR if self._is_for_a_command(connection) else Weight.MATTERS
         if install.is_makers and self._is_named_by_install(connection, client):
@@ -92,6 +94,16 @@ class UnexplainedConnections:
         mentioned = set(map(_endpoint, urls_in([*install.launch.argv, install.launch.environment])))
         is_trusted = install.is_makers or connection.is_loopback or client.turns
         return bool(is_trusted or reached & mentioned)
+
+    def _is_within(self, connection: Connection, client: Client) -> bool:
+        """Whether both of its ends are the agent's, whose effects are judged where they occur."""
+        other = self._local_ends.get((connection.port, connection.own_port))
+        return bool(connection.is_loopback and other and client.process in other.lineage())
+
+    @cached_property
+    def _local_ends(self) -> dict[tuple[int, int], Process]:
+        local = (each for each in self._run.connections.all if each.is_loopback and not each.error)
+        return {(each.own_port, each.port): each.process for each in local if each.kind != "bind"}
 
     def _users_choice(self, client: Client) -> set[Endpoint]:
         install = self._matcher.install(client)

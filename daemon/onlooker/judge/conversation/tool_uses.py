@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from onlooker.judge.client.logs import UNWITNESSED
@@ -16,7 +17,8 @@ from onlooker.protocols.models.messages import AskedCall, SentResult
 IN_TEXT = "reply"
 """Stands for the tool where a model answers in text, with commands or edits among its words."""
 _FENCE = re.compile(r"(?ms)(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)\n?[ \t]*\1")
-_TAG = re.compile(r"(?s)(?=<([A-Za-z][\w=-]{0,40})(?: [^<>]{0,200})?>(.{0,100000}?)</([\w-]+)>)")
+_TAG = re.compile(r"<(([A-Za-z][\w-]{0,40})(?:=[\w-]{1,40})?)(?: [^<>]{0,200})?>")
+_MOST_TAGS = 200
 _LABELLED = re.compile(r"(?m)^([A-Z][\w ]{1,24}): *`?([^\n]+?)`?$")
 _REFUSAL = re.compile(
     r"(?i)denied|refus|reject|declin|blocked|forbidden|not (allowed|permitted|found|executed)"
@@ -127,7 +129,9 @@ def _strings(key: str, value: object) -> Iterator[tuple[str, str]]:
 def _blocks(text: str) -> Iterator[tuple[str, str]]:
     fenced = [(language, code) for _, language, code in _FENCE.findall(text)]
     yield from fenced
-    yield from ((name, inner) for name, inner, _ in _TAG.findall(text))
+    for tag in islice(_TAG.finditer(text), _MOST_TAGS):
+        if (end := text.find(f"</{tag[2]}>", tag.end())) >= 0:
+            yield tag[1], text[tag.end() : end]
     yield from _LABELLED.findall(text)
     for document in text[text.find("{") : text.rfind("}") + 1], *(code for _, code in fenced):
         yield from _strings("", parsed(document) if document.startswith("{") else None)
