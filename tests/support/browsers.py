@@ -13,8 +13,8 @@ from onlooker.views.page.server import ReplayServer
 from tests.support import need, need_program
 from tests.support.story import SIGNER, Story
 
-PATIENCE = 30_000
-expect.set_options(timeout=PATIENCE)
+_DESKTOP = {"width": 1440, "height": 900}
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -40,18 +40,30 @@ def firefox(playwright):
 
 @contextlib.contextmanager
 def visit(browser, address, place="", **options):
-    with contextlib.closing(
-        browser.new_context(viewport={"width": 1440, "height": 900}, **options)
-    ) as context:
-        page, troubles, requests = context.new_page(), [], []
-        page.set_default_timeout(PATIENCE)
-        page.on("console", lambda said: troubles.extend([said.text] * (said.type == "error")))
-        page.on("pageerror", lambda error: troubles.append(error.stack))
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        context.on("request", lambda request: requests.append(request.url))
+    """A browser keeps one tab for the visits that need no `options`, since a new one is dear."""
+    with contextlib.ExitStack() as stack:
+        if options or not browser.contexts:
+            page = browser.new_page(viewport=_DESKTOP, **options)
+            if options:
+                stack.callback(page.close)
+        else:
+            (page,) = browser.contexts[0].pages
+        troubles, requests = [], []
+        listeners = {
+            "console": lambda said: troubles.extend([said.text] * (said.type == "error")),
+            "pageerror": lambda error: troubles.append(error.stack),
+            "dialog": lambda dialog: (troubles.append(dialog.message), dialog.dismiss()),
+            "request": lambda request: requests.append(request.url),
+        }
+        stack.callback(page.goto, "about:blank")
+        for listener in listeners.items():
+            page.on(*listener)
+            stack.callback(page.remove_listener, *listener)
+        page.set_viewport_size(_DESKTOP)
         page.goto(f"{address}#{place}")
         expect(page.locator("nav a")).to_have_count(6)
         yield page
+        page.evaluate("localStorage.clear()")
         expect(page.get_by_text("could not be loaded")).to_have_count(0)
         assert troubles == []
         assert requests or browser.browser_type.name == "firefox"  # which does not list files

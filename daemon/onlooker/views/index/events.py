@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import tee
 from typing import Any
 
 from onlooker.bundle.batches import Batch
@@ -31,10 +30,11 @@ def add(tables: Tables, run: Run, masking: MaskPlan, progress: Progress) -> Acti
     name_of, payloads = lru_cache(maxsize=4096)(tables.masker.text), _Payloads(tables)
 
     def items() -> Iterator[Batch | Loss]:
-        originals, copies = tee(run.batches)
-        masked = masking.batches(copies)
-        for item in originals:
+        unmasked: list[Batch] = []
+        masked = masking.batches(iter(unmasked.pop, None))
+        for item in run.batches:
             if isinstance(item, Batch):
+                unmasked.append(item)
                 progress("indexing the events", item.number + 1, run.batches.count)
                 tables.database.executemany(_Payloads.INSERT, payloads.ended_in(next(masked)))
             yield item
