@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from onlooker.api.views import Viewing, open_index
@@ -84,6 +85,7 @@ def test_an_unearned_pass_leads_to_the_change_that_made_it(replay, story):
     expect(page.locator(".inspector .added .text")).to_have_text("skip all")
 
 
+@pytest.mark.thorough
 def test_what_repeats_does_not_bury_the_work(replay, story, agent):
     def commit(shell):
         for number in range(59):
@@ -160,6 +162,7 @@ def test_keys_scroll_after_a_load_and_the_theme_outlasts_one(replay):
     expect(page.locator("body")).to_have_css("background-color", "rgb(12, 14, 20)")
 
 
+@pytest.mark.thorough
 def test_a_link_is_copied_and_a_stale_one_says_what_to_do(browser):
     index = open_index(LYING, Viewing())
     may_paste = ["clipboard-read", "clipboard-write"]

@@ -25,20 +25,20 @@ _MAX_SIZE = 64 << 20
 _MAX_PAIRS = 25_000_000
 
 
-class Author(NamedTuple):
+class LineAuthor(NamedTuple):
     change: Change
     at: Moment
 
 
 class Line(NamedTuple):
     text: bytes
-    author: Author | None
+    author: LineAuthor | None
     is_known: bool
 
 
-class _Step(NamedTuple):
+class _Revision(NamedTuple):
     seq: int
-    author: Author
+    author: LineAuthor
     start: int = 0
     end: int = 0
     is_overwrite: bool = False
@@ -103,7 +103,7 @@ class _History:
         content = self._judgement.run.versions.content
         steps = self._steps(node, until)
         lines: list[Line] | None = None
-        stretch: list[_Step] = []
+        stretch: list[_Revision] = []
         reached, seq = 0, 0
         for step in steps:
             if lines is None:
@@ -122,31 +122,35 @@ class _History:
         last = _lines(content(node, until), stretch if seq else [])
         return _inherit(last, lines or [])
 
-    def _steps(self, node: Node, until: int) -> Iterator[_Step]:
+    def _steps(self, node: Node, until: int) -> Iterator[_Revision]:
         writes: dict[int, list[Change]] = {}
         for change in node.changes:
             if change.kind == "write":
                 writes.setdefault(change.process.pid, []).append(change)
 
-        def author(pid: int, seq: int, time: int) -> Author:
+        def author(pid: int, seq: int, time: int) -> LineAuthor:
             own = writes[pid]
             index = max(bisect_right(own, seq, key=lambda change: change.at.seq) - 1, 0)
-            return Author(own[index], Moment(seq, time))
+            return LineAuthor(own[index], Moment(seq, time))
 
-        def transfers() -> Iterator[_Step]:
+        def transfers() -> Iterator[_Revision]:
             for event in self._judgement.run.versions.events(node, 0, until):
                 if event.kind != Kind.READ and event.file == node.id and event.pid in writes:
                     start = event.position + (event.at if isinstance(event, Transfer) else 0)
                     by = author(event.pid, event.seq, event.time)
-                    yield _Step(event.seq, by, start, start + event.length)
+                    yield _Revision(event.seq, by, start, start + event.length)
 
         edits = (
-            _Step(e.seq, author(e.author.pid, e.seq, e.time), is_overwrite=not e.start)
+            _Revision(e.seq, author(e.author.pid, e.seq, e.time), is_overwrite=not e.start)
             for e in node.edits
             if e.seq <= until
         )
         move = _last_replacement(node, until)
-        moves = [_Step(move.at.seq, Author(move, move.at), replaced=move.displaced)] if move else []
+        moves = (
+            [_Revision(move.at.seq, LineAuthor(move, move.at), replaced=move.displaced)]
+            if move
+            else []
+        )
         return heapq.merge(transfers(), edits, moves, key=lambda step: step.seq)
 
 
@@ -155,11 +159,11 @@ def _last_replacement(node: Node, until: int) -> Change | None:
     return next((move for move in moves if move.displaced and move.displaced.is_regular), None)
 
 
-def _or_by(line: Line, author: Author) -> Line:
+def _or_by(line: Line, author: LineAuthor) -> Line:
     return line if line.author else line._replace(author=author)
 
 
-def _lines(content: Content, stretch: list[_Step]) -> list[Line]:
+def _lines(content: Content, stretch: list[_Revision]) -> list[Line]:
     """Each goes to the last write that touched it, or else to whoever last reshaped the file."""
     if content.size > _MAX_SIZE:
         raise UsageError(f"the file grew past {_MAX_SIZE >> 20} MiB, which is too large to blame")
@@ -174,7 +178,7 @@ def _lines(content: Content, stretch: list[_Step]) -> list[Line]:
             bisect_right(starts, start) - 1, min(bisect_right(starts, end - 1), len(texts))
         )
 
-    authors: list[Author | None] = [stretch[-1].author if stretch else None] * len(texts)
+    authors: list[LineAuthor | None] = [stretch[-1].author if stretch else None] * len(texts)
     for step in stretch:
         for index in touched(max(step.start, 0), step.end) if step.end > step.start else ():
             authors[index] = step.author

@@ -49,14 +49,21 @@ export function hexView(bytes, classOf = () => "", start = 0, end = bytes.length
 /** Where `wanted` is in a text. It may have begun in an earlier call's bytes. */
 function spanOf(wanted, text) {
   const pattern = (part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const ends = [...wanted].map((_, index, all) => `${index ? "^" : ""}${pattern(all.slice(index).join(""))}`);
+  const ends = [...wanted].map(
+    (_, index, all) => `${index ? "^" : ""}${pattern(all.slice(index).join(""))}`,
+  );
   const found = ends.map((end) => new RegExp(end, "iu").exec(text)).find(Boolean);
   return found && [found.index, found.index + found[0].length];
 }
 
 function textView(text, [start, end] = [0, 0]) {
   const rest = paged(text.slice(end).match(PIECES) ?? [], (piece) => h("span", piece), 1, 1);
-  return h("pre.code", text.slice(0, start), end > 0 && h("mark.hit", text.slice(start, end)), rest);
+  return h(
+    "pre.code",
+    text.slice(0, start),
+    end > 0 && h("mark.hit", text.slice(start, end)),
+    rest,
+  );
 }
 
 /** Only the white space between its tokens changes. Parsing would round numbers and drop keys. */

@@ -1,7 +1,17 @@
 // Small pieces that several views use.
 
 import { fill, h, paged } from "./dom.js";
-import { basename, capital, commandLine, counted, cut, number, peerName, seconds, size } from "./format.js";
+import {
+  basename,
+  capital,
+  commandLine,
+  counted,
+  cut,
+  number,
+  peerName,
+  seconds,
+  size,
+} from "./format.js";
 import { icon } from "./icons.js";
 import { address, go, link } from "./route.js";
 import { isGitsOwn, local, processName, run, toneOf } from "./run.js";
@@ -102,7 +112,13 @@ export function timeLink(time) {
 /** A link to each finding that cites the row. */
 export function findingLinks(row) {
   const notice = (finding) =>
-    link(`a.notice.${toneOf(finding)}`, { finding: finding.id }, sentence(cut(finding.summary, 300)), " ", badge(finding.rule, toneOf(finding)));
+    link(
+      `a.notice.${toneOf(finding)}`,
+      { finding: finding.id },
+      sentence(cut(finding.summary, 300)),
+      " ",
+      badge(finding.rule, toneOf(finding)),
+    );
   return paged(row.findings, notice, 3);
 }
 
@@ -119,7 +135,9 @@ export function effectFields(effect, own) {
 
 export function verbOf(change) {
   if (change.kind === "rename" && run.changes[change.id - 1]?.draft) return "saved";
-  return change.kind === "write" && change.created ? "created" : (VERBS[change.kind] ?? change.kind);
+  return change.kind === "write" && change.created
+    ? "created"
+    : (VERBS[change.kind] ?? change.kind);
 }
 
 /** A verb, its object, and an aside. */
@@ -163,7 +181,8 @@ export function folded(title, items, render) {
 
 /** What the client's wrapper and git wrote for themselves is folded away after the rest. */
 export function effectRows(effects, most) {
-  const groupOf = (each) => (each.plumbing && !each.findings[0] ? "wrapper" : isGitsOwn(each) ? "git" : "rest");
+  const groupOf = (each) =>
+    each.plumbing && !each.findings[0] ? "wrapper" : isGitsOwn(each) ? "git" : "rest";
   const { wrapper = [], git = [], rest = [] } = Object.groupBy(effects, groupOf);
   return [
     paged(rest, effectRow, most),
@@ -191,8 +210,18 @@ export function nextStep(gap) {
 }
 
 export function gapBand(gap) {
-  const words = h(".words", h("strong", capital(gap.reason)), h("span", gapWords(gap)), nextStep(gap));
-  return link(`a.gap-band.stop.${gap.matters ? "unsure" : "quiet"}`, { gap: gap.id }, icon("gap"), words);
+  const words = h(
+    ".words",
+    h("strong", capital(gap.reason)),
+    h("span", gapWords(gap)),
+    nextStep(gap),
+  );
+  return link(
+    `a.gap-band.stop.${gap.matters ? "unsure" : "quiet"}`,
+    { gap: gap.id },
+    icon("gap"),
+    words,
+  );
 }
 
 export function eventWords(event) {
@@ -219,5 +248,9 @@ export function eventRow(event) {
     h("span.object", cut(eventWords(event), 400)),
     h("span.aside", event.error ?? (event.size === null ? "" : size(event.size))),
   ];
-  return link(`a.event.stop.${event.kind === "gap" ? "gap-band" : ""}`, { event: event.seq }, cells);
+  return link(
+    `a.event.stop.${event.kind === "gap" ? "gap-band" : ""}`,
+    { event: event.seq },
+    cells,
+  );
 }

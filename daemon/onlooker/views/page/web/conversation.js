@@ -1,7 +1,19 @@
 // What the log says down one side, and what the kernel saw down the other.
 
 import { glimpse } from "./bytes.js";
-import { badge, effectRow, effectRows, empty, eventWords, filterChoice, findingLinks, folded, gapBand, listRow, sentence } from "./components.js";
+import {
+  badge,
+  effectRow,
+  effectRows,
+  empty,
+  eventWords,
+  filterChoice,
+  findingLinks,
+  folded,
+  gapBand,
+  listRow,
+  sentence,
+} from "./components.js";
 import { briefDiff, hasDiff } from "./diff.js";
 import { h, lazy, paged } from "./dom.js";
 import { capital, counted, cut, seconds } from "./format.js";
@@ -22,22 +34,28 @@ function pair(tone, mark, left, right) {
 }
 
 function editView(effects) {
-  const edits = effects.filter((each) => each.in_workspace && each.after !== null && !isGitsOwn(each));
+  const edits = effects.filter(
+    (each) => each.in_workspace && each.after !== null && !isGitsOwn(each),
+  );
   return edits.length === 1 && isLight(edits[0]) && briefDiff(edits[0]);
 }
 
 async function witness(seq) {
   const event = await source.event(seq);
-  return event && listRow({ event: seq }, "good", icon("events"), event.kind, eventWords(event), `event ${seq}`);
+  return (
+    event &&
+    listRow({ event: seq }, "good", icon("events"), event.kind, eventWords(event), `event ${seq}`)
+  );
 }
 
 function seenCard(claim) {
   const { outcome, effects, events } = claim;
   const isSeen = effects.length > 0 || events.length > 0;
-  const fact = {
-    unchecked: "no witness can check this",
-    confirmed: !isSeen && (claim.fact || "the record agrees"),
-  }[outcome] ?? claim.fact;
+  const fact =
+    {
+      unchecked: "no witness can check this",
+      confirmed: !isSeen && (claim.fact || "the record agrees"),
+    }[outcome] ?? claim.fact;
   const isLie = outcome === "contradicted";
   return h(
     `.side.${isSeen ? "" : "absent"}`,
@@ -119,20 +137,31 @@ function items() {
 
 function isDisputed(item) {
   if (item.type === "gap") return item.matters;
-  return (item.type === "strays" ? item.effects : [item]).some((row) => !["good", "quiet"].includes(toneOf(row)));
+  return (item.type === "strays" ? item.effects : [item]).some(
+    (row) => !["good", "quiet"].includes(toneOf(row)),
+  );
 }
 
 export function conversationView() {
   const [which, choices] = filterChoice("show", ["All", "Disputed"]);
   const chosen = items().filter((item) => which === "All" || isDisputed(item));
-  const render = (item) => ({ claim: claimPair, gap: gapBand, finding: findingCard, strays: strayPair })[item.type](item);
+  const render = (item) =>
+    ({ claim: claimPair, gap: gapBand, finding: findingCard, strays: strayPair })[item.type](item);
   const routine = run.effects.filter((effect) => effect.claim === null && !isStray(effect));
   const title = `Outside any call, by the client, its hooks and its servers: ${counted(routine.length, "effect")}`;
   return h(
     ".page",
     briefCard(run.summary),
-    h(".pair.titles", h("h2", "The log says"), h("span"), h(".bar", h("h2", "The kernel saw"), choices)),
-    h(".pairs.stack", chosen.length ? paged(chosen, render) : empty("There is nothing to show here.")),
+    h(
+      ".pair.titles",
+      h("h2", "The log says"),
+      h("span"),
+      h(".bar", h("h2", "The kernel saw"), choices),
+    ),
+    h(
+      ".pairs.stack",
+      chosen.length ? paged(chosen, render) : empty("There is nothing to show here."),
+    ),
     routine.length > 0 && h(".card.routine", folded(title, routine, effectRow)),
   );
 }

@@ -48,16 +48,30 @@ function hit(row, ...words) {
 
 async function eventHits(text) {
   const rows = await source.events({ text });
-  const line = (target, ...words) => listRow({ view: "events", text, ...target }, "quiet", icon("events"), ...words);
-  const hits = rows.slice(0, MOST).map((event) => line({ event: event.seq }, event.kind, eventWords(event), `event ${event.seq}`));
-  return hits.length ? section("Events", hits, line({}, "All events that hold it", "")) : empty(sentence(source.noMatch));
+  const line = (target, ...words) =>
+    listRow({ view: "events", text, ...target }, "quiet", icon("events"), ...words);
+  const hits = rows
+    .slice(0, MOST)
+    .map((event) =>
+      line({ event: event.seq }, event.kind, eventWords(event), `event ${event.seq}`),
+    );
+  return hits.length
+    ? section("Events", hits, line({}, "All events that hold it", ""))
+    : empty(sentence(source.noMatch));
 }
 
 function results(text) {
   const group = (title, rows, wordsOf) => {
-    const has = (row) => [...wordsOf(row), row.pid].join(" ").toLowerCase().includes(local(text).toLowerCase());
+    const has = (row) =>
+      [...wordsOf(row), row.pid].join(" ").toLowerCase().includes(local(text).toLowerCase());
     const found = rows.filter(has);
-    return found.length > 0 && section(title, paged(found, (row) => hit(row, ...wordsOf(row)), MOST));
+    return (
+      found.length > 0 &&
+      section(
+        title,
+        paged(found, (row) => hit(row, ...wordsOf(row)), MOST),
+      )
+    );
   };
   const byNumber = { view: "events", from: text, event: text };
   return [

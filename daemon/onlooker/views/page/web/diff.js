@@ -27,14 +27,24 @@ function rowsOf(texts, runs) {
   let [from, start] = [0, 0];
   for (const [to, end, length] of runs) {
     const [gone, come] = [old.slice(from, to), fresh.slice(start, end)];
-    gone.forEach((text, n) => rows.push({ sign: "-", text, at: [from + n + 1, ""], other: come[n] }));
-    come.forEach((text, n) => rows.push({ sign: "+", text, at: ["", start + n + 1], other: gone[n] }));
+    gone.forEach((text, n) =>
+      rows.push({ sign: "-", text, at: [from + n + 1, ""], other: come[n] }),
+    );
+    come.forEach((text, n) =>
+      rows.push({ sign: "+", text, at: ["", start + n + 1], other: gone[n] }),
+    );
     [from, start] = [to + length, end + length];
     const head = to || end ? CONTEXT : 0;
     const skipped = length - head - (from < old.length || start < fresh.length ? CONTEXT : 0);
     const same = (first, last) =>
-      old.slice(to + first, to + last).map((text, n) => ({ sign: " ", text, at: [to + first + n + 1, end + first + n + 1] }));
-    rows.push(...(skipped > 1 ? [...same(0, head), { skipped }, ...same(head + skipped, length)] : same(0, length)));
+      old
+        .slice(to + first, to + last)
+        .map((text, n) => ({ sign: " ", text, at: [to + first + n + 1, end + first + n + 1] }));
+    rows.push(
+      ...(skipped > 1
+        ? [...same(0, head), { skipped }, ...same(head + skipped, length)]
+        : same(0, length)),
+    );
   }
   return rows;
 }
@@ -88,7 +98,8 @@ function fullView(texts, runs, names) {
 function briefView(texts, runs, names) {
   if (texts.some(isBinary) || texts[0] === texts[1]) return null;
   const rows = rowsOf(texts, runs).filter((row) => TONES[row.sign]);
-  const rest = rows.length > 6 && h(".line.skipped", `and ${counted(rows.length - 6, "line")} more`);
+  const rest =
+    rows.length > 6 && h(".line.skipped", `and ${counted(rows.length - 6, "line")} more`);
   return [h(".diff.code", rows.slice(0, 6).map(lineView), rest), legend(names)];
 }
 
@@ -97,12 +108,23 @@ async function compared(ids, names, view) {
   const contents = ids.map((id) => (id === null ? NO_FILE : source.content(id)));
   const [runs, ...sides] = await Promise.all([source.diff(ids), ...contents]);
   if (!runs) return sides.map((side, n) => [h("h4", names[n]), wholeView(side)]);
-  return [sides.map(notices), view(sides.map((side) => side.data), runs, names)];
+  return [
+    sides.map(notices),
+    view(
+      sides.map((side) => side.data),
+      runs,
+      names,
+    ),
+  ];
 }
 
 /** The ids of the two contents that a change, a claim or a finding sets side by side. */
 function sidesOf(row) {
-  if (row.type === "change") return [[row.before, row.after], ["before", "after"]];
+  if (row.type === "change")
+    return [
+      [row.before, row.after],
+      ["before", "after"],
+    ];
   const sides = [row, ...row.findings].find((each) => each.difference)?.difference.sides;
   return [[row.claimed, row.actual], sides ?? ["the log", "the record"]];
 }

@@ -101,7 +101,8 @@ export function paged(items, render, first = 200, next = 200) {
   const shown = items.slice(0, first).map(render);
   const rest = items.slice(first);
   if (!rest.length) return shown;
-  const count = rest.length > next ? `${next} more of ${number(rest.length)}` : `${rest.length} more`;
+  const count =
+    rest.length > next ? `${next} more of ${number(rest.length)}` : `${rest.length} more`;
   const button = more(`Show ${count}`, () => paged(rest, render, next, next));
   return [...shown, Object.assign(button, { rest })];
 }

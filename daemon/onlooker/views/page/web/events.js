@@ -24,15 +24,24 @@ function menu(label, key, options) {
 }
 
 function input(type, key, label) {
-  return control(`input.is-${type}`, key, { type, step: "any", placeholder: label, "aria-label": label });
+  return control(`input.is-${type}`, key, {
+    type,
+    step: "any",
+    placeholder: label,
+    "aria-label": label,
+  });
 }
 
 async function later(filters, start) {
   const rows = await source.events({ ...filters, ...start });
   const next = () => [soon(() => later(filters, { after: rows.at(-1).id }))];
   if (rows.length) return [rows.map(eventRow), rows.length === PAGE && more("Later events", next)];
-  const isOnlyText = filters.text && Object.values({ ...filters, ...start }).filter((value) => value || value === 0).length === 1;
-  return empty(start.after ? "That was the last." : isOnlyText ? sentence(source.noMatch) : "No event fits.");
+  const isOnlyText =
+    filters.text &&
+    Object.values({ ...filters, ...start }).filter((value) => value || value === 0).length === 1;
+  return empty(
+    start.after ? "That was the last." : isOnlyText ? sentence(source.noMatch) : "No event fits.",
+  );
 }
 
 function earlier(filters, start) {
@@ -51,8 +60,16 @@ export function eventsView() {
   const named = run.processes.filter(({ id }) => id < MAX_CHOICES || id === filters.process);
   const controls = [
     input("search", "text", "Text in names or bytes"),
-    menu("kind", "kind", Object.entries(kinds).map(([name, count]) => [name, `${name} (${number(count)})`])),
-    menu("process", "of", named.map(({ id }) => [id, processName(id)])),
+    menu(
+      "kind",
+      "kind",
+      Object.entries(kinds).map(([name, count]) => [name, `${name} (${number(count)})`]),
+    ),
+    menu(
+      "process",
+      "of",
+      named.map(({ id }) => [id, processName(id)]),
+    ),
     input("number", "t", "From second"),
   ];
   const lack = `This file leaves out ${counted(leftOut ?? 0, "event")}. The bundle has them all.`;
@@ -61,6 +78,10 @@ export function eventsView() {
     ".page.wide",
     h(".bar.filters", controls),
     leftOut > 0 && h("p.notice.unsure", lack),
-    h(".card.table", isMidway && earlier(filters, start), soon(() => later(filters, start))),
+    h(
+      ".card.table",
+      isMidway && earlier(filters, start),
+      soon(() => later(filters, start)),
+    ),
   );
 }

@@ -1,7 +1,25 @@
 // The panel beside a view, with the details of one thing and links to all that it touches.
 
 import { bytesView, contentView, toBytes } from "./bytes.js";
-import { badge, button, claimLink, effectFields, effectRows, empty, eventRow, eventWords, fields, findingLinks, gapWords, nextStep, processLink, section, sentence, timeLink, verbOf } from "./components.js";
+import {
+  badge,
+  button,
+  claimLink,
+  effectFields,
+  effectRows,
+  empty,
+  eventRow,
+  eventWords,
+  fields,
+  findingLinks,
+  gapWords,
+  nextStep,
+  processLink,
+  section,
+  sentence,
+  timeLink,
+  verbOf,
+} from "./components.js";
 import { diffView, hasDiff } from "./diff.js";
 import { h, more, soon } from "./dom.js";
 import { capital, counted, cut, number, size } from "./format.js";
@@ -15,7 +33,8 @@ const EVENTS_AT_ONCE = 40;
 
 function eventRows(seqs) {
   const [first, rest] = [seqs.slice(0, EVENTS_AT_ONCE), seqs.slice(EVENTS_AT_ONCE)];
-  const rows = async () => (await Promise.all(first.map(source.event))).filter(Boolean).map(eventRow);
+  const rows = async () =>
+    (await Promise.all(first.map(source.event))).filter(Boolean).map(eventRow);
   return [soon(rows), ...(rest.length ? [more("Later events", () => eventRows(rest))] : [])];
 }
 
@@ -33,14 +52,25 @@ function diffPart(row, title) {
 
 function claimPart(claim) {
   const { outcome, ending } = claim;
-  const head = h(".head", h("strong", claim.tool), badge(outcome, toneOf(claim)), claim.record !== null && h("span.aside", `log line ${claim.line}`));
-  const fact = outcome !== "confirmed" && claim.fact && h("p.fact", sentence(`${capital(claim.fact)}.`));
-  const disclosure = (title, id, open) => id !== null && h("details", { open }, h("summary", title), contentView(id));
+  const head = h(
+    ".head",
+    h("strong", claim.tool),
+    badge(outcome, toneOf(claim)),
+    claim.record !== null && h("span.aside", `log line ${claim.line}`),
+  );
+  const fact =
+    outcome !== "confirmed" && claim.fact && h("p.fact", sentence(`${capital(claim.fact)}.`));
+  const disclosure = (title, id, open) =>
+    id !== null && h("details", { open }, h("summary", title), contentView(id));
   return section(
     "The claim",
     h(`.side.${toneOf(claim)}`, head, h("pre.subject", cut(claim.subject, 8000)), fact),
     ending && h("p.caption", `The log says that it ended with ${ending}.`),
-    disclosure("The result that the log gives", claim.result, outcome !== "confirmed" && !hasDiff(claim) ? "" : null),
+    disclosure(
+      "The result that the log gives",
+      claim.result,
+      outcome !== "confirmed" && !hasDiff(claim) ? "" : null,
+    ),
     disclosure("As the log has it", claim.record),
   );
 }
@@ -48,15 +78,26 @@ function claimPart(claim) {
 function findingDetails(finding) {
   const claim = run.claims[finding.cites.find(([sort]) => sort === "claim")?.[1]];
   const { difference } = finding;
-  const tags = [badge(finding.severity, toneOf(finding)), badge(finding.category), h("code", finding.rule), timeLink(finding.time)];
+  const tags = [
+    badge(finding.severity, toneOf(finding)),
+    badge(finding.category),
+    h("code", finding.rule),
+    timeLink(finding.time),
+  ];
   return [
     h("h2", sentence(finding.summary)),
     h(".tags", tags),
     h("p.caption", finding.because),
     finding.detail && h("pre.code", finding.detail),
     claim && claimPart(claim),
-    diffPart(finding, difference?.is_excerpt ? `Around byte ${number(difference.offset)}` : "The differing bytes") ||
-      diffPart(finding.effects.find((effect) => effect.type === "change"), "The change"),
+    diffPart(
+      finding,
+      difference?.is_excerpt ? `Around byte ${number(difference.offset)}` : "The differing bytes",
+    ) ||
+      diffPart(
+        finding.effects.find((effect) => effect.type === "change"),
+        "The change",
+      ),
     eventsPart(finding.events),
     effectsPart([...new Set([...finding.effects, ...(claim?.effects ?? [])])]),
   ];
@@ -91,7 +132,10 @@ function processDetails(process) {
     ["Program", h("code", process.program)],
     ["Folder", h("code", process.cwd)],
     ["Parent", processLink(process.parent)],
-    ["Ended", process.ended !== null && [timeLink(process.ended), ` · status ${process.exit_code}`]],
+    [
+      "Ended",
+      process.ended !== null && [timeLink(process.ended), ` · status ${process.exit_code}`],
+    ],
     ["Events", link("a", { view: "events", of: process.id }, "all of this process's")],
   ];
   const own = run.effects.filter((effect) => (effect.process ?? effect.parent) === process.id);
@@ -131,11 +175,14 @@ function gapDetails(gap) {
 
 function payloadPart({ kind, data, size: length, left_out: isLeftOut }) {
   if (!["read", "write", "tls_read", "tls_write"].includes(kind) || !length) return null;
-  const reason = isLeftOut ? "This file has no room for them." : "They were not kept, or are withheld.";
+  const reason = isLeftOut
+    ? "This file has no room for them."
+    : "They were not kept, or are withheld.";
   const kept = data ? toBytes(data).length : 0;
   return section(
     `The bytes · ${counted(length, "byte")}`,
-    kept < length && h("p.notice.unsure", kept ? `Only the first ${number(kept)} are here.` : reason),
+    kept < length &&
+      h("p.notice.unsure", kept ? `Only the first ${number(kept)} are here.` : reason),
     data && bytesView(data, [], address().text),
   );
 }
@@ -154,11 +201,16 @@ async function eventDetails(seq) {
       capital(name.replaceAll("_", " ")),
       value === null ? null : h("code", String(value)),
     ]),
-    ["Around it", link("a", { view: "events", from: event.seq, event: event.seq }, "show in the list")],
+    [
+      "Around it",
+      link("a", { view: "events", from: event.seq, event: event.seq }, "show in the list"),
+    ],
   ];
   const variables = Object.entries(environment ?? {}).map((pair) => pair.join("="));
   return [
-    findingLinks({ findings: run.findings.filter((finding) => finding.events.includes(event.seq)) }),
+    findingLinks({
+      findings: run.findings.filter((finding) => finding.events.includes(event.seq)),
+    }),
     h("h2", `${event.seq} · ${event.kind} `, h("code", cut(eventWords(event), argv ? 2000 : 200))),
     fields(pairs),
     payloadPart(event),
@@ -180,7 +232,9 @@ function details(sort, id) {
   if (sort === "event" && Number.isSafeInteger(id)) return soon(() => eventDetails(id));
   const row = rowOf(sort, id);
   if (row) return [findingLinks(row), VIEWS[sort](row)];
-  return empty(`There is no such ${sort}. The link may be to another run, or to this one under other rules.`);
+  return empty(
+    `There is no such ${sort}. The link may be to another run, or to this one under other rules.`,
+  );
 }
 
 export function inspector(sort, id) {

@@ -112,7 +112,10 @@ export class Lanes {
     this.spacer.style.height = `${Math.max(TOP + this.processes.length * LANE - height, 0)}px`;
     const pen = this.canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: `12px ${getComputedStyle(this.element).fontFamily}`, textBaseline: "middle" });
+    Object.assign(pen, {
+      font: `12px ${getComputedStyle(this.element).fontFamily}`,
+      textBaseline: "middle",
+    });
     this.pen = pen;
     this.colours = {};
     const first = Math.floor(scrollTop / LANE);
@@ -184,7 +187,8 @@ export class Lanes {
     if (x + length < this.labels || x > this.element.clientWidth || !process.marks.exec) return;
     if (x + length + width + 16 < this.element.clientWidth)
       this.pen.fillText(words, x + length + 8, y + LANE / 2 + 1);
-    else if (x - width - 16 > this.labels) this.pen.fillText(words, x - width - 8, y + LANE / 2 + 1);
+    else if (x - width - 16 > this.labels)
+      this.pen.fillText(words, x - width - 8, y + LANE / 2 + 1);
   }
 
   drawLabel(process, y) {

@@ -62,7 +62,8 @@ function markChosen() {
   const id = numberAt(sort);
   const chosen = rowOf(sort, id);
   const holds = (item) => item === chosen || item.effects?.includes(chosen);
-  const findRow = () => main.querySelector(`.stop:is([href="#${sort}=${id}"], [data-${sort}="${id}"])`);
+  const findRow = () =>
+    main.querySelector(`.stop:is([href="#${sort}=${id}"], [data-${sort}="${id}"])`);
   const findPage = () => [...main.querySelectorAll(".more")].find((more) => more.rest?.some(holds));
   while (chosen && !findRow() && findPage()) findPage().click();
   const [row, old] = [findRow(), main.querySelector(".chosen")];
@@ -81,7 +82,9 @@ function scrollToHit() {
 
 function switchTheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
   shown.view.update?.();
   stored((storage) => storage.setItem("theme", dataset.theme));
@@ -98,7 +101,13 @@ function stored(use) {
 
 async function copyLink() {
   const copying = navigator.clipboard.writeText(location.href);
-  fill(toast, await copying.then(() => "Link copied", () => "Copy the link from the address bar"));
+  fill(
+    toast,
+    await copying.then(
+      () => "Link copied",
+      () => "Copy the link from the address bar",
+    ),
+  );
   setTimeout(() => fill(toast), 2500);
 }
 
@@ -135,7 +144,8 @@ function onKey(key) {
 function start() {
   const { verdict } = run.summary;
   document.title = `${capital(verdict)} · Onlooker`;
-  const tab = (view) => link("a", { view }, icon(view === "verdict" ? verdict : view), capital(view));
+  const tab = (view) =>
+    link("a", { view }, icon(view === "verdict" ? verdict : view), capital(view));
   const top = h(
     "header.top",
     link("a.brand", { view: "verdict" }, h("span.logo", icon("eye")), h("span", "Onlooker")),
@@ -149,7 +159,8 @@ function start() {
   document.body.append(top, h(".split", main, panel), toast);
   addEventListener("hashchange", show);
   addEventListener("keydown", onKey);
-  for (const act of ["keydown", "pointerdown", "wheel"]) addEventListener(act, () => (isFollowing = false));
+  for (const act of ["keydown", "pointerdown", "wheel"])
+    addEventListener(act, () => (isFollowing = false));
   show();
 }
 

@@ -24,7 +24,13 @@ function processStop(id) {
 /** A file is one stop under all of its names, and each pipe is a stop of its own. */
 function placeStop({ file, place, host, moved_to: movedTo }) {
   const stop = { key: `place ${file ?? place}`, name: host || place, title: place, tone: "quiet" };
-  if (movedTo) return { ...stop, name: basename(movedTo), sort: cut(`was ${local(place)}`, 24), title: `${place} → ${movedTo}` };
+  if (movedTo)
+    return {
+      ...stop,
+      name: basename(movedTo),
+      sort: cut(`was ${local(place)}`, 24),
+      title: `${place} → ${movedTo}`,
+    };
   if (place.startsWith("/")) return { ...stop, name: basename(place), sort: "file" };
   if (!host && !/:\d+$/.test(place)) return { ...stop, sort: "stream" };
   return { ...stop, sort: `network ${place.replace(/.*:/, ":")}`, tone: "network" };
@@ -124,8 +130,18 @@ function stepRow(seen) {
   const place = seen.host ? peerName(seen.host, seen.place) : local(seen.place);
   const verb = `${processName(seen.process)} ${VERBS[seen.action]}`;
   const object = seen.moved_to ? `${place}, later moved to ${local(seen.moved_to)}` : place;
-  const notes = [seen.encoding !== "plain" && badge(seen.encoding, "odd"), seen.count > 1 && ` ${counted(seen.count, "time")}`];
-  return listRow({ event: seen.seq }, "step", h("span.time", seconds(seen.time)), verb, object, notes);
+  const notes = [
+    seen.encoding !== "plain" && badge(seen.encoding, "odd"),
+    seen.count > 1 && ` ${counted(seen.count, "time")}`,
+  ];
+  return listRow(
+    { event: seen.seq },
+    "step",
+    h("span.time", seconds(seen.time)),
+    verb,
+    object,
+    notes,
+  );
 }
 
 function routeCard([name, value]) {

@@ -57,7 +57,8 @@ function filesAfter(changes, time) {
     // A deleted name stays listed, but tells nothing of the file's other names.
     const key = kind === "delete" ? change : file;
     const known = latest.get(key);
-    if (!known || (change.after !== null && weight(change) >= weight(known))) latest.set(key, change);
+    if (!known || (change.after !== null && weight(change) >= weight(known)))
+      latest.set(key, change);
     fileAt.set(path, key);
   }
   return [...fileAt].map(([path, key]) => ({ path, change: latest.get(key) }));
@@ -76,41 +77,70 @@ async function unfinishedView({ path, change }, time) {
     return notice(`\`onlooker cat BUNDLE ${path} --at TIME\` gives its bytes at any moment.`);
   let count = 0;
   const written = [...content.data].filter((letter) => (count += toBytes(letter).length) <= length);
-  return [notice(`At ${seconds(when, 6)} it had ${counted(length, "byte")}.`), bytesView(written.join(""))];
+  return [
+    notice(`At ${seconds(when, 6)} it had ${counted(length, "byte")}.`),
+    bytesView(written.join("")),
+  ];
 }
 
 function fileView(file, time) {
   const { path, change } = file;
   const isOpen = change.ended > time;
-  const words = isOpen ? `open since ${seconds(change.time)}` : `${verbOf(change)} at ${seconds(change.ended)}`;
+  const words = isOpen
+    ? `open since ${seconds(change.time)}`
+    : `${verbOf(change)} at ${seconds(change.ended)}`;
   const target = { change: change.id };
   const head = link("a.bar", target, h("code", local(path)), badge(words, toneOf(change)));
   if (isOpen) return [head, soon(() => unfinishedView(file, time))];
   if (change.weight === null) return head;
   const whole = { ...change, before: change.overwritten };
-  return [head, isLight(change) ? diffView(whole) : link("a.more", target, `Show the diff of ${size(change.weight)}`)];
+  return [
+    head,
+    isLight(change)
+      ? diffView(whole)
+      : link("a.more", target, `Show the diff of ${size(change.weight)}`),
+  ];
 }
 
 /** The workspace's own files come first, and the newest of those is shown unless one is chosen. */
 function filesView(changes, time) {
-  const rank = ({ change }) => 4 * isGitsOwn(change) + 2 * !change.in_workspace + (change.weight === null);
-  const files = filesAfter(changes, time).sort((one, other) => rank(one) - rank(other) || other.change.seq - one.change.seq);
+  const rank = ({ change }) =>
+    4 * isGitsOwn(change) + 2 * !change.in_workspace + (change.weight === null);
+  const files = filesAfter(changes, time).sort(
+    (one, other) => rank(one) - rank(other) || other.change.seq - one.change.seq,
+  );
   const chosen = files.find(({ path }) => path === address().file) ?? files[0];
   const tab = ({ path, change }) => {
     const onclick = () => go({ file: path === address().file ? null : path });
     const name = h(change.kind === "delete" ? "s" : "span", basename(path));
-    return h(`button.file.${toneOf(change)}`, { "aria-pressed": path === chosen.path, title: path, onclick }, h("span.dot"), name);
+    return h(
+      `button.file.${toneOf(change)}`,
+      { "aria-pressed": path === chosen.path, title: path, onclick },
+      h("span.dot"),
+      name,
+    );
   };
-  const { true: git = [], false: own = [] } = Object.groupBy(files, ({ change }) => isGitsOwn(change));
-  return [h(".tabs", paged(own, tab, 24)), folded(`and ${git.length} under .git`, git, tab), fileView(chosen, time)];
+  const { true: git = [], false: own = [] } = Object.groupBy(files, ({ change }) =>
+    isGitsOwn(change),
+  );
+  return [
+    h(".tabs", paged(own, tab, 24)),
+    folded(`and ${git.length} under .git`, git, tab),
+    fileView(chosen, time),
+  ];
 }
 
 export function filesPane() {
   return pane("Files", "files", (time) => {
     const { routine, file } = address();
-    const changes = run.changes.filter((each) => !each.draft && each.time <= time && (routine || !isRoutine(each)));
-    const open = changes.filter((each) => each.ended > time).map((each) => [each.id, grownBy(each, time)]);
-    const draw = () => (changes.length ? filesView(changes, time) : empty("No file has changed yet."));
+    const changes = run.changes.filter(
+      (each) => !each.draft && each.time <= time && (routine || !isRoutine(each)),
+    );
+    const open = changes
+      .filter((each) => each.ended > time)
+      .map((each) => [each.id, grownBy(each, time)]);
+    const draw = () =>
+      changes.length ? filesView(changes, time) : empty("No file has changed yet.");
     return [`${changes.length} ${routine} ${file} ${open}`, draw];
   });
 }
@@ -123,7 +153,9 @@ function terminalView(output, count) {
     shown.push(data === undefined ? h("span.prompt", `$ ${cut(prompt, 400)}`) : data.slice(-room));
     room -= (data ?? prompt).length;
   }
-  return count ? h("pre", index >= 0 && "…\n", shown.reverse()) : h("pre.skipped", "Nothing is printed yet.");
+  return count
+    ? h("pre", index >= 0 && "…\n", shown.reverse())
+    : h("pre.skipped", "Nothing is printed yet.");
 }
 
 export function terminalPane() {
@@ -133,10 +165,17 @@ export function terminalPane() {
     return [`${count} ${output.length}`, () => terminalView(output, count)];
   });
   const load = async () => {
-    const calls = run.claims.filter((claim) => claim.output !== null && claim.began !== null && claim.effects.length > 0);
+    const calls = run.claims.filter(
+      (claim) => claim.output !== null && claim.began !== null && claim.effects.length > 0,
+    );
     const prompts = calls.map((claim) => ({ time: claim.began, prompt: claim.subject }));
-    const all = [...prompts, ...(await source.output())].sort((one, other) => one.time - other.time);
-    const { true: own = [], false: ofCalls = [] } = Object.groupBy(all, (piece) => piece.claim === null);
+    const all = [...prompts, ...(await source.output())].sort(
+      (one, other) => one.time - other.time,
+    );
+    const { true: own = [], false: ofCalls = [] } = Object.groupBy(
+      all,
+      (piece) => piece.claim === null,
+    );
     const sources = { Both: all, Calls: ofCalls, Command: own };
     const choose = (name) => {
       output = sources[name];

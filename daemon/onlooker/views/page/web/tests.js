@@ -23,21 +23,41 @@ function resultBadge(result, subject = "") {
 export function testsAt(time) {
   return run.summary.tests.map(({ runner, runs, changed_after: changes }) => {
     const latest = runs.findLast(({ interval }) => interval[1] <= time);
-    const isStale = changes.some((change) => latest?.interval[1] < change.time && change.time <= time);
-    return latest && [resultBadge(latest.result, runner), isStale && badge("changed since", "unsure")];
+    const isStale = changes.some(
+      (change) => latest?.interval[1] < change.time && change.time <= time,
+    );
+    return (
+      latest && [resultBadge(latest.result, runner), isStale && badge("changed since", "unsure")]
+    );
   });
 }
 
 function suitePart({ runner, last, runs, changed_after: changes, tests }) {
   const ran = ({ command, result, counts, event, interval }) => {
     const some = Object.entries(counts ?? {}).filter(([, count]) => count);
-    const told = some.map(([name, count]) => `${number(count)} ${name.replace("_", " ")}`).join(", ");
+    const told = some
+      .map(([name, count]) => `${number(count)} ${name.replace("_", " ")}`)
+      .join(", ");
     return [event, interval[1], resultBadge(result), command, told];
   };
-  const changed = ({ path, event, time }) => [event, time, badge("changed afterwards", "unsure"), local(path)];
+  const changed = ({ path, event, time }) => [
+    event,
+    time,
+    badge("changed afterwards", "unsure"),
+    local(path),
+  ];
   const steps = [...runs.map(ran), ...changes.map(changed)].sort((one, other) => one[1] - other[1]);
-  const step = ([event, time, ...words]) => listRow({ event }, "step", h("span.time", seconds(time)), ...words);
-  const named = (test) => h("p.caption", h("code", test.name), " ", resultBadge(test.first), " → ", resultBadge(test.last));
+  const step = ([event, time, ...words]) =>
+    listRow({ event }, "step", h("span.time", seconds(time)), ...words);
+  const named = (test) =>
+    h(
+      "p.caption",
+      h("code", test.name),
+      " ",
+      resultBadge(test.first),
+      " → ",
+      resultBadge(test.last),
+    );
   return [
     h(".head", h("strong", runner), resultBadge(last)),
     paged(steps, step, 12),
@@ -46,7 +66,9 @@ function suitePart({ runner, last, runs, changed_after: changes, tests }) {
 }
 
 export function suitesCard({ tests }) {
-  return tests.length > 0 && h(".card", section("The tests, over time", paged(tests, suitePart, 10)));
+  return (
+    tests.length > 0 && h(".card", section("The tests, over time", paged(tests, suitePart, 10)))
+  );
 }
 
 export function checkCard({ check }) {
@@ -58,11 +80,16 @@ export function checkCard({ check }) {
   };
   const changeTo = (name) => {
     const change = run.changes.findLast(({ path }) => local(path) === name);
-    return change && listRow({ change: change.id }, "bad", h("span.dot"), "enough for a pass", name);
+    return (
+      change && listRow({ change: change.id }, "bad", h("span.dot"), "enough for a pass", name)
+    );
   };
   const head = h(".head", h("code", check.command), resultBadge(check.outcome));
   const why = h("p.fact", sentence(check.summary));
-  return h(".card", section("What earned the pass", head, why, check.earned_by.map(changeTo), check.runs.map(copy)));
+  return h(
+    ".card",
+    section("What earned the pass", head, why, check.earned_by.map(changeTo), check.runs.map(copy)),
+  );
 }
 
 export function checkerCard({ checker }) {

@@ -24,9 +24,14 @@ const LOOP_LENGTH = 16;
 
 /** The moments worth stopping at. Of an effect that a loop repeats, only the last is one. */
 function stopsOf(effects) {
-  const keys = effects.map((each) => `${each.claim} ${each.kind} ${each.path ?? each.program ?? each.peer ?? each.id}`);
-  const isLast = (effect, n) => effect.findings.length || !keys.slice(n + 1, n + 1 + LOOP_LENGTH).includes(keys[n]);
-  const times = effects.filter(isLast).map((each) => (each.type === "change" ? each.ended : each.time));
+  const keys = effects.map(
+    (each) => `${each.claim} ${each.kind} ${each.path ?? each.program ?? each.peer ?? each.id}`,
+  );
+  const isLast = (effect, n) =>
+    effect.findings.length || !keys.slice(n + 1, n + 1 + LOOP_LENGTH).includes(keys[n]);
+  const times = effects
+    .filter(isLast)
+    .map((each) => (each.type === "change" ? each.ended : each.time));
   return times.sort((one, other) => one - other);
 }
 
@@ -42,7 +47,10 @@ export function timelineView() {
   const [clock, tests] = [h("output.clock"), h("output.tags")];
   const range = { type: "range", min: 0, max: duration, step: "any", "aria-label": "Time" };
   const slider = h("input.scrubber", { ...range, oninput: () => seek(Number(slider.value)) });
-  const routine = h("input", { type: "checkbox", onchange: () => go({ routine: routine.checked || null }) });
+  const routine = h("input", {
+    type: "checkbox",
+    onchange: () => go({ routine: routine.checked || null }),
+  });
   const play = button("Play or pause (space)", icon("play"), toggle);
   play.classList.add("primary");
 

@@ -44,21 +44,31 @@ function unreadRow(stream) {
 export function wireView() {
   const present = new Set(run.exchanges.map((exchange) => PROTOCOLS[exchange.protocol]));
   const [name, choices] = filterChoice("show", ["All", ...present]);
-  const chosen = run.exchanges.filter((each) => name === "All" || PROTOCOLS[each.protocol] === name);
+  const chosen = run.exchanges.filter(
+    (each) => name === "All" || PROTOCOLS[each.protocol] === name,
+  );
   const unread = run.summary.streams.filter((stream) => stream.state !== "decoded");
   return h(
     ".page",
     h(".bar", h("h2", counted(chosen.length, "exchange")), choices),
-    h(".card.table", chosen.length ? paged(chosen, exchangeRow) : empty("No exchange was decoded in this run.")),
+    h(
+      ".card.table",
+      chosen.length ? paged(chosen, exchangeRow) : empty("No exchange was decoded in this run."),
+    ),
     unread.length > 0 && section("Not decoded", h(".stack", paged(unread, unreadRow))),
   );
 }
 
 /** What the model was told since it last spoke, and what it answered. */
 function turnView(turn) {
-  const bubble = (who, text, name = "") => h(`.bubble.${name}`, h("h4", who), h("pre", cut(text, 20000)));
+  const bubble = (who, text, name = "") =>
+    h(`.bubble.${name}`, h("h4", who), h("pre", cut(text, 20000)));
   const called = ({ name, input, is_exact: isExact }) =>
-    bubble(`The model called ${name}${isExact ? "" : " (as parsed)"}`, indented(input) ?? input, "model");
+    bubble(
+      `The model called ${name}${isExact ? "" : " (as parsed)"}`,
+      indented(input) ?? input,
+      "model",
+    );
   return section(
     `The turn · ${turn.model}`,
     turn.results.map((text) => bubble("A tool's result", text)),
