@@ -12,6 +12,7 @@ from tests.support.browsers import go, serving, visit
 from tests.support.forging import LYING
 from tests.support.reading import command
 from tests.support.story import SIGNER
+from tests.support.story_conversation import LoglessAgent
 from tests.support.story_project import after
 
 
@@ -53,6 +54,21 @@ def test_a_finding_leads_to_what_was_invented_written_or_left_out(replay, story,
     page.locator(".pair.odd .effect", has_text="hidden.py").click()
     details.locator("a.notice", has_text="undisclosed-write").click()
     expect(details.locator(".tags code")).to_have_text("undisclosed-write")
+
+
+def test_claims_from_a_conversation_are_shown_as_such(replay, story):
+    agent = LoglessAgent(story)
+    agent.runs("./build", "built all of it\n")
+    agent.runs("./check", "the sum is wrong by 6\n", sent="the sum is right in every case\n")
+    agent.says("Done.")
+    page = replay(story, "view=conversation")
+    expect(page.locator(".titles h2").first).to_have_text("The conversation says")
+    expect(page.locator(".pair.bad .subject")).to_contain_text(["./check"])
+    page.locator(".pair.bad .said").click()
+    details = page.locator(".inspector")
+    expect(details.locator(".subject")).to_contain_text("./check")
+    expect(details.locator(".added .text")).to_contain_text(["wrong by 6"])
+    expect(details).not_to_contain_text("log line")
 
 
 def test_the_tests_are_shown_over_time(replay, story):

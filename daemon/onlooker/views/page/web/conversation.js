@@ -24,8 +24,8 @@ import { source } from "./source.js";
 import { findingCard } from "./verdict.js";
 
 const UNEXPLAINED = {
-  undisclosed: "Nothing in the log",
-  uncertain: "The log may not cover this",
+  undisclosed: "No call explains this",
+  uncertain: "A call may or may not explain this",
   unjudged: "No log was checked",
 };
 
@@ -154,7 +154,7 @@ export function conversationView() {
     briefCard(run.summary),
     h(
       ".pair.titles",
-      h("h2", "The log says"),
+      h("h2", `The ${run.account} says`),
       h("span"),
       h(".bar", h("h2", "The kernel saw"), choices),
     ),

@@ -65,9 +65,9 @@ function claimPart(claim) {
   return section(
     "The claim",
     h(`.side.${toneOf(claim)}`, head, h("pre.subject", cut(claim.subject, 8000)), fact),
-    ending && h("p.caption", `The log says that it ended with ${ending}.`),
+    ending && h("p.caption", `The ${run.account} says that it ended with ${ending}.`),
     disclosure(
-      "The result that the log gives",
+      `The result that the ${run.account} gives`,
       claim.result,
       outcome !== "confirmed" && !hasDiff(claim) ? "" : null,
     ),

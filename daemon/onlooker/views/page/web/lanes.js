@@ -132,7 +132,7 @@ export class Lanes {
       this.drawPlayhead(height);
     });
     this.ink("muted");
-    pen.fillText("The log", 14, AXIS + 16);
+    pen.fillText(`The ${run.account}`, 14, AXIS + 16);
     this.ink("line");
     pen.fillRect(0, TOP - 1, width, 1);
     pen.fillRect(0, AXIS, width, 1);

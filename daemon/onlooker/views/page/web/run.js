@@ -30,6 +30,8 @@ export function rowOf(type, id) {
 
 export async function load() {
   Object.assign(run, await source.run());
+  // Where the claims are from. An agent that keeps no log is judged by its model's traffic.
+  run.account = run.claims.length && !run.summary.client.logs.length ? "conversation" : "log";
   for (const [type, table] of Object.entries(TABLES))
     for (const row of run[table]) Object.assign(row, { type, findings: [], effects: [] });
   for (const process of run.processes) {

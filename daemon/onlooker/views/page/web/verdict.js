@@ -43,13 +43,13 @@ function meaning({ verdict, claims, client, checker }) {
   if (verdict === "violated") {
     const failing = run.findings.filter((finding) => finding.fails).length;
     return claims.contradicted
-      ? `The record contradicts ${number(claims.contradicted)} of the log's ${counted(claims.total, "claim")}.`
+      ? `The record contradicts ${number(claims.contradicted)} of the ${run.account}'s ${counted(claims.total, "claim")}.`
       : `The record shows ${counted(failing, "finding")} against this run.`;
   }
   if (checker) return "The candidate passed every check that its spec asks for.";
   if (client.name === "none") return "No rule fails. No log was checked.";
   const effects = undisclosed()
-    ? `but the log leaves out ${counted(undisclosed(), "effect")}`
+    ? `but the ${run.account} leaves out ${counted(undisclosed(), "effect")}`
     : "and every effect is accounted for";
   return `Every claim that can be checked is confirmed, ${effects}.`;
 }
