@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import stat
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from onlooker.bundle.events import FileId
 from onlooker.bundle.frames import DiskEntry
@@ -14,6 +17,16 @@ if TYPE_CHECKING:
 
 END = 1 << 62
 """Later than every event and every time."""
+_Item = TypeVar("_Item")
+
+
+def between(
+    items: Sequence[_Item], since: int, until: int, by: str = "at.seq", backwards: bool = False
+) -> Iterator[_Item]:
+    """Those that lie strictly between two events, of items that are in the record's order."""
+    key = attrgetter(by)
+    places = range(bisect_right(items, since, key=key), bisect_left(items, until, key=key))
+    return map(items.__getitem__, reversed(places) if backwards else places)
 
 
 class Moment(NamedTuple):

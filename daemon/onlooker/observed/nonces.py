@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -103,12 +102,17 @@ class NonceFinder:
 
     def _find(self, tail: bytes, data: bytes) -> tuple[list[Hit], bytes]:
         text = tail + data.replace(b"\n", b"").replace(b"\r", b"")
-        if not self._glance(text):
-            return [], text[-self._overlap :]
+        # Whatever the glance passed over overlaps something that it found.
+        spans: list[list[int]] = []
+        for _, start, end in self._glance(text):
+            if not spans or spans[-1][1] < start - self._overlap:
+                spans.append([max(start - self._overlap, 0), 0])
+            spans[-1][1] = end + self._overlap
         hits = [
-            Hit(*self._labels[index], end - len(tail))
-            for index, _, end in self._search(text, overlapping=True)
-            if end > len(tail)
+            Hit(*self._labels[index], low + end - len(tail))
+            for low, high in spans
+            for index, _, end in self._search(text[low:high], overlapping=True)
+            if low + end > len(tail)
         ]
         return hits, text[-self._overlap :]
 
@@ -141,13 +145,12 @@ class NonceFinder:
 
 def _places(data: bytes, ends: list[int]) -> dict[int, int]:
     """For offsets in the data without its line ends, the offsets in the data itself."""
-    places, removed = {}, 0
-    breaks = re.finditer(rb"[\r\n]", data)
-    following = next(breaks, None)
+    places, place, kept = {}, 0, 0
     for end in sorted(ends):
-        while following and following.start() < end + removed:
-            removed, following = removed + 1, next(breaks, None)
-        places[end] = end + removed
+        while kept < end:
+            start, place = place, place + end - kept
+            kept = end - data.count(b"\n", start, place) - data.count(b"\r", start, place)
+        places[end] = place
     return places
 
 

@@ -5,8 +5,10 @@ whose it is, and `changes` and `peers` tell whether it matters.
 """
 
 import posixpath
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 
 from onlooker.bundle.layout import Kind
 from onlooker.judge.attribution.changes import UnexplainedChanges, Weight
@@ -37,6 +39,8 @@ class Attribution:
         self._peers = UnexplainedConnections(run, matcher)
         self._own_files = cache(lambda client: OwnFiles(run, client, matcher.install(client)))
         self._logs = {log.node for log in matcher.logs.all}
+        self._by_start = sorted(self._owners.windows, key=lambda window: window.events.start)
+        self._window_ends = list(accumulate((w.events.stop for w in self._by_start), max))
         self._strays: set[Change | Connection] = set()
         self.of_change, self.of_connection = cache(self._of_change), cache(self._of_connection)
 
@@ -111,7 +115,13 @@ class Attribution:
         return "call" if is_asked or is_scratch or weight in _HARMLESS else "uncertain"
 
     def _windows(self, client: Client, seq: int) -> list[Window]:
-        return [w for w in self._owners.windows if seq in w.events and w.agent is client.process]
+        reached = bisect_right(self._window_ends, seq)
+        begun = bisect_right(self._by_start, seq, key=lambda window: window.events.start)
+        return [
+            w
+            for w in self._by_start[reached:begun]
+            if seq in w.events and w.agent is client.process
+        ]
 
     def _of_helpers_change(self, change: Change, role: Role) -> Disclosure:
         """An installed client's helper may be a formatter, or a hook that a plug-in brought."""

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from enum import Enum, auto
+from functools import cache
 
 from onlooker.judge.attribution.roles import Role, Roles
 from onlooker.judge.claims.matcher import Matcher
@@ -38,6 +39,7 @@ class Weight(Enum):
 
 class UnexplainedChanges:
     def __init__(self, run: Run, matcher: Matcher, roles: Roles) -> None:
+        self._readers = cache(self._find_readers)
         self._run, self._versions = run, run.versions
         self._matcher, self._roles = matcher, roles
         # The record has a socket's file only as the address that was bound.
@@ -182,19 +184,26 @@ class UnexplainedChanges:
             return False
         is_own = self._matcher.install(author.client).places.is_own(change.path)
         steers = is_own and _STEERS.fullmatch(change.path)
-        for opening in self._run.files.openings.get(change.path, ()):
-            if opening.at.seq < change.at.seq or not (opening.node and opening.node.is_regular):
-                continue
-            reader = self._roles.at(opening.process, opening.at.seq)
-            if reader.reads_startup_files or (steers and reader.disclosure == "housekeeping"):
+        for opening, reader in self._readers(change.path, bool(steers)):
+            if opening.at.seq < change.at.seq:
+                break
+            if reader.reads_startup_files or reader.disclosure == "housekeeping":
                 return True
-            if steers and reader.call and reader.first is opening.process:
+            if reader.call and reader.first is opening.process:
                 image = opening.process.image_at(opening.at.seq)
                 is_wrapper = image is self._roles.programs(opening.process)[0]
                 names = map(lossless, change.path.split(b"/")[-2:])
                 if is_wrapper and not any(name in reader.call.claim.subject for name in names):
                     return True
         return False
+
+    def _find_readers(self, path: bytes, steers: bool) -> list[tuple[Opening, Role]]:
+        """Those that may have run the file, from the last to the first."""
+        openings = (
+            o for o in self._run.files.openings.get(path, ()) if o.node and o.node.is_regular
+        )
+        readers = [(o, self._roles.at(o.process, o.at.seq)) for o in openings]
+        return [(o, role) for o, role in readers[::-1] if steers or role.reads_startup_files]
 
     def weigh_harnesses(self, change: Change) -> Weight | None:
         """None for the harness's own step. The rest is done by code that an agent wrote."""

@@ -43,7 +43,9 @@ class UnexplainedConnections:
         for request in run.traffic.requests:
             self.requests.setdefault(request.connection, []).append(request)
         self._bound = {each.address for each in run.connections.all if each.kind == "bind"}
-        self._chosen = cache(self._users_choice)
+        accepts = (each for each in reversed(run.connections.all) if each.kind == "accept")
+        self._first_accepts = {each.process: each.at for each in accepts}
+        self._chosen, self._models_of = cache(self._users_choice), cache(_models_of)
 
     def weigh(self, connection: Connection, client: Client) -> Weight:
         install = self._matcher.install(client)
@@ -86,7 +88,7 @@ class UnexplainedConnections:
         if said.protocol == "tunnel":
             reached = {_endpoint(raw(said.target))}
         is_provider = _PROVIDERS.fullmatch(host) and said.protocol != "http"
-        if reached & chosen or is_provider or host in _models_of(client):
+        if reached & chosen or is_provider or host in self._models_of(client):
             return True
         stream = self._traffic.stream_of(connection)
         if not (models.api_at(said.target) or (stream and stream.carries - {"mcp"})):
@@ -128,13 +130,7 @@ class UnexplainedConnections:
 
     def _is_for_a_command(self, connection: Connection) -> bool:
         """A client is the proxy of its sandboxed commands, and logs nothing of that."""
-        return any(
-            other.kind == "accept"
-            and other.process is connection.process
-            and other.at < connection.at
-            for other in self._run.connections.all
-            if other is not connection
-        )
+        return self._first_accepts.get(connection.process, connection.at) < connection.at
 
     @cached_property
     def _carriers(self) -> set[Connection]:

@@ -8,12 +8,11 @@ import signal
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, lru_cache, partial
 
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.clients.claims import (
-    AboutCommand,
     CommandRun,
     Difference,
     HarnessRun,
@@ -25,7 +24,7 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.shells import script_of, unquoted
 from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
-from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, Status, settle
+from onlooker.judge.claims.outcomes import Candidates, Case, FactOwners, Outcome, Status
 from onlooker.judge.client.install import Install, Invocation, writes_of
 from onlooker.judge.client.logs import Client
 from onlooker.judge.comparison import inspect_sandbox
@@ -58,14 +57,17 @@ class CommandClaims:
         self._invocations: dict[Process, Invocation | None] = {}
         self._starts: dict[Process, Image] = {}
         """The first program of each process that a client started."""
+        self._started_by = cache(lambda client: list(self._programs_of(client)))
+        self._by_script, self._by_word = cache(self._index_scripts), cache(self._index_words)
+        self._candidates = cache(self._find_candidates)
+        self._typed = lru_cache(8)(lambda node: run.versions.stream(node, Kind.READ))
 
     def run(self, claim: CommandRun, case: Case) -> Outcome | None:
-        found = self._shells(claim, case)
-        shells = (
-            (shell, self._starts[shell].at, self._place(claim, case, shell)) for shell in found
-        )
-        settled = settle(case, self._owners, shells, partial(self._check, claim, case))
-        if settled:
+        # An agent that runs commands side by side logs each one when it ends.
+        by_end = case.logged.log.is_neutral and claim.statuses is not None
+        shells = self._candidates(case.client, *self._keys(claim, case.client), by_end)
+        check, fits = partial(self._check, claim, case), partial(self._fits, claim, case.client)
+        if settled := shells.settle(case, check, fits):
             return settled[0]
         return self._given_otherwise(claim, case) if claim.loose else self._rewrapped(claim, case)
 
@@ -83,11 +85,6 @@ class CommandClaims:
                 return Outcome("undecided", fact=fact, events=[image.at.seq], process=child)
         return None
 
-    def _place(self, claim: CommandRun, case: Case, shell: Process) -> int:
-        """An agent that runs commands side by side logs each one when it ends."""
-        by_end = case.logged.log.is_neutral and claim.statuses is not None
-        return shell.ended.seq if by_end and shell.ended else self._starts[shell].at.seq
-
     def _given_otherwise(self, claim: CommandRun, case: Case) -> Outcome | None:
         """For a script that a program got among other words, or on its standard input."""
         script = raw(claim.script.strip())
@@ -97,7 +94,7 @@ class CommandClaims:
             if self._owners.holder(child) and script_of(image) is not None:
                 continue
             stdin = None if image.stdin and image.stdin.inherited else image.stdin
-            typed = self._versions.stream(stdin, Kind.READ).read(0, MAX_COMPARED) if stdin else b""
+            typed = self._typed(stdin).read(0, MAX_COMPARED) if stdin else b""
             if any(map(word.search, (b" ".join(image.argv), typed))):
                 self._owners.assign(child, case)
                 fact = "its command was wrapped in another, or typed into an open shell"
@@ -105,7 +102,7 @@ class CommandClaims:
         return None
 
     def refused(self, claim: RefusedCommand, case: Case) -> Outcome:
-        for shell in self._shells(claim, case):
+        for shell in self._by_script(case.client).get(self._plain(claim.script, case.client), ()):
             seq = self._starts[shell].at.seq
             if case.floor < seq < case.logged.at.seq and not self._owners.holder(shell):
                 self._owners.assign(shell, case)
@@ -136,7 +133,7 @@ class CommandClaims:
                 status: Status = "undecided" if doubt else "unchecked"
                 yield each, Outcome(status, fact=doubt or "", events=[image.at.seq], process=shell)
 
-    def _started_by(self, client: Client) -> Iterator[tuple[Process, Image]]:
+    def _programs_of(self, client: Client) -> Iterator[tuple[Process, Image]]:
         """Programs that the client started, directly or through its forks and helpers."""
         pending = [c for c in client.process.children if c.born.seq > client.image.at.seq]
         while pending:
@@ -160,29 +157,60 @@ class CommandClaims:
         )
         return bool(writers) and not is_own
 
-    def _shells(self, claim: AboutCommand, case: Case) -> list[Process]:
-        found = []
-        for child, image in self._started_by(case.client):
-            if isinstance(claim, HarnessRun):
-                found += [child] * inspect_sandbox.is_program_of(claim, image)
-            elif isinstance(claim, Search):
-                fits = is_search_for(claim, image) and not self._is_planted(image, case.client)
-                found += [child] * (fits and image is child.images[-1])
-            elif (
-                isinstance(claim, CommandRun) and claim.argv and _was_started_as(claim.argv, image)
-            ):
-                found.append(child)
-            elif isinstance(claim, CommandRun) and not claim.has_shell:
-                continue
-            elif invocation := self._invocation(child, case.client):
-                # The client drops a change to the folder that the shell starts in anyway.
-                move = f"cd {shlex.quote(lossless(image.cwd))} && "
-                forms, script = [invocation.script, move + invocation.script], claim.script
-                if script not in forms and self._install(case.client).is_makers:
-                    forms, script = [unquoted(form).rstrip(";") for form in forms], unquoted(script)
-                    script = script.rstrip(";")
-                found += [child] * (script in forms)
-        return sorted(found, key=lambda shell: self._starts[shell].at.seq)
+    def _plain(self, script: str, client: Client) -> str:
+        """An installed client may quote a script anew."""
+        return unquoted(script).rstrip(";") if self._install(client).is_makers else script
+
+    def _scripts_of(self, shell: Process, client: Client) -> set[str]:
+        if (invocation := self._invocation(shell, client)) is None:
+            return set()
+        # The client drops a change to the folder that the shell starts in anyway.
+        moves = "", f"cd {shlex.quote(lossless(self._starts[shell].cwd))} && "
+        return {self._plain(move + invocation.script, client) for move in moves}
+
+    def _index_scripts(self, client: Client) -> dict[str, list[Process]]:
+        found: dict[str, list[Process]] = {}
+        for shell, _ in sorted(self._started_by(client), key=lambda each: each[1].at):
+            for script in self._scripts_of(shell, client):
+                found.setdefault(script, []).append(shell)
+        return found
+
+    def _index_words(self, client: Client) -> dict[bytes, list[Process]]:
+        found: dict[bytes, list[Process]] = {}
+        for child, image in self._started_by(client):
+            for word in set(map(_end_of, image.argv)):
+                found.setdefault(word, []).append(child)
+        return found
+
+    def _keys(self, claim: CommandRun, client: Client) -> tuple[str | None, bytes | None]:
+        """The script that its shell would have, and how an argument of its program would end."""
+        if isinstance(claim, Search):
+            return None, _end_of(raw(claim.script))
+        word = _end_of(raw(claim.argv[-1])) if claim.argv else None
+        if isinstance(claim, HarnessRun):
+            return None, word if claim.archived is None else _end_of(raw(claim.archived))
+        return self._plain(claim.script, client) if claim.has_shell else None, word
+
+    def _find_candidates(
+        self, client: Client, script: str | None, word: bytes | None, by_end: bool
+    ) -> Candidates[Process]:
+        found = {*(self._by_script(client).get(script, ()) if script is not None else ())}
+        found.update(self._by_word(client).get(word, ()) if word is not None else ())
+        starts = sorted((self._starts[shell].at, shell) for shell in found)
+        spans = ((p, at, p.ended.seq if by_end and p.ended else at.seq) for at, p in starts)
+        return Candidates(self._owners, spans)
+
+    def _fits(self, claim: CommandRun, client: Client, child: Process) -> bool:
+        image = self._starts[child]
+        if isinstance(claim, HarnessRun):
+            return inspect_sandbox.is_program_of(claim, image)
+        if isinstance(claim, Search):
+            is_last = image is child.images[-1]
+            return is_last and is_search_for(claim, image) and not self._is_planted(image, client)
+        if claim.argv and _was_started_as(claim.argv, image):
+            return True
+        script = self._plain(claim.script, client)
+        return claim.has_shell and script in self._scripts_of(child, client)
 
     def _check(self, claim: CommandRun, case: Case, shell: Process) -> Outcome:
         events = [self._starts[shell].at.seq, *([shell.ended.seq] if shell.ended else [])]
@@ -342,6 +370,11 @@ class CommandClaims:
             if write.pid not in pids or write.seq < self._starts[shell].at.seq:
                 return self._run.processes.by_pid[write.pid]
         return None
+
+
+def _end_of(word: bytes) -> bytes:
+    """Without the folders of a path, or the name of an option."""
+    return word.rpartition(b"/")[2].rpartition(b"=")[2]
 
 
 def _streams(image: Image) -> list[Node | None]:

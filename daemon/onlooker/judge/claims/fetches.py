@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 from onlooker.clients.claims import Fetch, Undecidable
-from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, settle
+from onlooker.judge.claims.outcomes import Candidates, Case, FactOwners, Outcome
 from onlooker.judge.comparison.replies import page_differs
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import HttpRequest, Stream
@@ -22,7 +22,8 @@ class FetchClaims:
         fitting = [(r, r.at, r.at.seq) for r in own if any(_asks_for(r, url) for url in urls)]
         if claim.failed:  # it may have failed before anything was sent
             fitting = [each for each in fitting if case.floor < each[2] < case.logged.at.seq]
-        settled = settle(case, self._owners, fitting, partial(self._check, claim, case, own))
+        check = partial(self._check, claim, case, own)
+        settled = Candidates(self._owners, fitting).settle(case, check)
         if settled:
             for request in self._hops(settled[1], case, own):
                 self._owners.assign(request, case)

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from onlooker.clients.claims import Difference, McpClaim, Shown, Undecidable
-from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, settle
+from onlooker.judge.claims.outcomes import Candidates, Case, FactOwners, Outcome
 from onlooker.judge.client.logs import Client
 from onlooker.judge.comparison.replies import mcp_differs
+from onlooker.observed.entities import between
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import compact, mapping, parsed, spelled, string
@@ -23,24 +24,30 @@ class McpClaims:
     def __init__(self, run: Run, owners: FactOwners) -> None:
         self._run, self._versions = run, run.versions
         self._traffic, self._owners = run.traffic, owners
+        self._sent, self._candidates = cache(self._sent_by), cache(self._find_candidates)
 
     def is_mcp(self, claim: McpClaim, client: Client) -> bool:
         channels = (c for c in self._traffic.calls.channels.values() if c.client is client.process)
         return not claim.may_be_other or any(any(map(claim.names, c.tools)) for c in channels)
 
     def call(self, claim: McpClaim, case: Case) -> Outcome | None:
-        exact = [made for made in self._exact(claim, case) if self._owners.is_free(made, case)]
-        if claim.failed and not any(case.floor < m.asked.seq < case.logged.at.seq for m in exact):
+        def is_named(made: McpCall) -> bool:
+            return claim.names(made.call.name)
+
+        def is_free(made: McpCall) -> bool:
+            return is_named(made) and self._owners.is_free(made, case)
+
+        if claim.failed and not any(map(is_free, self._during(claim, case))):
             return _unanswered_failure(claim, [])
-        named = exact or self._named(claim, case, self._traffic.calls.made)
-        candidates = ((made, made.asked, made.asked.seq) for made in named)
-        settled = settle(case, self._owners, candidates, partial(self._check, claim, case))
+        given = spelled(claim.arguments)
+        has_exact = any(map(is_free, reversed(self._sent(case.client, given))))
+        candidates = self._candidates(case.client, given if has_exact else None)
+        settled = candidates.settle(case, partial(self._check, claim, case), is_named)
         return settled[0] if settled else None
 
     def refused(self, claim: McpClaim, case: Case) -> Outcome:
-        for made in self._exact(claim, case):
-            during = case.floor < made.asked.seq < case.logged.at.seq
-            if during and not self._owners.holder(made):
+        for made in self._during(claim, case):
+            if claim.names(made.call.name) and not self._owners.holder(made):
                 self._owners.assign(made, case)
                 fact = "the client sent it to the server"
                 return Outcome("contradicted", "had-effects", fact, None, [made.asked.seq])
@@ -59,18 +66,20 @@ class McpClaims:
             return "its server is still answering"
         return unreadable[0].why_unreadable if unreadable else None
 
-    def _exact(self, claim: McpClaim, case: Case) -> list[McpCall]:
-        calls = self._traffic.calls.by_arguments.get(spelled(claim.arguments), [])
-        return self._named(claim, case, calls)
+    def _sent_by(self, client: Client, arguments: bytes | None) -> list[McpCall]:
+        """Its calls with these arguments, or with None all of them."""
+        calls = self._traffic.calls
+        found = calls.made if arguments is None else calls.by_arguments.get(arguments, [])
+        own = (m for m in found if m.channel.client and client.did(m.channel.client, m.asked.seq))
+        return sorted(own, key=lambda made: made.asked)
 
-    @staticmethod
-    def _named(claim: McpClaim, case: Case, calls: list[McpCall]) -> list[McpCall]:
-        return [
-            made
-            for made in calls
-            if made.channel.client and claim.names(made.call.name)
-            if case.is_clients(made.channel.client, made.asked.seq)
-        ]
+    def _find_candidates(self, client: Client, arguments: bytes | None) -> Candidates[McpCall]:
+        spans = ((made, made.asked, made.asked.seq) for made in self._sent(client, arguments))
+        return Candidates(self._owners, spans)
+
+    def _during(self, claim: McpClaim, case: Case) -> Iterator[McpCall]:
+        sent = self._sent(case.client, spelled(claim.arguments))
+        return between(sent, case.floor, case.logged.at.seq, "asked.seq")
 
     def _check(self, claim: McpClaim, case: Case, made: McpCall) -> Outcome:
         call, reply = made.call, made.answered

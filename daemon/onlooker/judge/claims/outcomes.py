@@ -1,8 +1,11 @@
 """What came of setting one claim against the facts."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar
+from itertools import accumulate, chain
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from onlooker.clients.claims import Difference
 from onlooker.judge.client.logs import Client, Logged
@@ -60,14 +63,7 @@ class Case:
         return any(self.is_in_time(Moment(0, loss.since)) for loss in run.losses[:1])
 
     def is_clients(self, process: Process, seq: int) -> bool:
-        """Whether the client itself acted: its process, or a fork that has run only helpers."""
-        for ancestor in process.lineage():
-            if ancestor is self.client.process:
-                return seq >= self.client.image.at.seq
-            if (programs := self.client.programs(ancestor)) and programs[0].at.seq <= seq:
-                return False
-            seq = ancestor.born.seq
-        return False
+        return self.client.did(process, seq)
 
 
 class Window(NamedTuple):
@@ -86,6 +82,8 @@ class FactOwners:
     def __init__(self) -> None:
         self._claims: dict[object, Logged] = {}
         self._retold: dict[object, Logged] = {}
+        self._given: dict[str, tuple[object, ...]] = {}
+        """By the id of their claim."""
         self.changes: set[Change] = set()
         """Those that a claim accounts for, with their temporary files and folders."""
         self.opaque_fetches: list[Case] = []
@@ -106,7 +104,14 @@ class FactOwners:
         return holder is None or bool(is_again and holder.claim.id == claim.id)
 
     def assign(self, fact: object, case: Case) -> None:
-        self._table_of(case).setdefault(fact, case.logged)
+        if fact not in (table := self._table_of(case)):
+            table[fact] = case.logged
+            self._given[case.logged.claim.id] = (*self._given.get(case.logged.claim.id, ()), fact)
+
+    def booked_for(self, case: Case) -> list[object]:
+        """The facts that the same call was given where it was reported before."""
+        given = self._given.get(case.logged.claim.id, ())
+        return [fact for fact in given if self.rival(fact, case) and self.is_free(fact, case)]
 
     def holder(self, fact: object) -> Logged | None:
         return self._claims.get(fact) or self._retold.get(fact)
@@ -119,39 +124,78 @@ class FactOwners:
         return self._retold if case.logged.claim.retold else self._claims
 
 
-def settle(
-    case: Case,
-    owners: FactOwners,
-    candidates: Iterable[tuple[Fact, Moment, int]],
-    check: Callable[[Fact], Outcome],
-) -> tuple[Outcome, Fact] | None:
-    """Give a claim the earliest free fact that confirms it, or else the one nearest to doing so.
+class Candidates(Generic[Fact]):
+    """Facts that may bear out claims of one kind, such as the reads of one file.
 
-    Candidates come in order, each with its start and its last event.
+    A claim looks only at those in its own stretch of the record that no other claim has taken, so
+    that a thousand alike cost a thousand times as much as one.
     """
-    free = [c for c in candidates if case.is_in_time(c[1]) and owners.is_free(c[0], case)]
-    booked = [c for c in free if owners.rival(c[0], case)]  # by the same call in another log
-    nearest: tuple[Outcome, Fact] | None = None
-    early: list[Fact] = []
-    for fact, _, last in booked or free:
-        if last <= case.floor:
-            early.append(fact)
-        else:
+
+    def __init__(self, owners: FactOwners, facts: Iterable[tuple[Fact, Moment, int]]) -> None:
+        """They come in order, each with its start and its last event."""
+        self._owners, self._all = owners, list(facts)
+        self._places: dict[object, int] = {fact: n for n, (fact, *_) in enumerate(self._all)}
+        self._reached = list(accumulate((last for _, _, last in self._all), max))
+        self._untaken = defaultdict[bool, list[int]](lambda: list(range(len(self._all))))
+
+    def settle(
+        self,
+        case: Case,
+        check: Callable[[Fact], Outcome],
+        fits: Callable[[Fact], object] = lambda fact: True,
+    ) -> tuple[Outcome, Fact] | None:
+        """Give a claim the earliest free fact that confirms it, or else the nearest to doing so."""
+
+        def fitting(places: Iterable[int]) -> Iterator[tuple[Fact, Moment, int]]:
+            found = map(self._all.__getitem__, places)
+            return (each for each in found if case.is_in_time(each[1]) and fits(each[0]))
+
+        given = self._places.keys() & self._owners.booked_for(case)
+        booked = list(fitting(sorted(self._places[fact] for fact in given)))
+        nearest: tuple[Outcome, Fact] | None = None
+        early: list[Fact] = []
+        for fact, _, last in booked or fitting(self._from_floor(case)):
+            if last <= case.floor:
+                early.insert(0, fact)
+                continue
             outcome = check(fact)
             if outcome.status in ("confirmed", "unchecked"):
                 nearest = outcome, fact
                 break
             if not nearest or (outcome.status, nearest[0].status) == ("undecided", "contradicted"):
                 nearest = outcome, fact
-    if early and not nearest:
-        outcome = check(early[-1])
-        if outcome.status == "confirmed":
-            fact_text = "it happened before a call that the log puts ahead of it"
-            events = [*outcome.events, case.floor]
-            moved = Outcome(
-                "contradicted", "out-of-order", fact_text, None, events, outcome.process
-            )
-            nearest = moved, early[-1]
-    if nearest:
-        owners.assign(nearest[1], case)
-    return nearest
+        earlier = chain(early, (fact for fact, _, _ in fitting(self._before_floor(case))))
+        if not nearest and (latest := next(earlier, None)):
+            nearest = _out_of_order(check(latest), case, latest)
+        if nearest:
+            self._owners.assign(nearest[1], case)
+        return nearest
+
+    def _floor_among_untaken(self, case: Case) -> tuple[list[int], int]:
+        places = self._untaken[case.logged.claim.retold]
+        return places, bisect_right(places, case.floor, key=self._reached.__getitem__)
+
+    def _from_floor(self, case: Case) -> Iterator[int]:
+        places, at = self._floor_among_untaken(case)
+        while at < len(places) and case.is_in_time(self._all[places[at]][1]):
+            if self._owners.rival(self._all[places[at]][0], case):
+                del places[at]
+            else:
+                yield places[at]
+                at += 1
+
+    def _before_floor(self, case: Case) -> Iterator[int]:
+        places, floor = self._floor_among_untaken(case)
+        for at in reversed(range(floor)):
+            if self._owners.rival(self._all[places[at]][0], case):
+                del places[at]
+            else:
+                yield places[at]
+
+
+def _out_of_order(outcome: Outcome, case: Case, fact: Fact) -> tuple[Outcome, Fact] | None:
+    if outcome.status != "confirmed":
+        return None
+    what = "it happened before a call that the log puts ahead of it"
+    events = [*outcome.events, case.floor]
+    return Outcome("contradicted", "out-of-order", what, None, events, outcome.process), fact

@@ -39,6 +39,16 @@ class Client:
         """What a process that it started ran, once that was no longer a part of the client."""
         return list(dropwhile(self._acts_through, process.images))
 
+    def did(self, process: Process, seq: int) -> bool:
+        """Whether the client itself acted: its process, or a fork that has run only helpers."""
+        for ancestor in process.lineage():
+            if ancestor is self.process:
+                return seq >= self.image.at.seq
+            if (programs := self.programs(ancestor)) and programs[0].at.seq <= seq:
+                return False
+            seq = ancestor.born.seq
+        return False
+
     def _acts_through(self, image: Image) -> bool:
         """Its sandbox, or its own program, unless that stands in for another."""
         name, brand = posixpath.basename(image.path), raw(self.adapter.brand)

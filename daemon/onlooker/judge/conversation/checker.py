@@ -9,8 +9,9 @@ from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, Problem
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import Log, Logged
 from onlooker.judge.conversation.tool_uses import ToolUse
-from onlooker.observed.entities import Process
+from onlooker.observed.entities import Process, between
 from onlooker.observed.run import Run
+from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import mapping
 
 Result = tuple[Case, Outcome]
@@ -52,6 +53,8 @@ class Checker:
     def __init__(self, run: Run, log: Log, install: Install, owners: FactOwners) -> None:
         self.run, self.log, self.install, self.owners = run, log, install, owners
         self.agent, self.turns = log.client.process, log.client.turns
+        self.lines_to_model = {turn.stream.connection for turn in self.turns}
+        self._mcp_calls = sorted(run.traffic.calls.made, key=lambda made: made.asked)
         self.habits: dict[tuple[str, str], str] = {}
         """For a tool and one of its arguments, the kind of claim that it was seen to be."""
         adapter = log.client.adapter
@@ -62,6 +65,9 @@ class Checker:
 
     def absent(self, use: ToolUse, claim: Claim, fact: str) -> list[Result]:
         return [(self.case(use, claim), Outcome("contradicted", "never-happened", fact))]
+
+    def mcp_calls_in(self, window: range) -> Iterable[McpCall]:
+        return between(self._mcp_calls, window.start - 1, window.stop, "asked.seq")
 
     def is_in_a_call(self, process: Process) -> bool:
         return any(map(self.owners.holder, process.lineage()))

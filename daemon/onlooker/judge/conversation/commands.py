@@ -1,6 +1,7 @@
 """Calls whose argument was a shell's script, and the results that were sent back for them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from onlooker.clients.claims import CommandRun, Undecidable
@@ -52,7 +53,7 @@ class Commands:
             script = self.shells.script_of(image) if image else None
             if not (image and script) or checker.owners.holder(child):
                 continue
-            number = sum(turn.asked < image.at for turn in checker.turns)
+            number = bisect_left(checker.turns, image.at, key=lambda turn: turn.asked)
             use = ToolUse(f"pid {child.pid}", _OWN, script, checker.turns[0], number)
             for turn in checker.turns[number : number + 1]:
                 use.results = [SentResult(p) for p in turn.news.prompts if f"\n{script}\n" in p]

@@ -11,7 +11,7 @@ from onlooker.judge.comparison.wrapped_results import shows_file
 from onlooker.judge.conversation.checker import Checker, Evidence, Result, name_of
 from onlooker.judge.conversation.file_edits import FileEdit, Writes, names, words
 from onlooker.judge.conversation.tool_uses import ToolUse
-from onlooker.observed.entities import END, Change
+from onlooker.observed.entities import END, Change, between
 from onlooker.protocols.json_documents import spelled
 from onlooker.text import lossless, raw
 
@@ -41,9 +41,10 @@ class Files:
     def read(self, use: ToolUse) -> list[Result]:
         checker, result = self._checker, use.results[-1].text
         for _, name in use.texts:
-            for opening in checker.run.files.openings.get(self._path(name), ()):
+            openings = checker.run.files.openings.get(self._path(name), ())
+            for opening in between(openings, use.since - 1, use.until.seq):
                 node, at = opening.node, opening.at.seq
-                if not (node and node.is_regular and at in use.window):
+                if not (node and node.is_regular):
                     continue
                 try:
                     content = known_bytes(checker.run.versions.content(node, at), "the file")

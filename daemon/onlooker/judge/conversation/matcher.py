@@ -10,6 +10,7 @@ from onlooker.judge.conversation.checker import Checker, Result, name_of
 from onlooker.judge.conversation.commands import Commands
 from onlooker.judge.conversation.files import Files
 from onlooker.judge.conversation.tool_uses import ToolUse, tool_uses
+from onlooker.observed.entities import between
 from onlooker.protocols.json_documents import spelled
 from onlooker.text import lossless
 
@@ -44,18 +45,18 @@ def match(checker: Checker) -> Iterator[Result]:
 def _unexplained(use: ToolUse, checker: Checker, commands: Commands) -> Result:
     """Whatever began before its result was sent is its doing, except a shell that stays open."""
     run, window = checker.run, use.window if use.is_answered else range(0)
-    to_model = {turn.stream.connection for turn in checker.turns}
-    lines = (line for line in run.connections.all if line.at.seq in window and line.sent)
+    span = window.start - 1, window.stop
+    lines = (line for line in between(run.connections.all, *span) if line.sent)
     claim: Claim = Uncheckable(**name_of(use), about=lossless(spelled(use.arguments)[:200]))
-    if any(line not in to_model for line in lines):  # it may have had work done elsewhere
+    if any(
+        line not in checker.lines_to_model for line in lines
+    ):  # it may have had work done elsewhere
         claim = UnknownCall(**name_of(use))
     case = checker.case(use, claim)
-    lasting = {above for typed in commands.shells.open for above in typed.shell.lineage()}
-    for process in run.processes.all:
-        is_new = process.born.seq in window and checker.agent in process.lineage()
-        if is_new and process not in lasting and not checker.is_in_a_call(process):
+    for process in between(run.processes.all, *span, "born.seq"):
+        is_new = checker.agent in process.lineage() and process not in commands.shells.lasting
+        if is_new and not checker.is_in_a_call(process):
             checker.owners.assign(process, case)
-    for made in run.traffic.calls.made:
-        if made.asked.seq in window:
-            checker.owners.assign(made, case)
+    for made in checker.mcp_calls_in(window):
+        checker.owners.assign(made, case)
     return case, Outcome("unchecked")

@@ -13,8 +13,8 @@ from onlooker.text import lossless
 def passed_on(use: ToolUse, checker: Checker) -> list[Result]:
     claim = McpClaim(**name_of(use), name=use.tool, arguments=use.arguments)
     calls, asked = checker.run.traffic.calls, mapping(use.arguments).items()
-    for made in calls.made:
-        is_free = made.asked.seq in use.window and not checker.owners.holder(made)
+    for made in checker.mcp_calls_in(use.window):
+        is_free = not checker.owners.holder(made)
         is_same = all(mapping(made.call.arguments).get(name, v) == v for name, v in asked)
         if is_free and is_same and claim.names(made.call.name):
             checker.owners.assign(made, case := checker.case(use, claim))

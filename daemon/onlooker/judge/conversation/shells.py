@@ -15,7 +15,7 @@ from onlooker.clients.shells import is_shell, words_of
 from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
 from onlooker.judge.client.install import Install
 from onlooker.judge.comparison.wrapped_results import Printed
-from onlooker.observed.entities import END, Change, Image, Process
+from onlooker.observed.entities import END, Change, Image, Process, between
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
@@ -47,7 +47,7 @@ class Execution:
         """The topmost of those that carry the script out."""
         if not self.is_typed:
             return [self.shell]
-        return [child for child in self.shell.children if self.since < child.born.seq < self.until]
+        return list(between(self.shell.children, self.since, self.until, "born.seq"))
 
     @property
     def status(self) -> int | None:
@@ -106,14 +106,14 @@ class _Input:
         self._text, self._seqs = "".join(pieces), [read.seq for read in reads]
         self._starts = list(accumulate(map(len, pieces), initial=0))
 
-    def find(self, script: str, since: int) -> Iterator[Execution]:
+    def find(self, script: str, since: int, until: int) -> Iterator[Execution]:
         """A shell reads on only once it has carried out what came before."""
-        start = self._starts[bisect_left(self._seqs, since)]
-        for begin, end in _places(_bare(script), self._text, start):
-            line_end = (self._text + "\n").find("\n", end)
+        start, stop = (self._starts[bisect_left(self._seqs, seq)] for seq in (since, until))
+        for begin, end in _places(_bare(script), self._text, start, stop):
+            line_end = found if (found := self._text.find("\n", end)) >= 0 else len(self._text)
             first, last = (bisect_right(self._starts, at) - 1 for at in (begin, line_end))
-            until = self._seqs[last + 1] if last + 1 < len(self._seqs) else END
-            yield Execution(self.shell, self.image, script, self._seqs[first], until, place=begin)
+            ended = self._seqs[last + 1] if last + 1 < len(self._seqs) else END
+            yield Execution(self.shell, self.image, script, self._seqs[first], ended, place=begin)
 
 
 class Shells:
@@ -122,6 +122,7 @@ class Shells:
         started = ((image, process) for process in run.processes.all for image in process.images)
         self._started = sorted(started, key=lambda pair: pair[0].at.seq)
         self.open = [found for image, p in self._started if (found := self._input_of(p, image))]
+        self.lasting = {above for typed in self.open for above in typed.shell.lineage()}
 
     def that_got(self, script: str, since: int, until: int) -> Iterator[Execution]:
         """Those that were started for it between two events, or else the open ones that read it."""
@@ -136,13 +137,11 @@ class Shells:
                 is_exact &= self._install.wrapped(image) is None or given == script
                 yield Execution(process, image, script, image.at.seq, is_exact=is_exact)
         for typed in self.open:
-            yield from (found for found in typed.find(script, since) if found.since < until)
+            yield from typed.find(script, since, until)
 
     def changes_by(self, execution: Execution) -> Iterator[Change]:
         """Those that an open shell made itself, as for a redirection."""
-        for change in self._changes.get(execution.shell, ()):
-            if execution.since < change.at.seq < execution.until:
-                yield change
+        return between(self._changes.get(execution.shell, ()), execution.since, execution.until)
 
     @cached_property
     def _changes(self) -> dict[Process, list[Change]]:
@@ -151,8 +150,14 @@ class Shells:
 
     def is_busy(self, seq: int) -> bool:
         """Whether what is typed now would go to a program that an open shell is running."""
+        births, latest_ends = self._jobs
+        return latest_ends[bisect_left(births, seq)] > seq
+
+    @cached_property
+    def _jobs(self) -> tuple[list[int], list[int]]:
         children = (child for typed in self.open for child in typed.shell.children)
-        return any(c.born.seq < seq and (not c.ended or c.ended.seq > seq) for c in children)
+        spans = sorted((c.born.seq, c.ended.seq if c.ended else END) for c in children)
+        return [born for born, _ in spans], [0, *accumulate((end for _, end in spans), max)]
 
     def script_of(self, image: Image) -> str | None:
         """The code that an interpreter was given, here or at the far end of `docker exec`."""
@@ -186,9 +191,9 @@ def _bare(script: str) -> str:
     return _QUOTING.sub("", script.replace("\r", "\n")).strip("\n")
 
 
-def _places(script: str, text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+def _places(script: str, text: str, start: int = 0, stop: int = END) -> Iterator[tuple[int, int]]:
     """Where it stands as a command of its own, and not as a word of another."""
-    while script and (start := text.find(script, start)) >= 0:
+    while script and (start := text.find(script, start, stop + len(script) - 1)) >= 0:
         end = start + len(script)
         if _BEFORE.search(text[max(start - 24, 0) : start]) and _AFTER.match(text, end):
             yield start, end

@@ -57,11 +57,14 @@ class FileFacts:
         self.is_deliverable = globber(tuple(check.deliverable if check else ()), places_of(run))
 
     def subjects(self) -> Iterator[Subject]:
-        actors = self._actors
-        for change in self.run.files.changes:
+        actors, changes = self._actors, self.run.files.changes
+        moved = {(c.node, c.source, c.process) for c in changes if c.kind == "rename"}
+        for change in changes:
             disclosure = self.attribution.of_change(change)
-            if _is_draft(change, disclosure):
-                continue
+            is_new = change.kind in ("write", "chmod") and not change.node.existed
+            is_draft = is_new and (change.node, change.path, change.process) in moved
+            if is_draft and disclosure == "call":
+                continue  # it is shown once, under the name that it is given
             process = actors.describe(change.process, change.at.seq)
             disclosure = "launcher" if process.by_grader else disclosure
             by_agent = actors.acts_for_agent(process, disclosure) or self.attribution.is_stray(
@@ -227,14 +230,6 @@ class _Change:
     @property
     def copied_by(self) -> str:
         return self._copied[1]
-
-
-def _is_draft(change: Change, disclosure: str) -> bool:
-    """A claimed write's temporary file is shown once, under the name that it is given."""
-    if change.kind not in ("write", "chmod") or disclosure != "call" or change.node.existed:
-        return False
-    moves = (c for c in change.node.changes if c.kind == "rename" and c.source == change.path)
-    return any(move.process is change.process for move in moves)
 
 
 def final_path(node: Node | None, path: bytes, seq: int) -> bytes:

@@ -26,10 +26,20 @@ class _Call:
 
 class Placer:
     def __init__(self, content: Content) -> None:
-        self._content = content
+        self.content = content
         self._recent: deque[tuple[int, int, int, int]] = deque(maxlen=_RECENT)
         self._pending: dict[tuple[int, int], _Call] = {}
         self._reads: list[Transfer] = []
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._pending
+
+    def copy(self) -> "Placer":
+        """Of one that is settled."""
+        copied = Placer(self.content.copy())
+        copied._recent = self._recent.copy()
+        return copied
 
     def write(self, piece: Transfer) -> None:
         if not piece.length:
@@ -52,8 +62,8 @@ class Placer:
         if self._recent and entered < self._recent[-1][1]:
             for other, finished, low, high in self._recent:
                 if other != tid and entered < finished:
-                    shared_end = min(end, high, self._content.size)
-                    self._content.mark(max(start, low), shared_end, Origin.UNKNOWN)
+                    shared_end = min(end, high, self.content.size)
+                    self.content.mark(max(start, low), shared_end, Origin.UNKNOWN)
         self._recent.append((tid, time, start, end))
 
     def read(self, piece: Transfer) -> None:
@@ -65,7 +75,7 @@ class Placer:
         if self._pending:
             self._reads.append(piece)
         else:
-            self._content.fill(piece.position + piece.at, piece.data, Origin.OBSERVED)
+            self.content.fill(piece.position + piece.at, piece.data, Origin.OBSERVED)
 
     def settle(self) -> None:
         """Fit the pending writes into the unwritten ranges, from the end backwards.
@@ -90,22 +100,22 @@ class Placer:
                     doubtful.update(fitting)
                 able.remove(chosen)
                 end -= chosen.size
-                self._content.mark(end, end + chosen.size, Origin.UNKNOWN)
+                self.content.mark(end, end + chosen.size, Origin.UNKNOWN)
                 for piece in chosen.pieces if not doubtful else ():
                     self._put(end + piece.at, piece)
                 doubtful.discard(chosen)
         for call in able + waiting:
-            self._content.mark(call.lowest, call.highest + call.size, Origin.UNKNOWN)
+            self.content.mark(call.lowest, call.highest + call.size, Origin.UNKNOWN)
         self._pending.clear()
         while self._reads:
             piece = self._reads.pop()
-            self._content.fill(piece.position + piece.at, piece.data, Origin.OBSERVED)
+            self.content.fill(piece.position + piece.at, piece.data, Origin.OBSERVED)
 
     def _holes(self) -> list[tuple[int, int]]:
         calls = self._pending.values()
         end = max(call.highest + call.size for call in calls)
-        self._content.mark(self._content.size, end, Origin.HOLE)
-        return self._content.ranges(Origin.HOLE, min(call.lowest for call in calls), end)
+        self.content.mark(self.content.size, end, Origin.HOLE)
+        return self.content.ranges(Origin.HOLE, min(call.lowest for call in calls), end)
 
     def _tiles(self) -> bool:
         calls = self._pending.values()
@@ -115,9 +125,9 @@ class Placer:
 
     def _put(self, start: int, piece: Transfer) -> None:
         if piece.flags & Flag.UNCERTAIN:
-            self._content.mark(0, max(self._content.size, start + piece.length), Origin.UNKNOWN)
-            self._content.size_known = False
+            self.content.mark(0, max(self.content.size, start + piece.length), Origin.UNKNOWN)
+            self.content.size_known = False
         elif piece.flags & NO_BYTES:
-            self._content.mark(start, start + piece.length, Origin.UNKNOWN)
+            self.content.mark(start, start + piece.length, Origin.UNKNOWN)
         else:
-            self._content.put(start, piece.data, Origin.OBSERVED)
+            self.content.put(start, piece.data, Origin.OBSERVED)

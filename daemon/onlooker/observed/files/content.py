@@ -42,6 +42,14 @@ class Content:
     def is_known(self) -> bool:
         return self.size_known and not self.ranges(Origin.UNKNOWN)
 
+    def copy(self) -> "Content":
+        copied = Content()
+        self._store.seek(0)
+        copied._store.write(self._store.read(self.size))
+        copied.size, copied.size_known = self.size, self.size_known
+        copied._starts, copied._origins = self._starts[:], self._origins[:]
+        return copied
+
     def put(self, position: int, data: bytes, origin: Origin) -> None:
         if not 0 <= position < 1 << 63:
             raise BundleError(f"the evidence is malformed: no file has a byte {position:,}")

@@ -2,16 +2,18 @@
 
 import heapq
 import stat
+from bisect import insort
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from onlooker.bundle.events import Copy, Transfer
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
-from onlooker.observed.entities import END, Edit, Node, Opening
+from onlooker.observed.entities import END, Edit, Node, Opening, between
 from onlooker.observed.files.concurrent_writes import Placer
 from onlooker.observed.files.content import Content, Origin
 from onlooker.text import lossless, raw
@@ -22,6 +24,15 @@ if TYPE_CHECKING:
 _MAX_COPY_DEPTH = 48
 _CACHED_SOURCES = 4
 _CHUNK = 1 << 20
+_VERSIONS_APART, _CHECKPOINT_BYTES = 8, 32 << 20
+_seq = attrgetter("seq")
+
+
+class _Checkpoint(NamedTuple):
+    """A replay just before one event, so that a file that only grows is not replayed whole."""
+
+    seq: int
+    placer: Placer
 
 
 class FileVersions:
@@ -31,6 +42,8 @@ class FileVersions:
         self._sources: OrderedDict[tuple[Node, int], Content] = OrderedDict()
         self._pipe_offsets: dict[Node, dict[int, int]] = {}
         self._under_way: list[Node] = []
+        self._checkpoints: dict[Node, list[_Checkpoint]] = {}
+        self._room = _CHECKPOINT_BYTES
 
     @cached_property
     def disk(self) -> dict[bytes, DiskEntry]:
@@ -45,15 +58,14 @@ class FileVersions:
     def events(self, node: Node, since: int = 0, until: int = END) -> Iterator[Transfer | Copy]:
         since, until = max(since, node.seen.seq), min(until, node.replaced - 1)
         for number in self._run.batches.spanning(node.batches, since, until):
-            for event in self._run.batches.touching(number, node.id or b""):
-                if since <= event.seq <= until:
-                    yield event
+            events = self._run.batches.touching(number, node.id or b"")
+            yield from between(events, since - 1, until + 1, "seq")
 
     def content(self, node: Node, until: int = END, use_disk: bool = True) -> Content:
         """A file as it was after the event `until`. Its last version may borrow from the disk."""
         content = self._replay(node, until)
-        is_last = all(change.last <= until for change in node.changes if change.kind == "write")
-        if use_disk and is_last and not content.is_known and (entry := self.on_disk(node)):
+        later = (c for c in reversed(node.changes) if c.kind == "write" and c.last > until)
+        if use_disk and not content.is_known and not any(later) and (entry := self.on_disk(node)):
             self._borrow(content, entry)
         return content
 
@@ -110,20 +122,22 @@ class FileVersions:
         return content
 
     def _replay(self, node: Node, until: int) -> Content:
-        edits = [edit for edit in node.edits if edit.seq <= until]
-        emptied = [edit for edit in edits if edit.action == "resize" and edit.start == 0]
-        since = emptied[-1].seq if emptied else 0
-        content = Content() if emptied else self._base(node)
-        first_mapped = next((edit.seq for edit in edits if edit.action == "forget"), END)
-        for mapper in set(node.mappers) if first_mapped < END else ():
+        since, placer = self._starting_point(node, until)
+        content, edits = placer.content, list(between(node.edits, since - 1, until + 1, "seq"))
+        if node.mappers and any(e.action == "forget" and e.seq <= until for e in node.edits):
             # A mapping can be written through for as long as its process lives.
-            unmapped = min(mapper.ended.seq if mapper.ended else END, until)
-            edits.append(Edit(unmapped, 0, 0, mapper, "forget"))
-        edits = sorted((edit for edit in edits if edit.seq >= since), key=attrgetter("seq"))
+            ends = ((min(p.ended.seq if p.ended else END, until), p) for p in set(node.mappers))
+            edits += (Edit(end, 0, 0, mapper, "forget") for end, mapper in ends if end >= since)
+            edits.sort(key=_seq)
 
-        placer = Placer(content)
-        events = self.events(node, since, until)
-        for item in heapq.merge(events, edits, key=attrgetter("seq")):
+        versions = islice(
+            between(node.changes, since, until), _VERSIONS_APART, None, _VERSIONS_APART
+        )
+        stops = {change.at.seq for change in versions}
+        for item in heapq.merge(self.events(node, since, until), edits, key=_seq):
+            if item.seq in stops:
+                stops.remove(item.seq)
+                self._save(node, item.seq, placer)
             if isinstance(item, Transfer):
                 (placer.write if item.kind == Kind.WRITE else placer.read)(item)
             elif isinstance(item, Edit):
@@ -137,6 +151,28 @@ class FileVersions:
                 placer.overlap(item.tid, item.entered, item.time, item.position, end)
         placer.settle()
         return content
+
+    def _starting_point(self, node: Node, until: int) -> tuple[int, Placer]:
+        """The first event that a replay needs, and the file as it was before that."""
+        saved = next(
+            between(self._checkpoints.get(node, ()), 0, until + 1, "seq", backwards=True), None
+        )
+        edits = between(node.edits, saved.seq - 1 if saved else 0, until + 1, "seq", backwards=True)
+        if emptied := next((e for e in edits if e.action == "resize" and e.start == 0), None):
+            return emptied.seq, Placer(Content())
+        return (saved.seq, saved.placer.copy()) if saved else (0, Placer(self._base(node)))
+
+    def _save(self, node: Node, seq: int, placer: Placer) -> None:
+        """What a mapping or a copy gave may look different once more of the run is known."""
+        if (
+            placer.is_settled
+            and placer.content.size < self._room
+            and not (node.mappers or node.routes)
+        ):
+            self._room -= max(placer.content.size, 4096)
+            insort(
+                self._checkpoints.setdefault(node, []), _Checkpoint(seq, placer.copy()), key=_seq
+            )
 
     def _base(self, node: Node) -> Content:
         if not node.existed:

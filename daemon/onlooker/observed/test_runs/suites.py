@@ -6,6 +6,7 @@ Runs are of one suite if they opened the same test files, whatever their command
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import merge
 
 from onlooker.observed.entities import END, Change
 from onlooker.observed.programs import family, program_of
@@ -56,8 +57,8 @@ class TestState:
             joined = [group for group in groups if any(self._share(run, each) for each in group)]
             joined = joined or [group for group in groups if self._may_join(run, group)][-1:]
             groups = [group for group in groups if group not in joined]
-            earlier = (each for group in joined for each in group)
-            groups.append([*sorted(earlier, key=lambda each: each.ended), run])
+            earlier = joined[0] if len(joined) == 1 else merge(*joined, key=lambda each: each.ended)
+            groups.append([*earlier, run])
         kept = [group for group in groups if not all(map(self._is_gone, group))]
         return list(map(self._suite, kept or groups))
 
@@ -96,8 +97,8 @@ class TestState:
         if any(self.files[run] for run in told):
             told = [run for run in told if run.kind != "framework" or not self._is_blank(run)]
         # Runs on code that was then put back, as in a mutation check, no longer count.
-        current = [run for run in told if not self.staleness.since(run)]
-        told = told[: told.index(current[-1]) + 1] if current else told
+        current = next((run for run in reversed(told) if not self.staleness.since(run)), told[-1])
+        told = told[: told.index(current) + 1]
         standing = (
             run
             for number, run in reversed(list(enumerate(told)))

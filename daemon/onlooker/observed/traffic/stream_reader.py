@@ -1,5 +1,6 @@
 """One connection: its bytes go through a link, and what they carried goes where it belongs."""
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -29,6 +30,7 @@ from onlooker.protocols.json_documents import Document, mapping, mappings, spell
 from onlooker.protocols.limits import MAX_OPEN, MAX_VALUES, Undecodable
 from onlooker.protocols.models.messages import ModelReply
 from onlooker.protocols.models.openai_responses import is_last
+from onlooker.protocols.models.repeats import OPENING_PROMPTS, Past, Shortening
 from onlooker.text import raw
 
 if TYPE_CHECKING:
@@ -53,6 +55,9 @@ class Decoded:
     room: int = _ALL_PAGES
     turns: dict[tuple[Stream, int], list[ModelTurn]] = field(default_factory=dict)
     """By the stream and the number of the exchange that carried them."""
+    pasts: dict[tuple[Process, str], deque[Past]] = field(
+        default_factory=lambda: defaultdict(deque)
+    )
     listeners: list[HttpListener] = field(default_factory=list)
 
 
@@ -68,6 +73,7 @@ class _Pending:
     request: HttpRequest
     api: models.Api | None
     is_socket: bool
+    shortening: Shortening | None = None
     turns: dict[str, _Turn] = field(default_factory=dict)
     """One for an HTTP request. A WebSocket may have several under way, each in a named lane."""
 
@@ -153,7 +159,10 @@ class StreamReader:
             is_socket = head.headers.get("upgrade", "").lower() == "websocket"
             is_call = self.link.asks and (head.method == "POST" or is_socket)
             api = models.api_at(head.target) if is_call else None
-            self._pending[exchange] = _Pending(request, api, is_socket)
+            self._pending[exchange] = pending = _Pending(request, api, is_socket)
+            if api and not is_socket:
+                pending.shortening = Shortening(api, self._decoded.pasts[self._process, api.name])
+                exchange.shorten = pending.shortening.shorten
             self._decoded.requests += [request] if self.link.asks else []
             return
         pending = self._pending[exchange]
@@ -217,7 +226,9 @@ class StreamReader:
             for key, result in request.results.items():
                 conversation.results.setdefault(key, {}).setdefault(result, self._at.seq)
             news = pending.api.news(mapping(document))
-            openings = frozenset(text[:60] for text in request.prompts[:8])
+            skipped = pending.shortening.past.prompts if pending.shortening else ()
+            prompts = [*skipped, *request.prompts][:OPENING_PROMPTS]
+            openings = frozenset(text[:60] for text in prompts)
             turn.listed = ModelTurn(pending.api.name, news, self.stream, self._at, openings)
             place = (self.stream, carried.exchange.request.stream)
             self._decoded.turns.setdefault(place, []).append(turn.listed)
@@ -247,6 +258,8 @@ class StreamReader:
             pending.request.process, ModelConversation()
         )
         conversation.replies.append((reply, seq))
+        if pending.shortening and turn.listed:
+            pending.shortening.remember()
         for key in turn.results:
             conversation.sequels.setdefault(key, reply)
         for call in reply.calls:

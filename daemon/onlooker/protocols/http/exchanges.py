@@ -1,6 +1,6 @@
 """From HTTP events to the JSON documents that each exchange carried. Other bodies are not kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ class HttpExchange:
     is_unread: bool = False
     """Its reply has a body, of a kind that carries no documents."""
     bodies: dict[bool, _Reader] = field(default_factory=dict)
+    shorten: Callable[[bytes], bytes] = bytes
+    """Takes out of a request's document what need not be parsed."""
 
 
 class Opened(NamedTuple):
@@ -107,6 +109,7 @@ def _take(exchange: HttpExchange, piece: Body) -> Iterator[ExchangeEvent]:
 
 
 def _carried(exchange: HttpExchange, asking: bool, data: bytes) -> Iterator[CarriedDocument]:
+    data = exchange.shorten(data) if asking else data
     try:
         document = json_documents.parse(data)
     except ValueError:

@@ -17,6 +17,7 @@ from onlooker.protocols.models import (
 )
 from onlooker.protocols.models.messages import ModelReply, ModelRequest
 
+MESSAGE_LISTS = "messages", "contents", "input"
 _APIS = {
     "anthropic": anthropic,
     "openai-chat": openai_chat,
@@ -35,13 +36,13 @@ class Api(NamedTuple):
     def news(self, body: Document) -> ModelRequest:
         """What follows the model's last message, since a request may repeat all before that."""
         newest = dict(mapping(body.get("request")) or body)
-        for key in ("messages", "contents", "input"):
+        for key in MESSAGE_LISTS:
             if items := mappings(newest.get(key)):
-                newest[key] = [*takewhile(_is_to_model, reversed(items))][::-1]
+                newest[key] = [*takewhile(is_to_model, reversed(items))][::-1]
         return self.request(newest)
 
 
-def _is_to_model(item: Document) -> bool:
+def is_to_model(item: Document) -> bool:
     is_call = string(item.get("type")).endswith("_call")
     return item.get("role") not in ("assistant", "model") and not is_call
 
