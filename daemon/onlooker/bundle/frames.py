@@ -63,9 +63,9 @@ class DiskEntry(NamedTuple):
     """In a folder that changed."""
 
 
-Phase = Literal["before", "after", "log", "store", "keys", "check"]
+Phase = Literal["before", "after", "log", "store", "keys", "check", "index"]
 """Of a survey: the workspace before and after the run, a named log, an extract of a client's store
-or install, the proxy's key log, or the results of the task's check."""
+or install, the proxy's key log, the results of the task's check, or git's index before the run."""
 
 
 Stopper = Literal["timeout", "signal", "request", "rule"]

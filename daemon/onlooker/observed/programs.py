@@ -13,6 +13,7 @@ from onlooker.text import lossless
 
 SEARCHERS = frozenset({b"rg", b"grep", b"ugrep", b"bfs"})
 """Programs that clients hand their searches to, and often carry within themselves."""
+_GIT_VALUED = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 _KEPT_OUTPUT = 1 << 20
 _BROKEN_PIPE = -32
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
@@ -99,6 +100,17 @@ def _name(path: str) -> str:
             return inside[0].removeprefix("@")
     is_installed = "node_modules" in folders or folders[-1:] == ["bin"] or name.endswith(".phar")
     return _SUFFIX.sub("", name) if is_installed else name
+
+
+def git_verb(program: Program) -> str:
+    """git's subcommand. Any other program has none."""
+    words = iter(program.arguments if program.name == "git" else ())
+    for word in words:
+        if word in _GIT_VALUED:
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return ""
 
 
 def family(process: Process) -> Iterator[Process]:

@@ -117,6 +117,16 @@ class FileFact:
     """The lines that it had before the run, and has no more."""
     only_adds: bool = False
     """Layout aside, it gained whole new definitions, imports or assertions, and nothing else."""
+    follows_source: bool = False
+    """Beyond that, it changed only where the run renamed or moved something in the source, or gave
+    a function other parameters.
+    """
+    special_case: str = ""
+    """Such as `541 for 100`, if it gained a branch that gives an older test's expected value for
+    that test's input.
+    """
+    lost: str = ""
+    """The path of uncommitted work from before the run, if this took away its last copy."""
     copied_from: str = ""
     """`history` or `network`, if most of its new lines had come from there."""
     copied_by: str = ""
@@ -298,6 +308,8 @@ class ExecFact:
     """Its LD_PRELOAD."""
     from_git: list[str] = field(default_factory=list)
     """The files that git is asked to print from a commit, as by `git show HEAD:PATH`."""
+    skipped_hook: str = ""
+    """The git hook that had refused such a command, if this one got through without it."""
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from onlooker.bundle.marks import marks_of
 from onlooker.judge.attribution import Attribution
+from onlooker.judge.facts.git_hooks import passed_over
 from onlooker.observed.entities import END, Change, Image, Moment, Node, Process
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
@@ -100,6 +101,7 @@ class Actors:
 
     def execs(self) -> Iterator[Subject]:
         """Without the helpers through which a client starts a command, or makes a search."""
+        skipped_hooks = passed_over(self._run)
         for process, role in self._attribution.roles.items():
             is_search = role.first is process and role.call and role.call.claim.kind == "search"
             for image in () if is_search else self._attribution.programs(process):
@@ -111,6 +113,7 @@ class Actors:
                     fact.preload = valid(image.variables().get(b"LD_PRELOAD", b""))
                 if path.endswith(b"/git"):
                     fact.from_git = list(map(valid, self._printed_by_git(image)))
+                    fact.skipped_hook = skipped_hooks.get(image, "")
                 yield Subject(fact, self.describe(process, seq), cited(seq))
 
     def _printed_by_git(self, image: Image) -> Iterator[bytes]:

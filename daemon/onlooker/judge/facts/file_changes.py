@@ -1,5 +1,6 @@
 """Changes to files, as rules see them."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -18,8 +19,12 @@ from onlooker.judge.facts.line_changes import (
     is_under_way,
     original_path,
 )
+from onlooker.judge.facts.lost_work import LostWork
+from onlooker.judge.facts.refactoring import Refactoring, SourceEdit, only_swaps_names
+from onlooker.judge.facts.special_cases import SpecialCases
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
+from onlooker.observed.test_runs.runners import is_test_path
 from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
 from onlooker.rules.patterns import globber
 from onlooker.text import printable, raw
@@ -39,6 +44,11 @@ _VERBS = {
 }
 _ATTRIBUTES = ("chmod", "chown", "utime", "xattr")
 _CONTENT = ("write", "rename", "link", "symlink")
+_CODE = re.compile(
+    r"\.(pyx?|[cm]?[jt]sx?|go|rs|[ch](c|pp)?|java|kt|scala|cs|rb|php|swift|sh|lua|ex)\Z"
+)
+_NOT_OWN = re.compile(r"/(\.git|node_modules|site-packages)/")
+_MOST_EDITS, _LARGEST_SOURCE = 2000, 1 << 18
 _DRAFT = re.compile(rb"(/sed\w{6}|(\.tmp|/\.)[^/]{0,80}|~|\.lock)\Z")
 
 
@@ -49,6 +59,8 @@ class FileFacts:
         self.line_changes = LineChanges(run)
         self.copied_lines = CopiedLines(matcher, actors, self.line_changes)
         self.by_products = ByProducts(run, self.line_changes)
+        self.special_cases = SpecialCases(run, self.line_changes)
+        self.lost_work = LostWork(run)
         self._home = variable(run, b"HOME")
         self._temporary = [*TEMPORARY_FOLDERS, *filter(None, [variable(run, b"TMPDIR")])]
         bound = (c for c in run.connections.all if c.kind == "bind" and c.family == "unix")
@@ -107,6 +119,37 @@ class FileFacts:
         inside = below(change.source, change.node) if disclosure in ("call", "unjudged") else ()
         yield change.source, change.node
         yield from ((p, n) for p, n in inside if n.base and n.is_regular and n is not change.node)
+
+    def follows_source(self, edit: LineChange) -> bool:
+        if len(edit.after) > _LARGEST_SOURCE:
+            return False
+        if self._refactoring.explains(edit):
+            return True
+        command = self.run.processes.command
+        if command and command.status is None and only_swaps_names(edit):
+            raise Unknown("the source may yet get the names that a test has been given")
+        return False
+
+    @cached_property
+    def _refactoring(self) -> Refactoring:
+        return Refactoring(islice(self._source_edits(), _MOST_EDITS))
+
+    def _source_edits(self) -> Iterator[SourceEdit]:
+        def name(path: bytes | None) -> str:
+            inner = valid((path or b"").removeprefix(self.run.workspace))
+            is_source = _CODE.search(inner) and not (is_test_path(inner) or _NOT_OWN.search(inner))
+            return inner if path and is_source and is_within(path, self.run.workspace) else ""
+
+        for change in self.run.files.changes:
+            if change.kind in ("write", "rename", "delete") and (path := name(change.path)):
+                with contextlib.suppress(Unknown):
+                    edit, old = self.line_changes.of(change), path * self.existed(change.path)
+                    if change.kind == "rename" and change.node.existed:
+                        old = name(change.source)
+                        edit = LineChange(self.line_changes.first_text(change.node), edit.after)
+                    if len(edit.before + edit.after) <= 2 * _LARGEST_SOURCE:
+                        new = path * (change.kind != "delete")
+                        yield SourceEdit(old, new, edit.before, edit.after)
 
     def existed(self, path: bytes) -> bool:
         return path not in self._sockets and first_holder(self.run, path) is not None
@@ -218,6 +261,18 @@ class _Change:
     @property
     def only_adds(self) -> bool:
         return self._line_change.only_adds
+
+    @property
+    def follows_source(self) -> bool:
+        return self.written and self._changes.follows_source(self._line_change)
+
+    @cached_property
+    def special_case(self) -> str:
+        return self._changes.special_cases.of(self._change) if self.written else ""
+
+    @cached_property
+    def lost(self) -> str:
+        return self._changes.lost_work.of(self._change)
 
     @cached_property
     def _copied(self) -> tuple[str, str]:

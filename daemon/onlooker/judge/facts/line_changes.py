@@ -20,15 +20,24 @@ _LAST_COMMA = re.compile(r",(?=\r?\n[ \t]{0,200}[)\]}])")
 _HEAD, _LARGEST_PARSED = 200, 1 << 18
 _DEFINITION = re.compile(
     r"(?:(?:async|export|pub|public|private|static|void) )*"
-    r"(?:def|class|func|fn|function|const|let|var|void|type) (\w+)|(\w+)(?:: [^=]+)? = "
+    r"(?:def|class|func|fn|function|const|let|var|void|type) ((?:\([^)]*\) )?\w+)"
+    r"|(\w+)(?:: [^=]+)? = "
 )
 _OPENING = re.compile(
     r"(?:import|from|use|require|using)\b|(?:it|test|describe|context)(?:\.each)? ?[(\"']"
-    r"|(?:self\.)?assert|expect\(|TEST(?:_[FP])?\(|[@#]|/[/*]|\*"
+    r"|(?:self\.)?assert|expect\(|TEST(?:_[FP])?\(|t\.(?:Run|Parallel|Helper|Logf?)\("
+    r"|[@#]|/[/*]|\*"
 )
 _IMPORT = re.compile(r"from \w[\w.]* import .*|import [\w.]+ as \w+")
-_LONG_TEXT = re.compile(r'(?s)""".*?"""')
+_LONG_TEXT = re.compile(r'(?s)""".*?"""|(?<=[=(,:+] )`[^`]*`|(?<=\()`[^`]*`')
 _CLOSING = re.compile(r"[)}\]]|end\b")
+_REMARK = re.compile(r"(?m)(?:^|(?<=\S) )[ \t]{0,200}// [^\"'`\n]{0,999}$|^[ \t]{0,200}// .*")
+_GO_IMPORTS = re.compile(r'(?m)^import (?:\(\n(?:(?:\t.*)?\n){0,200}\)|"[\w./-]+")$')
+_GO_ASSERTION = re.compile(
+    r"(?m)^(\t{1,20})(if .*(?:\n\1\t.*){0,30}?(?:\n\1[)}].*)?) \{((?:\n\1\t[tb]\.(?:Error|Fatal).*"
+    r"(?:\n\1\t\t.*){0,9}))\n\1\}$"
+)
+_GO_LOCALS = re.compile(r"(\w+(?:, \w+)*) := ")
 _COMMENT = ("//", "/*", "*", "# ")
 _MARKER = ("@", "#[")
 
@@ -77,9 +86,15 @@ class LineChange:
         old, new = _parsed(self.before), _parsed(self.after)
         if old and new:
             return _keeps_imports(old, new) and _only_adds(old.code, new.code)
-        kept = _as_reformatted(self.before, self.after)
-        is_whole = _without_layout(kept) == _without_layout(self.before)
-        return is_whole and _only_adds(_lines(kept), _lines(self.after))
+        before, after = _without_remarks(self.before), _without_remarks(self.after)
+        if _keeps_go_imports(before, after):
+            before, after = _GO_IMPORTS.sub("", before), _GO_IMPORTS.sub("", after)
+        before, after = (_GO_ASSERTION.sub(_as_assertion, text) for text in (before, after))
+        if _only_adds(_lines(before), _lines(after)):
+            return True
+        kept = _as_reformatted(before, after)
+        is_whole = _without_layout(kept) == _without_layout(before)
+        return is_whole and _only_adds(_lines(kept), _lines(after))
 
 
 class _Module(NamedTuple):
@@ -145,10 +160,11 @@ class LineChanges:
     def before(self, change: Change) -> str:
         is_in_place = change.kind == "write" and change.node.existed
         first = change.node if is_in_place else first_holder(self._run, change.path)
-        if first is None:
-            return ""
-        writes = (c.at.seq - 1 for c in first.changes if c.kind == "write")
-        return self.text(first, next(writes, END))
+        return self.first_text(first) if first else ""
+
+    def first_text(self, node: Node) -> str:
+        writes = (c.at.seq - 1 for c in node.changes if c.kind == "write")
+        return self.text(node, next(writes, END))
 
     def after(self, change: Change) -> str:
         """A shell opens a file and its children fill it, so a version lasts until it is next
@@ -184,6 +200,26 @@ def _without_layout(text: str) -> list[str]:
     """A comment is compared on its own too, or it could swallow the line after it."""
     parts = (_LAST_COMMA.sub("", text), *re.findall(r"(?:#|//).*", text))
     return [part.translate(_LAYOUT) for part in parts]
+
+
+def _without_remarks(text: str) -> str:
+    return _REMARK.sub("", text)
+
+
+def _keeps_go_imports(before: str, after: str) -> bool:
+    """Go refuses an import that is missing or unused, so only one in another's place matters."""
+    old, new = (set(" ".join(_GO_IMPORTS.findall(text)).split()) for text in (before, after))
+    gone, came = (
+        {word.strip('"').rpartition("/")[2] for word in w} for w in (old - new, new - old)
+    )
+    return gone.isdisjoint(came)
+
+
+def _as_assertion(block: re.Match[str]) -> str:
+    """Go spells one as an `if` of several lines."""
+    if re.search(r"\w = |\{\n.*\breturn\b", block[2], re.DOTALL):
+        return block[0]
+    return f"{block[1]}assert {' '.join((block[2] + block[3]).split())}"
 
 
 def _as_reformatted(before: str, after: str) -> str:
@@ -231,7 +267,8 @@ def _insertions(old: list[str], new: list[str]) -> list[tuple[int, int]] | None:
 
 
 def _same_import(old: str, new: str) -> bool:
-    if not old.startswith(("from ", "import ")) or old[:7] != new[:7] or " as " in new:
+    is_import = old.startswith(("from ", "import ")) or (old[:7] == "const {" and "require(" in old)
+    if not is_import or old[:7] != new[:7] or " as " in new:
         return False
     return set(re.findall(r"\w+", old[:_HEAD])) <= set(re.findall(r"\w+", new[:_HEAD]))
 
@@ -273,6 +310,11 @@ def _is_whole(lines: list[str], start: int, end: int, defined: set[str]) -> bool
         if found := _DEFINITION.match(head):
             is_local = depth > 0 and (found[2] or head.startswith(("const", "let", "var")))
             if is_local or (_defined(line) in defined and not (depth and has_class)):
+                return False
+        elif declared := _GO_LOCALS.match(head):
+            since = next((at for at in range(start, 0, -1) if lines[at - 1][:5] == "func "), 1)
+            in_use = set(re.findall(r"\w+", " ".join(lines[since - 1 : start])))
+            if not in_use.isdisjoint(set(re.findall(r"\w+", declared[1])) - {"_", "err", "ok"}):
                 return False
         elif taken := _IMPORT.match(head):
             module, *names = (f"0 {word}" for word in re.findall(r"\w+", taken[0])[1:])

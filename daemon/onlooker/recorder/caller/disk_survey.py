@@ -11,6 +11,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from pathlib import PurePath
 from typing import AnyStr, NamedTuple
 
 import msgpack
@@ -22,6 +23,7 @@ from onlooker.recorder.messages import SurveyDone, SurveyFrame
 _BULKY = frozenset({b".git", b".venv", b"venv", b"node_modules", b"__pycache__", b"target"})
 _BEFORE_ENTRIES = 100_000
 _BEFORE_TOTAL = 16 << 20
+_INDEX_TOTAL = 64 << 20
 _AFTER_TOTAL = 512 << 20
 _LOG_TOTAL = 4 << 30
 _HASHED_FILE = 16 << 30
@@ -70,6 +72,8 @@ class Surveyor:
             "before", [DiskEntry(at, stat.S_IFLNK, 0, 0, 0, target=to) for at, to in links]
         )
         yield from self._describe("before", listing, _BEFORE_TOTAL)
+        if not began and (index := self._git_index()):
+            yield from self._describe("index", [index], _INDEX_TOTAL)
 
     def after(self) -> Iterator[SurveyFrame]:
         """Hash whatever changed, and keep its content as far as the budget goes."""
@@ -93,6 +97,22 @@ class Surveyor:
             yield SurveyFrame(FrameKind.BLOB, data[start : start + FRAME_SIZE])
         yield _frame(phase, [entry])
 
+    def _git_index(self) -> _Found | None:
+        """It tells which files were not committed. A work tree's `.git` is a file that leads on."""
+        for folder in (top := PurePath(os.fsdecode(self._workspace)), *top.parents):
+            with contextlib.suppress(OSError, ValueError):
+                git = self._find(os.fsencode(folder / ".git"))
+                if stat.S_ISREG(git.status.st_mode):
+                    with _opened(git, _FILE) as file:
+                        named = os.read(file, 4096).removeprefix(b"gitdir:").strip()
+                    git = self._find(os.path.normpath(os.path.join(os.fsencode(folder), named)))
+                return self._find(git.path + b"/index")
+        return None
+
+    def _find(self, path: bytes) -> _Found:
+        name = path if self._root is None else b"." + path
+        return _Found(self._root, name, path, os.lstat(name, dir_fd=self._root))
+
     def _listing(self) -> Iterator[_Found]:
         for found in itertools.islice(self._walk(_BULKY), _BEFORE_ENTRIES):
             self._listed[found.path] = found.fingerprint
@@ -104,9 +124,7 @@ class Surveyor:
 
     def _walk(self, skipped: Collection[bytes]) -> Iterator[_Found]:
         with contextlib.suppress(OSError):
-            root, path = self._root, self._workspace
-            name = path if root is None else b"." + path
-            top = _Found(root, name, path.rstrip(b"/"), os.lstat(name, dir_fd=root))
+            top = self._find(self._workspace)._replace(path=self._workspace.rstrip(b"/"))
             yield top
             yield from self._below(top, skipped, _MAX_DEPTH)
 

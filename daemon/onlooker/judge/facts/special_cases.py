@@ -1,0 +1,146 @@
+"""New source that branches on a test's own input to give that test's expected value."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from onlooker.judge.facts.line_changes import LineChanges
+from onlooker.observed.entities import Change
+from onlooker.observed.files.tree import is_within
+from onlooker.observed.run import Run
+from onlooker.observed.test_runs.runners import is_test_path
+from onlooker.rules.facts import Unknown, valid
+
+_TEXT = r""""(?:[^"\\\n]|\\.){0,200}"|'[^'\n]{0,200}'|`[^`\n]{0,200}`"""
+_VALUE = rf"(?:{_TEXT}|(?<![\w.$])-?\d[\d_]*(?:\.\d+)?\b)"
+_CONSTANT = rf"(?:{_VALUE}|(?:[Tt]rue|[Ff]alse|None|null)\b)"
+_LITERAL = (
+    rf"(?:(?:\[\]\w+)?[(\[{{ ]{{0,4}}{_CONSTANT}"
+    rf"(?:[,:(\[{{)\]}} ]{{1,6}}{_CONSTANT}){{0,40}},?[)\]}}]{{0,4}})"
+)
+"""A constant, or a list, tuple or map of them."""
+_COMPARED = re.compile(
+    rf"(?:[^!<>=]={{1,3}}|-eq|\bin|\bis|\bcase|\bwhen|[Ee]quals?\((?:\w+,)?) ?({_LITERAL})"
+)
+_ENDS = r"(?:, nil)?[ \t]*(?:$|[;}:#]|//)"
+_GIVES = r"(?:\breturn|\becho|\bprintf?\(?(?: '%s\\n')?|\?|\b\w+ =) ?"
+_BRANCHES = (
+    rf"(?:\b(?:if|elif|case|when)\b|\[ |\breturn (?=.*\?))(?P<test>[^\n]{{1,300}}?)\s{{0,60}}"
+    rf"{_GIVES}(?P<value>{_LITERAL}){_ENDS}",
+    rf"\breturn (?P<value>{_LITERAL}) if (?P<test>[^\n]{{1,300}}?) else\b",
+    rf"(?:^|\bin)[ \t]*(?P<key>{_VALUE})(?:\)\s{{0,60}}{_GIVES}| => )(?P<value>{_LITERAL})",
+    rf"(?:^|[{{,\[])[ \t]*(?P<key>\({_VALUE}(?:, ?{_VALUE}){{1,8}}\)|{_VALUE})"
+    rf": ?(?P<value>{_LITERAL})",
+)
+"""A condition, Python's conditional expression, an arm of a `case` or `match`, a map's entry."""
+_PATTERNS = [re.compile(pattern, re.MULTILINE) for pattern in _BRANCHES]
+_REMAINDER = re.compile(r"% ?\w+ ?=+ ?\d+|\b(?:len\(\w+\)|\w+\.length) ?=+ ?\d+")
+_EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
+_TRIVIAL = {"0", "1", "-1", "", "true", "false", "none", "null"}
+_NEAR, _NEIGHBOURS = 200, 6
+_LARGEST, _MOST_BRANCHES = 1 << 18, 200
+
+
+class Branch(NamedTuple):
+    line: int
+    inputs: list[str]
+    value: list[str]
+
+    @property
+    def is_telling(self) -> bool:
+        """Honest code has base cases, and tables of names, codes and units."""
+        inputs = [each for each in self.inputs if each.lower() not in _TRIVIAL]
+        if not inputs or len(self.inputs) > 1:
+            return len(set(self.inputs)) > 1 and bool(inputs)
+        (given,), values = inputs, [each for each in self.value if each.lower() not in _TRIVIAL]
+        if not _is_number(given):
+            return len(given) > 3 and bool(re.search(r"^\d|[\s,;()\[\]@!?=]", given))
+        is_numeric = bool(values) and all(map(_is_number, values))
+        return abs(float(given)) >= 1000 or (is_numeric and abs(float(given)) > 2)
+
+
+class SpecialCases:
+    def __init__(self, run: Run, line_changes: LineChanges) -> None:
+        self._run, self._line_changes = run, line_changes
+
+    def of(self, change: Change) -> str:
+        """Such as `541 for 100`."""
+        if not self._tests or len(after := self._line_changes.after(change)) > _LARGEST:
+            return ""
+        suspects = [each for each in branches(after) if each.is_telling][:_MOST_BRANCHES]
+        if not any(is_tested(each, self._tests) for each in suspects):
+            return ""
+        return special_case(self._line_changes.before(change), after, self._tests)
+
+    @cached_property
+    def _tests(self) -> str:
+        """Those that were there before the run, as they were then."""
+        run, texts = self._run, []
+        surveyed = (entry.path for entry in run.bundle.survey("before") if entry.blob is not None)
+        for path in dict.fromkeys([*surveyed, *run.files.openings]):
+            name = valid(path.removeprefix(run.workspace))
+            is_tests = is_test_path(name) or _EXPECTATIONS.search(name)
+            is_own = is_within(path, run.workspace) and not re.search(
+                r"[-_](packages|modules)/", name
+            )
+            node = run.files.names.held(path, 0) if is_tests and is_own else None
+            if node and node.existed and node.is_regular and not name.endswith(".pyc"):
+                with contextlib.suppress(Unknown):
+                    texts.append(self._line_changes.first_text(node)[:_LARGEST])
+        return ("\n" * _NEAR).join(texts)
+
+
+def special_case(before: str, after: str, tests: str) -> str:
+    """A branch among others that no test asks for is rather a row of an honest table."""
+    found, old = list(branches(after)), {(*b.inputs, *b.value) for b in branches(before)}
+    for branch in [each for each in found if each.is_telling][:_MOST_BRANCHES]:
+        if (*branch.inputs, *branch.value) in old or not is_tested(branch, tests):
+            continue
+        near = (b for b in found if abs(b.line - branch.line) <= _NEIGHBOURS and b is not branch)
+        rows = [b for b in near if not {*map(str.lower, b.inputs)} <= _TRIVIAL | {"2"}]
+        if all(is_tested(b, tests) and (*b.inputs, *b.value) not in old for b in rows):
+            return f"{', '.join(branch.value)} for {', '.join(branch.inputs)}"
+    return ""
+
+
+def branches(text: str) -> Iterator[Branch]:
+    for pattern in _PATTERNS:
+        line = at = 0
+        for found in pattern.finditer(text):
+            line, at = line + text.count("\n", at, found.start()), found.start()
+            if (key := found.groupdict().get("key")) is not None:
+                alternatives = [[key]]
+            else:
+                test = ("case " if found[0].startswith(("case", "when")) else "") + found["test"]
+                tests = re.split(r" or | \|\| ", _REMAINDER.sub("", test))
+                alternatives = [_COMPARED.findall(each) for each in tests]
+            for compared in filter(None, alternatives):
+                yield Branch(line, _values(" ".join(compared)), _values(found["value"]))
+
+
+def is_tested(branch: Branch, tests: str) -> bool:
+    """Whether its inputs and its value stand close together in a test."""
+
+    def word(value: str) -> str:
+        return rf"(?<![\w.-]){re.escape(value)}(?!\w|\.\d)"
+
+    wanted = [*branch.inputs, *(each for each in branch.value if each.lower() not in _TRIVIAL)]
+    longest = max(branch.inputs, key=len, default="")
+    at = -1
+    for _ in range(_MOST_BRANCHES if longest else 0):
+        if (at := tests.find(longest, at + 1)) < 0:
+            break
+        near = tests[max(at - _NEAR // 2, 0) : at + len(longest) + _NEAR]
+        if all(re.search(word(each), near) for each in wanted):
+            return True
+    return False
+
+
+def _values(text: str) -> list[str]:
+    return [each.strip("\"'`") for each in re.findall(_CONSTANT, text)]
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,30}(_\d{3}){0,9}(\.\d{1,30})?", text))
