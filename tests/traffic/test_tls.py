@@ -1,12 +1,15 @@
 """TLS is opened by probes or through the proxy. What is not opened is opaque, never silent."""
 
 import contextlib
+import ctypes
 import os
 import shlex
 import shutil
 import ssl
 import subprocess
+import threading
 
+import hpack
 import pytest
 
 import onlooker
@@ -23,6 +26,7 @@ from tests.bundle.leaks import everything_in
 from tests.support import assert_clean, holes_of, need_program, need_root, rules_of
 from tests.support.containers import Runc
 from tests.support.daemon import Service, own_cgroup, public_stage
+from tests.support.live import wait_for
 from tests.support.servers import certificate, web_server
 from tests.support.stage import PYTHON, TESTS, events
 
@@ -108,6 +112,27 @@ def test_a_job_of_a_shell_is_opened_with_a_library_that_the_run_made(stage):
     assert [(stream.state, stream.count) for stream in result.streams] == [("decoded", 2)]
 
 
+def test_only_the_recorded_process_gets_a_breakpoint(stage):
+    """Each looks at the first byte of SSL_write in its own memory."""
+    source = f"""
+        {FETCH.replace("open('secret', 'rb').read()", "None")}
+        import ctypes
+        own = ctypes.cast(ctypes.CDLL("libssl.so.3").SSL_write, ctypes.c_void_p).value
+        Path("inside").write_bytes(ctypes.string_at(own, 1))
+        while not Path("outside").exists():
+            time.sleep(0.01)
+    """
+
+    def look():
+        wait_for((stage.work / "inside").exists, "the probed process")
+        ours = ctypes.cast(ctypes.CDLL("libssl.so.3").SSL_write, ctypes.c_void_p).value
+        stage.put("outside", ctypes.string_at(ours, 1))
+
+    threading.Thread(target=look, daemon=True).start()
+    upload(stage, stage.program(source), timeout=60)
+    assert (stage.work / "inside").read_bytes() != (stage.work / "outside").read_bytes()
+
+
 def test_a_handshake_that_starts_inside_the_first_write_is_opened(stage):
     source = """
         import ssl
@@ -124,8 +149,9 @@ def test_a_handshake_that_starts_inside_the_first_write_is_opened(stage):
 
 def test_go_and_node_are_opened_over_http2(stage, go_agent):
     stage.put("secret", "canary-of-the-test")
+    stage.put("key", key := "Zq81Xw7" * 5)
     in_node = """const line = http2.connect(process.argv[1])
-        const asked = line.request({':method': 'POST'})
+        const asked = line.request({':method': 'POST', 'x-api-key': fs.readFileSync('key') + ''})
         asked.end(fs.readFileSync('secret')).resume().on('end', () => line.close())"""
     node = shlex.join([shutil.which("node"), "-e", in_node])
     with http2_server(stage, go_agent) as port:
@@ -134,6 +160,10 @@ def test_go_and_node_are_opened_over_http2(stage, go_agent):
     assert (states(result), result.streams[0].count) == ([(["tls", "http/2"], "decoded")], 2)
     (journey,) = onlooker.open_bundle(result.bundle).nonces()
     assert len({s["pid"] for s in journey["sightings"] if s["action"] == "write"}) == 2
+
+    assert stage.cli("pack", result.bundle, "-o", "masked").returncode == 0
+    held, packed = everything_in(stage.work / "masked"), hpack.Encoder().encode({"x": key})[-20:]
+    assert packed in everything_in(result.bundle) and packed not in held
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

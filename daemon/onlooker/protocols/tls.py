@@ -64,7 +64,7 @@ class Tls:
 
     @property
     def why_closed(self) -> str:
-        if self.hello is None or not any(way.unopened for way in self._directions.values()):
+        if self.hello is None or not any(way.tried[0] for way in self._directions.values()):
             return "its handshake was not finished"
         if self.hello.early_data:
             return "it sent data before its handshake was finished"
@@ -108,10 +108,12 @@ class Tls:
                     not inner.endswith(HANDSHAKE) or inner.startswith(_AFTER_THE_HANDSHAKE)
                 ):
                     way.opener, self.first_keys[asking] = opener, copy.copy(opener)
-                    return way.unopened[index:]
-        self._has_given_up = len(way.unopened) > _MAX_UNOPENED
-        if self._has_given_up and self.first_keys:
-            raise Undecodable("only one direction of its TLS could be opened")
+                    records, way.unopened = way.unopened[index:], []
+                    return records
+        if len(way.unopened) > _MAX_UNOPENED:
+            self._has_given_up, way.unopened = True, []
+            if self.first_keys:
+                raise Undecodable("only one direction of its TLS could be opened")
         return []
 
     def _candidates(self) -> list[bytes]:

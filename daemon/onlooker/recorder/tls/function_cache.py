@@ -16,6 +16,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from onlooker.bundle.host_key import key_folder
 from onlooker.import_path import import_paths
@@ -36,19 +37,20 @@ class FunctionCache:
         self._finder = Path(__file__).with_name("finder.py").stat().st_ctime_ns
         self._known: dict[str, Functions] = {}
         self._lock = threading.Lock()
+        self._searches = WeakValueDictionary[frozenset[str], threading.Lock]()
 
     def functions(self, files: Sequence[int], uid: int) -> list[Functions | None]:
         """Those of each file, or None where the search failed."""
         keys = {file: self._key(file, uid) for file in files}
         with self._lock:
-            if not self._known.keys() >= {*keys.values()}:
-                self._known = self._stored() | self._known
-            found = {file: self._known[key] for file, key in keys.items() if key in self._known}
-        if new := _searched([file for file in files if file not in found]):
+            missing = frozenset(keys.values()).difference(self._known)
+            search = self._searches.setdefault(missing, threading.Lock())
+        with search:  # so that many runs of one new program cause one search
             with self._lock:
-                self._known |= {keys[f]: new[f] for f in new if keys[f] == self._key(f, uid)}
-                self._known = dict(list(self._known.items())[-_MAX_ENTRIES:])
-                self._store()
+                self._known = self._stored() | self._known if missing else self._known
+                found = {file: self._known[k] for file, k in keys.items() if k in self._known}
+            if new := _searched([file for file in files if file not in found]):
+                self._keep({keys[f]: new[f] for f in new if keys[f] == self._key(f, uid)})
         return [found.get(file, new.get(file)) for file in files]
 
     def _key(self, file: int, uid: int) -> str:
@@ -65,8 +67,10 @@ class FunctionCache:
                 return {key: _checked(pairs) for key, pairs in json.load(file)}
         return {}
 
-    def _store(self) -> None:
-        entries = [(key, list(functions.items())) for key, functions in self._known.items()]
+    def _keep(self, answers: dict[str, Functions]) -> None:
+        with self._lock:
+            self._known = dict([*self._known.items(), *answers.items()][-_MAX_ENTRIES:])
+            entries = [(key, list(functions.items())) for key, functions in self._known.items()]
         with (
             contextlib.suppress(OSError),
             tempfile.NamedTemporaryFile(dir=self._path.parent) as new,

@@ -24,6 +24,7 @@ from typing import NamedTuple
 from onlooker.recorder.kernel import bpf
 from onlooker.recorder.tls import uprobes
 from onlooker.recorder.tls.function_cache import FunctionCache
+from onlooker.recorder.tls.uprobes import Functions
 
 EGRESS = 1  # in `enum bpf_attach_type`
 WHOLE_RUN = 0
@@ -126,15 +127,19 @@ class _Prober:
             self._thread.start()
 
     def _work(self) -> None:
-        while True:
-            with contextlib.suppress(queue.Empty, OSError):
-                if (handshake := self.waiting.get(timeout=_TIDYING)) is None:
-                    break
-                self._forget([pid for pid, known in self._processes.items() if known.has_ended])
+        for handshake in iter(self._next, None):
+            with contextlib.suppress(OSError):  # the hold then runs out by itself
                 self._serve(handshake)
-                continue
-            self._forget([pid for pid, known in self._processes.items() if known.has_ended])
         self._forget(list(self._processes))
+
+    def _next(self) -> _Handshake | None:
+        while True:
+            try:
+                return self.waiting.get(timeout=_TIDYING)
+            except queue.Empty:
+                continue
+            finally:
+                self._forget([pid for pid, known in self._processes.items() if known.has_ended])
 
     def _serve(self, handshake: _Handshake) -> None:
         pid = handshake.pid
@@ -163,31 +168,38 @@ class _Prober:
         return self._processes[handshake.pid]
 
     def _probe(self, pid: int, process: _Process) -> None:
-        top, programs = Path(f"/proc/{pid}"), self._host.loaded.programs
+        top = Path(f"/proc/{pid}")
         mapped = {file: ends for *ends, file in _CODE.findall((top / "maps").read_bytes())}
         new = [file for file in mapped if file not in process.files]
-        process.files.update(new)
-        for start in range(0, len(new), _FILES_AT_ONCE):
+        for batch in (new[at : at + _FILES_AT_ONCE] for at in range(0, len(new), _FILES_AT_ONCE)):
             with contextlib.ExitStack() as held:
                 files = []
-                for low, high in (mapped[file] for file in new[start : start + _FILES_AT_ONCE]):
-                    with contextlib.suppress(FileNotFoundError):  # it has been unloaded
-                        link = top / f"map_files/{int(low, 16):x}-{int(high, 16):x}"
+                for low, high in map(mapped.__getitem__, batch):
+                    link = top / f"map_files/{int(low, 16):x}-{int(high, 16):x}"
+                    try:
                         if stat.S_ISREG(link.stat().st_mode):
                             files.append(os.open(link, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
                             held.callback(os.close, files[-1])
+                    except OSError as error:
+                        process.problem = f"a file of its program is unreadable ({error.strerror})"
                 found = self._host.cache.functions(files, top.stat().st_uid)
                 for file, functions in zip(files, found, strict=True):
-                    if functions is None:
-                        process.problem = "the search of its program for TLS functions failed"
-                    elif functions and not (functions := uprobes.usable(functions)):
-                        process.problem = "this kernel's return probes are unsafe"
-                    elif functions and not process.has_ended:
-                        pair = programs["on_tls_enter"], programs["on_tls_leave"]
-                        try:
-                            process.links += uprobes.attach(*pair, pid, file, functions)
-                        except OSError as error:
-                            process.problem = f"the kernel refused the probes ({error.strerror})"
+                    process.problem = self._attach(pid, process, file, functions) or process.problem
+            process.files.update(batch)
+
+    def _attach(self, pid: int, process: _Process, file: int, functions: Functions | None) -> str:
+        """Returns what went wrong."""
+        if functions is None:
+            return "the search of its program for TLS functions failed"
+        if functions and not (functions := uprobes.usable(functions)):
+            return "this kernel's return probes are unsafe"
+        enter, leave = (self._host.loaded.programs[f"on_tls_{n}"] for n in ("enter", "leave"))
+        try:
+            if functions and not process.has_ended:  # or the pid may be another's
+                process.links += uprobes.attach(enter, leave, pid, file, functions)
+        except OSError as error:
+            return f"the kernel refused the probes ({error.strerror})"
+        return ""
 
     def _forget(self, pids: list[int]) -> None:
         """In another thread, since the kernel takes a while over each probe."""
