@@ -10,6 +10,7 @@ import mmap
 import re
 import resource
 import struct
+import sys
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -230,11 +231,11 @@ def _go_starts(image: _Image, header: int, stated: int) -> Iterator[int]:
     yield from (image.address(span.start) for span in image.sections(".text"))
 
 
-def main(descriptors: list[str]) -> None:
-    """Prints a line for each of the files."""
+def main() -> None:
+    """Prints a line for each of the files whose descriptors are its arguments."""
     renounce(_NOBODY, _NOBODY, [])
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
-    for descriptor in map(int, descriptors):
+    for descriptor in map(int, sys.argv[1:]):
         found = {}
         # Whatever is malformed has no functions, and pyelftools fails on it in many ways.
         with contextlib.suppress(Exception), open(descriptor, "rb") as file:

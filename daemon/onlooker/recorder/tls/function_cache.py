@@ -11,7 +11,6 @@ import ctypes
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -19,13 +18,9 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from onlooker.bundle.host_key import key_folder
-from onlooker.import_path import import_paths
+from onlooker.import_path import helper_command
 from onlooker.recorder.tls.uprobes import Function, Functions
 
-_FINDER = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from onlooker.recorder.tls.finder import main; main(sys.argv[1].split())"
-)
 _MAX_ENTRIES, _MAX_FUNCTIONS = 4096, 64
 _PATIENCE = 60
 _libc = ctypes.CDLL(None)
@@ -84,10 +79,9 @@ def _searched(files: list[int]) -> dict[int, Functions]:
     """If the finder dies or hangs, its answers up to then still count."""
     if not files:
         return {}
-    command = [sys.executable, "-I", "-S", "-B", "-c", _FINDER, " ".join(map(str, files))]
     try:
         answers = subprocess.run(
-            [*command, *import_paths()],
+            [*helper_command("onlooker.recorder.tls.finder"), *map(str, files)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             pass_fds=files,
