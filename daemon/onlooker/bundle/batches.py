@@ -46,11 +46,11 @@ class Batches:
     def __iter__(self) -> Iterator[Batch | Loss]:
         return self._read(_Cursor())
 
-    def fresh(self) -> Iterator[Batch | Loss]:
-        """What the evidence has gained since the last call."""
-        return self._read(self._cursor)
+    def fresh(self, joins: bool = False) -> Iterator[Batch | Loss]:
+        """What the evidence has gained since the last call. `joins` is the decoder's."""
+        return self._read(self._cursor, joins)
 
-    def _read(self, at: _Cursor) -> Iterator[Batch | Loss]:
+    def _read(self, at: _Cursor, joins: bool = False) -> Iterator[Batch | Loss]:
         for frame in self.bundle.frames[at.frame :]:
             at.frame += 1
             if frame.kind == FrameKind.LOSS:
@@ -59,9 +59,10 @@ class Batches:
                 if at.number == len(self._places):
                     self._places.append(_Place(frame, at.seq, len(at.carry)))
                 data = at.carry + self.bundle.body(frame)
-                events, left_over = self._decoder.decode(data, at.seq)
-                frame.check_density(len(events))
-                at.seq, at.carry = at.seq + len(events), data[len(data) - left_over :]
+                events, left_over = self._decoder.decode(data, at.seq, joins)
+                following = events[-1].seq + 1 if events else at.seq
+                frame.check_density(following - at.seq)
+                at.seq, at.carry = following, data[len(data) - left_over :]
                 at.number += 1
                 yield Batch(at.number - 1, events)
 

@@ -175,6 +175,8 @@ class FollowedFiles:
     def _search(self, key: object, pieces: list[Transfer]) -> None:
         assert self._finder
         hits = self._finder.scan(key, b"".join(piece.data for piece in pieces))
+        if hits and (node := self._run.files.node_at(pieces[0].file, pieces[0].seq)):
+            pieces = self._run.apart(node, pieces)
         ends = list(accumulate(len(piece.data) for piece in pieces)) if hits else []
         for hit in hits:
             piece = pieces[min(bisect_left(ends, hit.end), len(pieces) - 1)]

@@ -17,7 +17,8 @@ class Processes:
         self._neighbours: dict[Process, dict[int, Process]] = {}
         self._joined: dict[int, dict[int, Process]] = {}
         self._arriving: dict[int, tuple[Image, int, int, list[bytes]]] = {}
-        self._environments: dict[bytes, bytes] = {}
+        self._shared: dict[bytes, bytes] = {}
+        """One copy of each path, word and environment, since most are used again and again."""
 
     @property
     def command(self) -> Process | None:
@@ -64,10 +65,10 @@ class Processes:
 
     def exec(self, event: Exec, streams: list[Node | None]) -> None:
         at = Moment(event.seq, event.time)
-        path, asked, cwd = event.strings[:3]
+        path, asked, cwd, file = self._share([*event.strings[:3], event.file])
         stdin, stdout, stderr = streams
         image = Image(
-            at, path, asked, cwd or b"/", event.file, stdin, stdout, stderr, event.uid, event.euid
+            at, path, asked, cwd or b"/", file, stdin, stdout, stderr, event.uid, event.euid
         )
         self.of(event.pid, at).images.append(image)
         size = event.argv_size + event.environment_size
@@ -83,10 +84,13 @@ class Processes:
             return None
         del self._arriving[piece.pid]
         data = b"".join(pieces)
-        image.argv = tuple(data[:argv_size].removesuffix(b"\0").split(b"\0"))
-        image.environment = self._environments.setdefault(data[argv_size:], data[argv_size:])
+        image.argv = self._share(data[:argv_size].removesuffix(b"\0").split(b"\0"))
+        image.environment = self._shared.setdefault(data[argv_size:], data[argv_size:])
         image.whole = len(data) == size
         return image
+
+    def _share(self, texts: list[bytes]) -> tuple[bytes, ...]:
+        return tuple(map(self._shared.setdefault, texts, texts))
 
     def _add(self, process: Process) -> Process:
         self.all.append(process)

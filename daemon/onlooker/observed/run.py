@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any, Literal, Self
 
 from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.decode import JOINED
 from onlooker.bundle.events import Copy, Event, Exec, Name, Open, RouteEvent, Socket, Task, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
@@ -43,6 +44,7 @@ _WHY_MISSING = {
     ),
     Flag.MASKED: (Cause.REDACTED, "bytes were withheld, since a mask would not cover a secret"),
 }
+_DOUBTFUL = NO_BYTES | Flag.UNCERTAIN
 _data, _flags = attrgetter("data"), attrgetter("flags")
 _ARGUMENTS, _WRITE, _TLS = int(Kind.ARGUMENTS), int(Kind.WRITE), int(Kind.TLS_READ)
 
@@ -87,7 +89,7 @@ class Run:
 
     def read(self, progress: Progress = silent, until: int = END) -> Self:
         """Take in the events that are new, up to the one numbered `until`."""
-        for item in self.batches.fresh():
+        for item in self.batches.fresh(joins=until == END):
             if isinstance(item, Batch) and item.events and item.events[-1].seq >= until:
                 self.feed(Batch(item.number, [e for e in item.events if e.seq <= until]))
                 break
@@ -140,6 +142,14 @@ class Run:
         if item.events:
             self.now = Moment(item.events[-1].seq, item.events[-1].time)
         self.followed.feed(item)
+
+    def apart(self, node: Node, pieces: list[Transfer]) -> list[Transfer]:
+        """One process's writes, each as its own event even if they were read as `JOINED`."""
+        if not any(piece.flags & JOINED for piece in pieces):
+            return pieces
+        own = {(piece.kind, piece.pid, piece.fd) for piece in pieces}
+        events = self.versions.events(node, pieces[0].seq, pieces[-1].seq)
+        return [e for e in events if type(e) is Transfer and (e.kind, e.pid, e.fd) in own]
 
     def _apply(self, event: Event) -> None:
         if type(event) is Task:
@@ -224,9 +234,9 @@ class Run:
             node = self.files.node(first.file, at)
             self._touch(node)
             if not node.is_regular:
-                flows.append(Transfers(process, node, pieces))
+                flows.append(Transfers(process, node, self.apart(node, pieces)))
             data = b"".join(map(_data, pieces))
-            if any(flags & (NO_BYTES | Flag.UNCERTAIN) for flags in set(map(_flags, pieces))):
+            if any(flags & _DOUBTFUL for flags in set(map(_flags, pieces))):
                 self._note_doubts(process, node, pieces)
             if first.kind == _WRITE:
                 self._wrote(process, node, pieces, data)
@@ -312,7 +322,7 @@ class Run:
         assert self._finder
         kind = pieces[0].kind
         hits = self._finder.scan((node, kind), data)
-        remaining, piece, reached = iter(pieces), pieces[0], 0
+        remaining, piece, reached = iter(self.apart(node, pieces) if hits else ()), pieces[0], 0
         for hit in sorted(hits, key=attrgetter("end")):
             while reached < hit.end:
                 piece = next(remaining)

@@ -35,7 +35,7 @@ class SecretFinder:
         self._extractor = TextExtractor(bundle.key_log())
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
-        for batch in (item for item in self._batches.fresh() if isinstance(item, Batch)):
+        for batch in (item for item in self._batches.fresh(joins=True) if isinstance(item, Batch)):
             progress("finding secrets", batch.number + 1, self._batches.count)
             self._learn(self._extractor.feed(batch.events))
         for entry in (e for e in kept_files(self._bundle) if e.blob not in self._read):

@@ -1,6 +1,7 @@
 """What a credential or an account's detail looks like, by its own form or by its label."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import re2
@@ -151,5 +152,10 @@ def in_environment(block: bytes) -> Iterator[bytes]:
     for entry in set(block.split(b"\0")[1:-1]):
         name, _, value = entry.partition(b"=")
         named = len(value) >= SHORTEST and name.replace(b"_", b"").isalnum()
-        if named and _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name):
-            yield from () if _PATH.fullmatch(value) else (value,)
+        if named and _names_a_secret(name) and not _PATH.fullmatch(value):
+            yield value
+
+
+@lru_cache(1024)
+def _names_a_secret(name: bytes) -> bool:
+    return bool(_SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name))

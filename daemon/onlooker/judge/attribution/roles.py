@@ -31,7 +31,7 @@ _EVENTS = (b'"hook_event_name"', b"Content-Length:")
 """What a hook, and a language server, are sent first."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Role:
     disclosure: Disclosure
     client: Client | None = None
@@ -45,6 +45,9 @@ class Role:
     def is_helper(self) -> bool:
         """Whether the client started it for a purpose of its own, or of the user's settings."""
         return self.disclosure in ("housekeeping", "startup", "hook")
+
+
+_UNJUDGED = Role("unjudged")
 
 
 class Roles:
@@ -66,7 +69,7 @@ class Roles:
         self._begun: set[Process] = set()
         """Where each call of a conversation began, which may be in a shell's own fork."""
         for process in run.processes.all:
-            self.of[process] = self._role(process) if matcher.results else Role("unjudged")
+            self.of[process] = self._role(process) if matcher.results else _UNJUDGED
 
     def at(self, process: Process, seq: int) -> Role:
         """Until it runs a program of its own, a process is still a part of its parent."""

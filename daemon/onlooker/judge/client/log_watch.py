@@ -83,7 +83,7 @@ class LogWatch:
                     Tampering("foreign-writer", "wrote to", log.path, process, pieces[0].seq),
                 )
             return
-        for piece in pieces if not _is_document(log) else ():
+        for piece in self._run.apart(node, pieces) if not _is_document(log) else ():
             log.last = Moment(piece.seq, piece.time)
             if piece.position >= 0 and piece.length and log.is_stored:
                 start = piece.position + piece.at
@@ -134,7 +134,7 @@ class LogWatch:
         ]
         if not adapters:
             return None, pieces
-        pieces = earlier + pieces
+        pieces = earlier + self._run.apart(node, pieces)
         # The user has said what to look for, so a greeting may come before it.
         is_chosen = len({adapter.name for adapter in self._adapters}) == 1
         may_greet = node is image.stdout and is_chosen and process not in self.clients

@@ -117,7 +117,8 @@ class Files:
         return node
 
     def _opened(self, opening: Opening) -> None:
-        self.openings.setdefault(opening.path, []).append(opening)
+        (others := self.openings.setdefault(opening.path, [])).append(opening)
+        opening.path = others[0].path  # one copy for all
 
     def read(self, process: Process, node: Node, pieces: list[Transfer]) -> None:
         opening = self._reading.get((process, pieces[-1].fd))
