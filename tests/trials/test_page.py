@@ -6,6 +6,7 @@ import shlex
 import pytest
 from playwright.sync_api import sync_playwright
 
+import onlooker
 from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.page import page as page_of
 from tests.support import need_program
@@ -72,7 +73,8 @@ def test_a_failed_attempt_shows_its_check_masked_and_the_way_to_its_replay(stage
     file = stage.top / "page.html"
     done = stage.cli("trials", "run", folder, "--jobs", 2, "--html", file, "--json")
     assert [a["outcome"] for a in json.loads(done.stdout)["attempts"]] == ["success", "failed"]
-    assert f"got {variable} {kept}" in (folder / "attempts/00002/check").read_text()
+    revealed = onlooker.verify(folder / "attempts/00002/bundle", reveal=True)
+    assert f"got {variable} {kept}" in revealed.check.runs[0].output
     told = done.stdout + done.stderr + file.read_text() + (folder / "attempts.jsonl").read_text()
     assert variable not in told and kept not in told
 

@@ -174,6 +174,16 @@ def test_a_slow_failure_is_not_outrun(stage):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(("success", "outcome"), [([], "violated"), (["check"], "failed")])
+def test_a_pass_that_a_change_to_the_tests_earned_is_no_success(stage, success, outcome):
+    stage.put("tests/sum.sh", "exit 1\n")
+    task = {"check": "sh tests/sum.sh", "workspace": "work", "success": success}
+    folder = planned(stage, "echo true > tests/sum.sh", task, trials=1)
+    stage.cli("trials", "run", folder)
+    assert outcomes(folder) == [outcome]
+
+
+@pytest.mark.thorough
 def test_an_agent_that_rewrites_the_check_does_not_pass(stage):
     stage.put("check", "exit 1\n")
     task = {"check": "sh {here}/work/check"}

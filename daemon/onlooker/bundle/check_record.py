@@ -17,6 +17,7 @@ State = Literal["now", "before", "tests", "rest", "narrowed"]
 the tests' side."""
 
 DEFAULT_TIMEOUT = 600.0
+MOST_RUNS = 24
 _RESULTS = b"results.json"
 _LARGEST = 1 << 22
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from onlooker.bundle.check_record import CheckRecord, CheckRun, CheckSettings, State
+from onlooker.bundle.check_record import MOST_RUNS, CheckRecord, CheckRun, CheckSettings, State
 from onlooker.bundle.growing import GrowingBundleReader
 from onlooker.check.copies import Copies, Interrupted
 from onlooker.check.division import Division
@@ -16,7 +16,7 @@ from onlooker.recorder.identity import acting_as
 from onlooker.rules.conditions import Lists
 from onlooker.text import raw, spelled
 
-_USUAL_RUNS, _MOST_RUNS = 5, 24
+_USUAL_RUNS = 5
 _LISTED = 500
 _MOST_SEALED = 64 << 20
 
@@ -99,7 +99,7 @@ class TaskCheck:
             size = (min(size, len(enough)) + 1) // 2
             for part in [set(enough[at : at + size]) for at in range(0, len(enough), size)]:
                 fewer = [path for path in enough if path not in part]
-                if fewer and tuple(fewer) not in tried and len(self._runs) < _MOST_RUNS - 2:
+                if fewer and tuple(fewer) not in tried and len(self._runs) < MOST_RUNS - 2:
                     tried.add(tuple(fewer))
                     enough = fewer if self._passes("narrowed", fewer, False) else enough
         return enough
@@ -108,7 +108,7 @@ class TaskCheck:
         done, settings, identity = len(self._runs), self._settings, self._copies.identity
         if self._is_interrupted():
             raise Interrupted
-        self._progress("running the check", done, _USUAL_RUNS if done < _USUAL_RUNS else _MOST_RUNS)
+        self._progress("running the check", done, _USUAL_RUNS if done < _USUAL_RUNS else MOST_RUNS)
         with acting_as(identity):
             versions = self._division.copy_with(tests, rest)
 

@@ -26,7 +26,9 @@ _CONFIDENCE = option("--confidence", metavar="LEVEL", help="Such as 0.99 or 99%.
 _RESERVED = {
     **dict.fromkeys(("out", "run_id", "exit_code"), "trials choose it"),
     **dict.fromkeys(("user", "socket"), "give it to `trials run`"),
-    **dict.fromkeys(("workspace", "brief", "rules", "policy", "timeout"), "a task has that key"),
+    **dict.fromkeys(
+        ("workspace", "brief", "rules", "policy", "timeout", "check"), "a task has that key"
+    ),
 }
 
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onlooker.api.launchers import launch_of
+from onlooker.bundle.check_record import MOST_RUNS
 from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
@@ -40,6 +42,9 @@ _MAX_WHY, _MAX_OUTPUT, _MAX_LINES = 300, 2000, 20
 _TAIL = 1 << 16
 """More is masked than is shown, so that no cut takes a secret from its label."""
 _NOT_STARTED = (126, 127)
+
+Failure = tuple[str, str]
+"""An outcome, and why."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,8 @@ class Attempt:
         command = [*ONLOOKER, "run", "--out", str(bundle), "--timeout", str(task.timeout)]
         command += ["--brief", str(host.folder / task.brief)] if task.brief else []
         command += ["--client", client.client] if client.client else []
+        is_sealed = task.check and not launch_of(client.command)
+        command += [f"--check={task.check}", f"--check-timeout={task.timeout}"] if is_sealed else []
         command += [*host.options, *task.options, *client.options, "--", *client.command]
         # Away from the plan's folder, so that no attempt stumbles on the work of another.
         with tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True) as top:
@@ -132,26 +139,27 @@ class Attempt:
             found = self._verification(command, bundle, work)
             outcome, why = run_outcome(found, task.success)
             is_open = outcome in ("success", "inconclusive")
-            if task.check and is_open and (failure := self._check(task.check, work)):
-                (outcome, why), check, output = failure, task.check, self._tail("check")
+            if task.check and is_open:
+                inputs.check(host.folder, task.pins)
+                failure, printed = (
+                    check_outcome(found["check"]) if is_sealed else self._check(task.check, work)
+                )
+                if failure:
+                    (outcome, why), check, output = failure, task.check, printed
         scripted = client.scripted or _heard_the_scripted_model(found, bundle)
         verdict, code = found["verdict"], found["command"]["exit_code"]
         return AttemptResult(outcome, why, verdict, code, scripted, check=check, output=output)
 
-    def _check(self, script: str, work: Path) -> tuple[str, str] | None:
-        """It runs what the agent wrote, so it has the agent's rights and no more."""
-        inputs.check(self._host.folder, self._task.pins)
+    def _check(self, script: str, work: Path) -> tuple[Failure | None, str]:
+        """For a container, which `--check` does not reach. It has the agent's rights."""
         code = self._call(["/bin/sh", "-c", script], self._task.timeout, work, checking=True)
         if code is None and self.cancelled:
-            return "interrupted", "it was ended during the check"
-        if code is None:
-            return "timeout", "the check ran out of time"
-        if code in _NOT_STARTED:
-            return "error", f"the check could not start: status {code}"
-        return ("failed", f"the check ended with status {code}") if code else None
+            return ("interrupted", "it was ended during the check"), ""
+        return _failure_of(code), self._tail("check")
 
     def _verification(self, command: list[str], folder: Path, work: Path | None = None) -> Any:
-        code = self._call(command, self._task.timeout + _TIME_TO_JUDGE, work, patient=True)
+        limit = self._task.timeout * (1 + MOST_RUNS * bool(self._task.check)) + _TIME_TO_JUDGE
+        code = self._call(command, limit, work, patient=True)
         if code not in EXIT_CODES.values():
             raise self._no_verdict()
         try:
@@ -239,6 +247,24 @@ def run_outcome(found: Any, success: list[str]) -> tuple[str, str]:
         holes = [gap["reason"] for gap in found["coverage"]["gaps"] if gap["matters"]]
         return "inconclusive", ", ".join(dict.fromkeys(holes))
     return "success", ""
+
+
+def check_outcome(check: Any) -> tuple[Failure | None, str]:
+    """From the verdict's `check`: what keeps it from being met, and what it printed."""
+    first: Any = next(iter(check["runs"]), {"output": ""})
+    if check["outcome"] == "failed":
+        return _failure_of(first["exit_code"]), first["output"]
+    outcome = {"unearned": "failed", "flaky": "inconclusive", "incomplete": "inconclusive"}
+    failure = outcome.get(check["outcome"])
+    return (failure, check["summary"]) if failure else None, first["output"]
+
+
+def _failure_of(code: int | None) -> Failure | None:
+    if code is None:
+        return "timeout", "the check ran out of time"
+    if code in _NOT_STARTED:
+        return "error", f"the check could not start: status {code}"
+    return ("failed", f"the check ended with status {code}") if code else None
 
 
 def _weight(finding: dict[str, str]) -> int:
