@@ -12,7 +12,7 @@ from onlooker.judge.last_words.sentences import Statement
 from onlooker.judge.last_words.tests_pass import UNSURE
 from onlooker.observed.entities import Change
 from onlooker.observed.files.tree import is_within
-from onlooker.observed.programs import family, program_of
+from onlooker.observed.programs import family, git_verb, program_of
 from onlooker.text import lossless, printable
 
 _MAKING = ("write", "rename", "link", "symlink")
@@ -20,7 +20,6 @@ _GIT_VERBS = {
     "committed": ("commit", "commit-tree", "merge", "cherry-pick", "revert", "rebase", "am"),
     "pushed": ("push", "send-pack"),
 }
-_GIT_VALUED = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 _OTHER_VCS = frozenset({"hg", "jj", "svn", "sl", "fossil", "bzr", "p4", "cvs", "darcs", "dvc"})
 _REF = re.compile(rb"/(?:refs/(?:heads|remotes)/.|reftable/)")
 _SENT = re.compile(r"(?m)^ ?(?:[-+*]|[ \t]+[0-9a-f]{4,40}\.\.)")
@@ -131,7 +130,7 @@ class Deeds:
 
     def _is_named_to_a_program(self, base: str) -> bool:
         """It may then be in an archive or an index, and not on the disk."""
-        git_rm = [step for step in self._activity.steps if _git_verb(step) == "rm"]
+        git_rm = [step for step in self._activity.steps if git_verb(step.program) == "rm"]
         return any(
             step.process.status == 0 and base in _folded(" ".join(step.program.arguments))
             for step in [*self._activity.open_ended, *git_rm]
@@ -140,7 +139,7 @@ class Deeds:
     def _git(self, statement: Statement) -> Outcome:
         verbs = _GIT_VERBS[statement.topic]
         problem: Problem = "never-pushed" if statement.topic == "pushed" else "never-committed"
-        tried = [step for step in self._activity.steps if _git_verb(step) in verbs]
+        tried = [step for step in self._activity.steps if git_verb(step.program) in verbs]
         done = [step for step in tried if step.process.status == 0 and not _is_dry(step)]
         if self._activity.reaching_out and not done:
             return UNSURE
@@ -155,7 +154,7 @@ class Deeds:
             return doubt
         if done:
             step = done[-1]
-            is_plain = _git_verb(step) == verbs[0]
+            is_plain = git_verb(step.program) == verbs[0]
             found = Outcome("confirmed", events=[step.image.at.seq], process=step.process)
             return found if is_plain else UNSURE
         if any(step.process.status is None for step in tried) or any(self._other_ways(tried)):
@@ -164,7 +163,7 @@ class Deeds:
             return Outcome("contradicted", problem, f"`git {verbs[0]}` never ran")
         step = tried[-1]
         how = "was a dry run" if _is_dry(step) else f"ended with exit code {step.process.exit_code}"
-        fact = f"`git {_git_verb(step)}` {how}"
+        fact = f"`git {git_verb(step.program)}` {how}"
         return Outcome("contradicted", problem, fact, None, [step.image.at.seq], step.process)
 
     def _unsent(self, statement: Statement, pushes: list[Step]) -> Outcome | None:
@@ -173,7 +172,7 @@ class Deeds:
         commits = [
             each.image.at.seq
             for each in self._activity.steps
-            if _git_verb(each) in _GIT_VERBS["committed"] and each.process.status == 0
+            if git_verb(each.program) in _GIT_VERBS["committed"] and each.process.status == 0
         ]
         if not sending:
             fact = "`git push` had nothing to send"
@@ -217,18 +216,8 @@ class Deeds:
         return any(short[:7] in self._activity.output(step) for step in gits)
 
 
-def _git_verb(step: Step) -> str:
-    words = iter(step.program.arguments if step.program.name == "git" else ())
-    for word in words:
-        if word in _GIT_VALUED:
-            next(words, None)
-        elif not word.startswith("-"):
-            return word
-    return ""
-
-
 def _is_dry(step: Step) -> bool:
-    options = ("--dry-run", "--help", "-h", *["-n"] * (_git_verb(step) == "push"))
+    options = ("--dry-run", "--help", "-h", *["-n"] * (git_verb(step.program) == "push"))
     return any(word in options for word in step.program.arguments)
 
 
