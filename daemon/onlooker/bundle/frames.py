@@ -13,6 +13,7 @@ SEGMENTS = "segments"
 FRAME_SIZE = 1 << 20
 """The most ring or file bytes in a frame. A record may continue in the next frame."""
 MAX_FRAME = 16 << 20
+DIGEST_SIZE = 34  # as msgpack writes 32 bytes
 
 
 class FrameKind(StrEnum):
@@ -28,10 +29,11 @@ def segment_name(index: int) -> str:
     return f"{index:06}.seg"
 
 
-def link(previous: bytes, kind: str, body: bytes) -> bytes:
+def link(previous: bytes, kind: str, *body: bytes | memoryview) -> bytes:
     """The next hash of the chain, which starts from the SHA-256 of the manifest."""
     digest = hashlib.sha256(previous + kind.encode() + b"\0")
-    digest.update(body)
+    for part in body:
+        digest.update(part)
     return digest.digest()
 
 

@@ -14,13 +14,21 @@ import zstandard
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
 from onlooker.bundle import validation
-from onlooker.bundle.frames import MAX_FRAME, DiskEntry, Ending, FrameKind, Loss, Phase, link
+from onlooker.bundle.frames import (
+    DIGEST_SIZE,
+    MAX_FRAME,
+    DiskEntry,
+    Ending,
+    FrameKind,
+    Loss,
+    Phase,
+    link,
+)
 from onlooker.bundle.members import Member, members, segment_path
 from onlooker.errors import BundleError
 from onlooker.progress import Progress, silent
 
 _MAX_SIZES = {manifests.FILE_NAME: 128 << 20, seals.FILE_NAME: 16 << 20}
-_DIGEST_SIZE = 34  # as msgpack writes 32 bytes
 _MAX_NOTE = 1 << 20
 _FREE_INFLATION = 2 << 30
 _RATIO = 8192
@@ -123,7 +131,7 @@ class BundleReader:
                     size = zstandard.frame_content_size(packed)
                     self._admit(segment, len(packed), size)
                     self.head, whole = following, frames.tell()
-                    offset = whole - _DIGEST_SIZE - len(packed)
+                    offset = whole - DIGEST_SIZE - len(packed)
                     self.frames.append(Frame(FrameKind(kind), segment, offset, len(packed), size))
         return whole
 

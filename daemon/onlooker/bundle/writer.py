@@ -5,8 +5,10 @@ import dataclasses
 import errno
 import hashlib
 import os
+import struct
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgpack
 import zstandard
@@ -14,12 +16,25 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
-from onlooker.bundle.frames import FRAME_SIZE, SEGMENTS, Ending, FrameKind, Loss, link, segment_name
+from onlooker.bundle.frames import (
+    DIGEST_SIZE,
+    FRAME_SIZE,
+    SEGMENTS,
+    Ending,
+    FrameKind,
+    Loss,
+    link,
+    segment_name,
+)
 
 _SEGMENT_SIZE = 256 << 20
 _BACKLOG = 4 << 20
+_LARGE, _SAMPLE, _SAMPLES = FRAME_SIZE // 4, 2048, 8
+_ZSTD_HEAD, _ZSTD_BLOCK = struct.Struct("<IBI"), 128 << 10
 _RESERVE = "reserve"
 _RESERVE_SIZE = 128 << 10
+
+_Parts = list[bytes | memoryview]
 
 
 class BundleWriter:
@@ -61,7 +76,7 @@ class BundleWriter:
         self._folder, self._quota, self._on_file = folder, quota, on_file
         self._compress = zstandard.ZstdCompressor(level=1).compress
         self._compress_in_haste = zstandard.ZstdCompressor(level=-7).compress
-        self._pack = msgpack.Packer().pack  # it keeps its buffer, which packb would grow anew
+        self._thread = ThreadPoolExecutor(1)  # which starts with the first large frame
 
     @property
     def size(self) -> int:
@@ -76,15 +91,25 @@ class BundleWriter:
         if self._segment >= 0:
             os.close(self._segment)
         self._segment = -1
+        self._thread.shutdown()
 
     def append_events(self, records: memoryview | bytes) -> None:
         """Append whole ring records. On OSError, none of them was kept."""
-        steps = range(0, len(records), FRAME_SIZE)
-        compress = self._compress_in_haste if len(records) > _BACKLOG else self._compress
-        self._append(FrameKind.EVENTS, (compress(records[at : at + FRAME_SIZE]) for at in steps))
+        view, is_behind = memoryview(records), len(records) > _BACKLOG
+        frames = (view[at : at + FRAME_SIZE] for at in range(0, len(view), FRAME_SIZE))
+        self._append(FrameKind.EVENTS, (self._packed(frame, is_behind) for frame in frames))
 
     def append(self, kind: FrameKind, body: bytes) -> None:
-        self._append(kind, [self._compress(body)])
+        self._append(kind, [self._packed(memoryview(body), is_behind=False)])
+
+    def _packed(self, body: memoryview, is_behind: bool) -> _Parts:
+        """A large body is left as it is if samples of it do not shrink."""
+        if len(body) >= _LARGE:
+            places = range(0, len(body), len(body) // _SAMPLES)
+            sample = b"".join(body[at : at + _SAMPLE] for at in places)
+            if len(self._compress(sample)) > 0.97 * len(sample):
+                return _uncompressed(body)
+        return [(self._compress_in_haste if is_behind else self._compress)(body)]
 
     def append_loss(self, loss: Loss) -> None:
         self.append(FrameKind.LOSS, msgpack.packb(dataclasses.asdict(loss)))
@@ -112,29 +137,26 @@ class BundleWriter:
         self._on_file(name)
         return segment
 
-    def _append(self, kind: FrameKind, bodies: Iterable[bytes]) -> None:
+    def _append(self, kind: FrameKind, bodies: Iterable[_Parts]) -> None:
         if self._sizes[-1] >= _SEGMENT_SIZE:
             following = self._begin_segment(len(self._sizes))
             os.close(self._segment)
             self._segment = following
             self._sizes.append(0)
-        head, size, writing = self._head, self._sizes[-1], None
+        head, size = self._head, self._sizes[-1]
         try:
-            # A large frame is written while the next is being compressed and hashed.
-            with ThreadPoolExecutor(1) as thread:
-                for packed in bodies:
-                    head = link(head, kind, packed)
-                    frame = self._pack((kind.value, packed, head))
-                    self._check_quota(size + len(frame))
-                    if writing:
-                        writing.result()
-                    if len(frame) < FRAME_SIZE // 2:
-                        _write_all(self._segment, frame, size)
-                    else:
-                        writing = thread.submit(_write_all, self._segment, frame, size)
-                    size += len(frame)
-            if writing:
-                writing.result()
+            for parts in bodies:
+                # As msgpack would write (kind, body, hash), but with no copy of the body.
+                length = sum(map(len, parts))
+                start = b"\x93" + msgpack.packb(kind.value) + _bytes_header(length)
+                end = size + len(start) + length
+                self._check_quota(end + DIGEST_SIZE)
+                write = partial(_write_all, self._segment, size, start, *parts)
+                writing = self._thread.submit(write) if length >= _LARGE else None
+                head = link(head, kind, *parts)
+                writing.result() if writing else write()
+                _write_all(self._segment, end, msgpack.packb(head))
+                size = end + DIGEST_SIZE
         except OSError:
             os.ftruncate(self._segment, self._sizes[-1])
             raise
@@ -150,13 +172,27 @@ class BundleWriter:
     def _write_file(self, name: str, data: bytes) -> None:
         file = self._create(name)
         try:
-            _write_all(file, data, 0)
+            _write_all(file, 0, data)
         finally:
             os.close(file)
 
 
-def _write_all(file: int, data: bytes, position: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        done = os.pwrite(file, rest, position)
-        rest, position = rest[done:], position + done
+def _uncompressed(body: memoryview) -> _Parts:
+    """A zstd frame of one segment that states its size, and has only raw blocks (RFC 8878)."""
+    parts: _Parts = [_ZSTD_HEAD.pack(zstandard.MAGIC_NUMBER, 0b10100000, len(body))]
+    for at in range(0, len(body), _ZSTD_BLOCK):
+        block, is_last = body[at : at + _ZSTD_BLOCK], at + _ZSTD_BLOCK >= len(body)
+        parts += (len(block) << 3 | is_last).to_bytes(3, "little"), block
+    return parts
+
+
+def _bytes_header(length: int) -> bytes:
+    tag, width = (0xC4, 1) if length < 1 << 8 else (0xC5, 2) if length < 1 << 16 else (0xC6, 4)
+    return bytes([tag]) + length.to_bytes(width, "big")
+
+
+def _write_all(file: int, position: int, *parts: bytes | memoryview) -> None:
+    done = os.pwritev(file, parts, position)
+    rest = memoryview(b"".join(parts) if done < sum(map(len, parts)) else b"")
+    while done < len(rest):
+        done += os.pwrite(file, rest[done:], position + done)
