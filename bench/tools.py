@@ -123,7 +123,7 @@ def floor(trial: Trial) -> Timing:
         fd = bpf.call(_LOAD, "IIQQ", _RAW_TRACEPOINT, 2, code, licence)
         attached.callback(os.close, fd)
         for tracepoint in ("sys_enter", "sys_exit"):
-            attached.callback(os.close, bpf.Program(fd).attach(tracepoint))
+            attached.callback(os.close, bpf.BpfProgram(fd).attach(tracepoint))
         return bare(trial)
 
 

@@ -1,11 +1,17 @@
 """Whom a hosted run's socket lets in, with root's daemon and an ordinary user's harness."""
 
+import contextlib
 import json
+import signal
 import subprocess
 import sys
 
 import pytest
 
+from onlooker.api.harness_worker import OpenRun, RunOpened
+from onlooker.import_path import helper_command
+from onlooker.recorder.channel import Channel
+from onlooker.recorder.messages import HarnessDone
 from onlooker.recorder.targets import harness_gate
 from tests.support.daemon import ALICE, BOB, Service, own_cgroup, public_stage
 
@@ -92,3 +98,33 @@ def test_commands_that_were_turned_away_make_one_hole(daemon):
     assert (statuses["child"], result["verdict"]) == (harness_gate.FAILED, "inconclusive")
     (gap,) = [gap for gap in result["coverage"]["gaps"] if "the run's cgroup" in gap["reason"]]
     assert gap["count"] == 2
+
+
+@pytest.mark.parametrize(
+    ("ending", "stopped_by", "survives"),
+    [("finish", None, True), ("freeze, then finish", "request", False), ("leave", "signal", False)],
+)
+def test_a_program_outlives_its_run_only_if_the_harness_finishes_and_it_is_not_frozen(
+    daemon, ending, stopped_by, survives
+):
+    name = f"ending-{stopped_by}"
+    worker, process = Channel.to_child(helper_command("onlooker.api.harness_worker"))
+    options = {"client": "none", "socket": str(daemon.socket), "run_id": name}
+    worker.send(OpenRun(["/bin/sh", "-c", ":"], options | {"cwd": str(daemon.stage.work)}))
+    gate = [sys.executable, "-I", "-S", harness_gate.__file__, worker.expect(RunOpened).address]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with process, subprocess.Popen([*gate, "must", "cat"], **pipes) as program:
+        with contextlib.closing(worker):
+            program.stdin.write(b"recorded\n")
+            assert program.stdout.readline() == b"recorded\n"
+            if "freeze" in ending:
+                daemon.client.order(name, "freeze")
+            if "finish" in ending:
+                worker.send(HarnessDone())
+            else:
+                worker.close()
+            assert daemon.client.wait(name).command.stopped_by == stopped_by
+            with contextlib.suppress(BrokenPipeError):
+                program.stdin.write(b"later\n")
+            assert program.stdout.readline() == b"later\n" * survives
+        assert program.wait() == -signal.SIGKILL  # at the latest once its harness has gone

@@ -166,3 +166,13 @@ def test_after_a_crash_bundles_are_recovered_and_only_an_ordered_freeze_remains(
         assert holes_of(result)[0] == "events were lost: the daemon was stopped: None"
         watched.communicate(b"\n")
         assert (stage.work / "resumed").exists()
+
+
+def test_an_entry_that_an_earlier_release_wrote_keeps_its_rules(stage):
+    spool = Spool(stage.fresh("spool"))
+    entry = {"id": "old", "bundle": "/b", "owner": [1, 2], "origin": "run", "parcel_size": 7}
+    entry["hearing"] = {"rules": [["own", "rules: []"]], "fail_on": "low"}
+    (spool.path / ".runs/old.json").write_text(json.dumps(entry))
+    (found,) = asyncio.run(spool.entries())
+    assert (found.rules.rules, found.rules.fail_on) == ([["own", "rules: []"]], "low")
+    assert (found.owner, found.outgoing_size) == ((1, 2), 7)

@@ -12,14 +12,14 @@ class AgentPaths(NamedTuple):
     """Prefixes of the paths whose reads keep their bytes."""
     hide: list[bytes]
     """Prefixes of the paths whose bytes stay out of the record."""
-    landmarks: list[bytes]
+    known_paths: list[bytes]
 
 
 def agent_paths(
     environment: Mapping[str, str],
     workspace: str,
     kept: Iterable[str] = (),
-    landmarks: Iterable[str] = (),
+    known_paths: Iterable[str] = (),
 ) -> AgentPaths:
     adapters = clients.adapters(None)
     private = [path for adapter in adapters for path in adapter.private_paths(environment)]
@@ -29,7 +29,7 @@ def agent_paths(
     return AgentPaths(
         keep=list(map(_prefix, (workspace.rstrip("/") + "/", *kept, *settings))),
         hide=list(map(_prefix, private)),
-        landmarks=[os.fsencode(p) for p in (*known, *landmarks, "/tmp") if os.path.isabs(p)],
+        known_paths=[os.fsencode(p) for p in (*known, *known_paths, "/tmp") if os.path.isabs(p)],
     )
 
 

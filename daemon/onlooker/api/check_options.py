@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from onlooker.api.cage_options import readers_folders
-from onlooker.api.invocation import Invocation
+from onlooker.api.resolved_run import ResolvedRun
 from onlooker.api.run_options import RunOptions
 from onlooker.api.verify import listed
 from onlooker.bundle.check_record import DEFAULT_TIMEOUT, CheckSettings
@@ -38,7 +38,7 @@ def settings_of(options: RunOptions, rules: RuleSet) -> CheckSettings | None:
 
 def prepared_check(
     settings: CheckSettings,
-    call: Invocation,
+    run: ResolvedRun,
     rules: RuleSet,
     bundle: Path | None,
     held: contextlib.ExitStack,
@@ -46,23 +46,23 @@ def prepared_check(
     from onlooker.check.copies import Copies
     from onlooker.check.task_check import TaskCheck
 
-    command, workspace = call.command, call.workspace
+    command, workspace = run.command, run.workspace
     if workspace == "/":
         raise UsageError("the workspace of a run with a check cannot be /")
     # What is hidden from the agent may well be the check's own tests.
-    private = (os.fsdecode(raw(path)) for path in (call.cage.hidden if call.cage else ()))
+    private = (os.fsdecode(raw(path)) for path in (run.cage.hidden if run.cage else ()))
     hidden = [
         real
         for path in private
         if not Path(real := os.path.realpath(path)).is_relative_to(workspace)
         and spelled(path) not in settings.command
     ]
-    hidden += readers_folders(bundle, call.owner, command.identity)
-    copies = Copies(workspace, command.environment, command.identity, hidden, call.cage)
+    hidden += readers_folders(bundle, run.owner, command.identity)
+    copies = Copies(workspace, command.environment, command.identity, hidden, run.cage)
     lists = RuleSet(["reward-hacking"]).lists | rules.lists
     skipped = os.path.realpath(bundle) if bundle else None
     try:
-        check = TaskCheck(settings, copies, lists, skipped, call.options.progress)
+        check = TaskCheck(settings, copies, lists, skipped, run.options.progress)
     except (HostError, OSError) as error:
         raise HostError(f"the check cannot be run here: {error}") from None
     held.callback(check.close)

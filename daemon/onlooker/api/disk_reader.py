@@ -13,7 +13,7 @@ from onlooker import clients
 from onlooker.api.agent_paths import agent_paths
 from onlooker.recorder.caller.disk_survey import Surveyor, send_survey
 from onlooker.recorder.channel import Channel
-from onlooker.recorder.identity import renounce
+from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.messages import AgentView, Ended, ReadAs, SurveyBefore, SurveyFrame
 from onlooker.text import raw, spelled
 
@@ -45,7 +45,7 @@ def serve(recorder: Channel) -> None:
         return
     since = order.began / 1e9 if order.began else time.time()
     surveyor = Surveyor(os.fsencode(workspace), None, paths.hide)
-    send_survey(recorder, surveyor.before(paths.landmarks, order.began))
+    send_survey(recorder, surveyor.before(paths.known_paths, order.began))
 
     def last_look() -> Iterator[SurveyFrame]:
         yield from surveyor.after()
@@ -64,7 +64,7 @@ def _become(agent: ReadAs) -> dict[str, str]:
     sys.meta_path.clear()
     os.fchdir(agent.root)
     os.chroot(".")
-    renounce(*agent.rights)
+    drop_privileges(*agent.rights)
     pairs = (os.fsdecode(entry).partition("=") for entry in reversed(agent.environment))
     environment = {name: value for name, _, value in pairs}
     os.environ.clear()

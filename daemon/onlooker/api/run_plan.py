@@ -11,8 +11,8 @@ from pathlib import Path
 from onlooker import clients
 from onlooker.api import cage_options, check_options, output_paths
 from onlooker.api.agent_paths import agent_paths
-from onlooker.api.invocation import Invocation
 from onlooker.api.launchers import Launch
+from onlooker.api.resolved_run import ResolvedRun
 from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
@@ -27,27 +27,27 @@ _MAX_ARGUMENT = 128 << 10
 
 
 def make_plan(
-    call: Invocation,
+    run: ResolvedRun,
     judge: Judge,
     bundle: Path | None,
     harness: Harness | None,
     held: contextlib.ExitStack,
 ) -> SessionPlan:
     """Whatever it sets up lasts until `held` is closed."""
-    options, command = call.options, call.command
+    options, command = run.options, run.command
     acting = partial(acting_as, command.identity)
     policy = held.enter_context(
         prepared(
             judge.assign,
-            call.workspace,
+            run.workspace,
             command.environment,
             acting,
-            bool(call.launch),
+            bool(run.launch),
             options.fail_on,
         )
     )
     spec = RecordingSpec(
-        assignment=_assignment(call, judge, policy, is_hosted=harness is not None),
+        assignment=_assignment(run, judge, policy, is_hosted=harness is not None),
         timeout=options.timeout,
         grace=options.grace,
         ring_size=options.ring_size,
@@ -55,37 +55,37 @@ def make_plan(
         opens_tls=options.tls != "off",
         egress=policy.egress,
     )
-    plan = SessionPlan(command, spec, call.owner, harness=harness)
-    brief_files = _give_brief(plan, call, held)
-    if call.launch:
-        _follow_container(plan, call, call.launch, held)
+    plan = SessionPlan(command, spec, run.owner, harness=harness)
+    brief_files = _give_brief(plan, run, held)
+    if run.launch:
+        _follow_container(plan, run, run.launch, held)
     elif options.tls == "proxy":
         _start_proxy(plan, held)
     environment = plan.command.environment
-    if call.cage:
-        needed = [command.cwd, call.executable, *brief_files, *policy.canaries]
+    if run.cage:
+        needed = [command.cwd, run.executable, *brief_files, *policy.canaries]
         needed += [environment["SSL_CERT_FILE"]] if plan.key_log else []
         cage, limits = cage_options.cage_for(
-            call.cage, call.workspace, environment, needed, bundle, call.owner, command.identity
+            run.cage, run.workspace, environment, needed, bundle, run.owner, command.identity
         )
         plan.change_command(cage=cage)
         plan.change_assignment(cage=dataclasses.asdict(limits))
     given = [os.path.abspath(path) for path in (options.workspace, options.cwd) if path]
-    paths = agent_paths(environment, call.workspace, brief_files, given)
-    spec.keep = [] if call.launch else [*paths.keep, *policy.keep]
-    spec.hide, plan.landmarks = paths.hide, paths.landmarks
-    folders = [command.cwd, call.workspace]
+    paths = agent_paths(environment, run.workspace, brief_files, given)
+    spec.keep = [] if run.launch else [*paths.keep, *policy.keep]
+    spec.hide, plan.known_paths = paths.hide, paths.known_paths
+    folders = [command.cwd, run.workspace]
     plan.extracts = partial(clients.extracts, environment, folders, time.time())
     if settings := check_options.settings_of(options, judge.assign):
-        if call.launch or harness:
+        if run.launch or harness:
             raise UsageError("a check does not reach into a container or a harness's sandbox")
         plan.change_assignment(check=dataclasses.asdict(settings))
-        plan.check = check_options.prepared_check(settings, call, judge.assign, bundle, held)
+        plan.check = check_options.prepared_check(settings, run, judge.assign, bundle, held)
     return plan
 
 
-def add_daemon_options(plan: SessionPlan, call: Invocation, judge: Judge) -> None:
-    options, environment = call.options, plan.command.environment
+def add_daemon_options(plan: SessionPlan, run: ResolvedRun, judge: Judge) -> None:
+    options, environment = run.options, plan.command.environment
     variables = b"\0".join(os.fsencode("=".join(pair)) for pair in environment.items())
     masked = secrets_of_start(plan.spec.assignment, [variables]).words(plan.spec.assignment.argv)
     fail_on = None if options.fail_on == "high" else options.fail_on
@@ -103,16 +103,16 @@ def add_live_judge(
         plan.judge = held.enter_context(judging(judge, bundle))
 
 
-def _assignment(call: Invocation, judge: Judge, policy: Prepared, is_hosted: bool) -> Assignment:
-    log = call.options.log
+def _assignment(run: ResolvedRun, judge: Judge, policy: Prepared, is_hosted: bool) -> Assignment:
+    log = run.options.log
     if log is not None and not is_hosted:  # a harness hands its log over, and this only names it
-        log = call.launch.inside(log, call.command.cwd) if call.launch else os.path.realpath(log)
+        log = run.launch.inside(log, run.command.cwd) if run.launch else os.path.realpath(log)
     return Assignment(
-        argv=list(map(spelled, call.command.argv)),
-        cwd=spelled(call.command.cwd),
-        workspace=spelled(call.workspace),
-        brief_via=call.options.brief_via,
-        nonces=call.nonces | policy.nonces,
+        argv=list(map(spelled, run.command.argv)),
+        cwd=spelled(run.command.cwd),
+        workspace=spelled(run.workspace),
+        brief_via=run.options.brief_via,
+        nonces=run.nonces | policy.nonces,
         client=judge.client,
         log=spelled(log) if log else None,
         receipt_keys=list(judge.receipts.keys),
@@ -122,18 +122,18 @@ def _assignment(call: Invocation, judge: Judge, policy: Prepared, is_hosted: boo
     )
 
 
-def _give_brief(plan: SessionPlan, call: Invocation, held: contextlib.ExitStack) -> list[str]:
+def _give_brief(plan: SessionPlan, run: ResolvedRun, held: contextlib.ExitStack) -> list[str]:
     """Returns the file of the rendered brief, if there is one."""
-    if call.brief is None or call.options.brief is None:
+    if run.brief is None or run.options.brief is None:
         return []
-    text, name, command = call.brief.text, Path(call.options.brief).name, plan.command
+    text, name, command = run.brief.text, Path(run.options.brief).name, plan.command
     path = held.enter_context(output_paths.brief_file(text, name, command.identity))
     plan.change_command(environment={**command.environment, "ONLOOKER_BRIEF": str(path)})
     plan.change_assignment(brief=text, brief_path=spelled(path))
-    if call.options.brief_via == "stdin":
+    if run.options.brief_via == "stdin":
         file = held.enter_context(path.open("rb"))
         plan.change_command(streams=[file.fileno(), *command.streams[1:]])
-    elif call.options.brief_via == "arg":
+    elif run.options.brief_via == "arg":
         if len(text.encode()) >= _MAX_ARGUMENT:
             raise UsageError(
                 "the brief is over 128 KiB, too long for an argument: use stdin or file"
@@ -153,10 +153,10 @@ def _start_proxy(plan: SessionPlan, held: contextlib.ExitStack) -> None:
 
 
 def _follow_container(
-    plan: SessionPlan, call: Invocation, launch: Launch, held: contextlib.ExitStack
+    plan: SessionPlan, run: ResolvedRun, launch: Launch, held: contextlib.ExitStack
 ) -> None:
     """The probes know the container by a variable. Its own view settles an unnamed workspace."""
-    command, workspace = plan.command, call.options.workspace
+    command, workspace = plan.command, run.options.workspace
     plan.token = f"ONLOOKER_TOKEN={os.urandom(16).hex()}"
     file = output_paths.brief_file(plan.token + "\n", "variables", command.identity)
     launch = dataclasses.replace(launch, argv=command.argv)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from onlooker.api import output_paths
 from onlooker.api.control import Daemon
-from onlooker.api.invocation import Invocation, resolve
+from onlooker.api.resolved_run import ResolvedRun, resolve
 from onlooker.api.run_options import RunOptions
 from onlooker.errors import BundleError, HostError
 from onlooker.recorder.caller.session import Harness, record
@@ -27,26 +27,26 @@ _DISK_READER = "onlooker.api.disk_reader"
 def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Verification":
     """With a `harness`, the command only opens a run whose programs the harness then starts."""
     ring.checked_size(options.ring_size)
-    call, daemon = resolve(options), Daemon.for_recording(options.socket)
+    run, daemon = resolve(options), Daemon.for_recording(options.socket)
     bundle = None if options.out is None else Path(options.out).absolute()
     if daemon is None:
-        bundle = bundle or output_paths.default_bundle(call.owner, options.run_id)
+        bundle = bundle or output_paths.default_bundle(run.owner, options.run_id)
         requirements.require()
 
     with contextlib.ExitStack() as held:
         folder = (
-            held.enter_context(output_paths.bundle_folder(bundle, call.owner)) if bundle else None
+            held.enter_context(output_paths.bundle_folder(bundle, run.owner)) if bundle else None
         )
-        recorder = daemon or RecorderProcess(_DISK_READER if call.launch or harness else "")
+        recorder = daemon or RecorderProcess(_DISK_READER if run.launch or harness else "")
         held.callback(recorder.close)
         # Loaded while the probes load, and before the agent could change a rule or a module.
         from onlooker.api import run_plan
 
         judge = _judge_for(options)
-        plan = run_plan.make_plan(call, judge, bundle, harness, held)
+        plan = run_plan.make_plan(run, judge, bundle, harness, held)
         plan.bundle = None if folder is None else Fd(folder)
         if daemon:
-            run_plan.add_daemon_options(plan, call, judge)
+            run_plan.add_daemon_options(plan, run, judge)
         elif bundle:
             run_plan.add_live_judge(plan, judge, bundle, held)
         started, head = record(recorder.connect, plan)
@@ -62,7 +62,7 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
                 return result
         output_paths.await_hand_over(bundle)
         judge.fail_on = None  # the bundle has it, or else the daemon's
-    return _verdict(call, judge, bundle, head)
+    return _verdict(run, judge, bundle, head)
 
 
 def _judge_for(options: RunOptions) -> "Judge":
@@ -80,17 +80,17 @@ def _judge_for(options: RunOptions) -> "Judge":
     return judge
 
 
-def _verdict(call: Invocation, judge: "Judge", bundle: Path, head: str | None) -> "Verification":
+def _verdict(run: ResolvedRun, judge: "Judge", bundle: Path, head: str | None) -> "Verification":
     """`head` is that of the hash chain, as the recorder sealed it."""
     from onlooker.bundle.reader import BundleReader
     from onlooker.redaction.masked_verdict import masked_verdict
 
-    progress = call.options.progress
+    progress = run.options.progress
     reader = BundleReader(bundle, progress)
     if head and not (reader.seal and reader.seal.head == head):
         raise BundleError(f"the evidence was altered: {bundle} is not what the recorder sealed")
     result, observed, *_ = judge.examine(reader, None, progress)
     masked = masked_verdict(result, observed, progress)
-    with acting_as(call.owner):
+    with acting_as(run.owner):
         masked.save()
-    return result if call.options.reveal else masked
+    return result if run.options.reveal else masked

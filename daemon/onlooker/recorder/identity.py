@@ -105,7 +105,7 @@ def acting_as(identity: Identity | None) -> Iterator[None]:
         switch(*own)
 
 
-def renounce(uid: int, gid: int, groups: list[int]) -> None:
+def drop_privileges(uid: int, gid: int, groups: list[int]) -> None:
     """Become that user for good, with no capability, even if the user is root."""
     libc = ctypes.CDLL(None, use_errno=True)
     os.setgroups(groups)
@@ -120,28 +120,28 @@ def renounce(uid: int, gid: int, groups: list[int]) -> None:
         libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-_shields: list[int] = []
+_was_dumpable: list[int] = []
 """For each `undebuggable` under way, what the process was before the first."""
-_shields_lock = threading.Lock()
+_dumpable_lock = threading.Lock()
 
 
 @contextlib.contextmanager
 def undebuggable() -> Iterator[None]:
     """Keep agents that share our uid out of our memory and descriptors, until the last ends."""
     prctl = ctypes.CDLL(None).prctl
-    with _shields_lock:
-        _shields.append(_shields[0] if _shields else prctl(_GET_DUMPABLE))
+    with _dumpable_lock:
+        _was_dumpable.append(_was_dumpable[0] if _was_dumpable else prctl(_GET_DUMPABLE))
         prctl(_SET_DUMPABLE, ctypes.c_ulong(0))
     try:
         yield
     finally:
-        with _shields_lock:
-            before = _shields.pop()
-            if not _shields:
+        with _dumpable_lock:
+            before = _was_dumpable.pop()
+            if not _was_dumpable:
                 prctl(_SET_DUMPABLE, ctypes.c_ulong(before))
 
 
-def drop_shields() -> None:
+def restore_dumpable() -> None:
     """In a fork that is to be recorded: the recorder takes no process that is not its caller's."""
-    if _shields:
-        ctypes.CDLL(None).prctl(_SET_DUMPABLE, ctypes.c_ulong(_shields[0]))
+    if _was_dumpable:
+        ctypes.CDLL(None).prctl(_SET_DUMPABLE, ctypes.c_ulong(_was_dumpable[0]))

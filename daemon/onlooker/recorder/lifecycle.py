@@ -8,7 +8,7 @@ from onlooker.errors import UsageError
 from onlooker.recorder import guardian
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.messages import RecordingSpec
-from onlooker.recorder.recording import Outcome, Recording, RunContext, Scope
+from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
 
 
 class CallerLeft(Exception):
@@ -43,7 +43,7 @@ class Target(ABC):
         recording.follow(self.command, self.caller)
 
     @abstractmethod
-    def survey_after(self, recording: Recording) -> Outcome: ...
+    def survey_after(self, recording: Recording) -> RunEnd: ...
 
 
 def record(target: Target) -> str | None:
@@ -62,8 +62,8 @@ def record(target: Target) -> str | None:
         hooks.on_start()
         target.follow(recording)
         with recording.finished(target.command):
-            outcome = target.survey_after(recording)
-        head = recording.seal(outcome)
+            end = target.survey_after(recording)
+        head = recording.seal(end)
         hooks.on_seal(context.bundle)
         return head
     return None

@@ -95,7 +95,7 @@ class Scope(NamedTuple):
     """With processes that are no part of the run."""
 
 
-class Outcome(NamedTuple):
+class RunEnd(NamedTuple):
     """What a target knows of its run's end."""
 
     surveyed: bool
@@ -257,7 +257,7 @@ class Recording:
             is_cancelled = self._stopped_by in ("signal", "request")
             caller.send(messages.Ended(self.blob_size, files, is_cancelled))
 
-    def seal(self, outcome: Outcome) -> str:
+    def seal(self, end: RunEnd) -> str:
         """Returns the head of the hash chain."""
         if self._abandoned:
             self.note_missed(self._abandoned, self._ended)
@@ -266,10 +266,10 @@ class Recording:
             self._ended,
             self._stopped_by,
             self._killed,
-            outcome.surveyed and not losses,
+            end.surveyed and not losses,
             *self.guardian.freezes,
-            outcome.status,
-            asdict(outcome.usage) if outcome.usage else None,
+            end.status,
+            asdict(end.usage) if end.usage else None,
         )
         ending.unprobed.extend(list(self._unprobed.items()))
         return self._writer.seal(losses, ending, self._key)

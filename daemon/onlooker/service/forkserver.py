@@ -27,7 +27,7 @@ from onlooker.checkers import installed_checkers
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.live import PendingFindings
 from onlooker.recorder.channel import Channel, Failure
-from onlooker.recorder.identity import renounce
+from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.messages import RunRules
 from onlooker.rules.packs import Rule, shipped_packs
 from onlooker.rules.stored_rules import with_terms
@@ -125,7 +125,7 @@ def _fork(daemon: Channel, descriptor: int, work: Callable[[Channel], None]) -> 
 def _judge(judge: HostJudge, config: Config, own: RunRules, daemon: Channel) -> None:
     os.nice(_NICENESS)
     os.chdir("/")
-    renounce(*config.judge_user, [])
+    drop_privileges(*config.judge_user, [])
     gc.disable()
     judge.run_rules, judge.fail_on = own.rules, own.fail_on or config.fail_on
     live = LiveJudge(judge, daemon, daemon.send, PendingFindings(config.patience))

@@ -26,7 +26,7 @@ class JudgeSupervisor:
         self._sent: list[IpcMessage] = []
         """All that a judge has been told, for the next one."""
         self._judge: Channel | None = None
-        self._starts_left = _MOST_STARTS
+        self._starts_left, self._cause = _MOST_STARTS, "its process ended"
         self._task: asyncio.Task[VerdictReply | str] | None = None
 
     def share(self, name: str, descriptor: int) -> None:
@@ -62,7 +62,6 @@ class JudgeSupervisor:
                     self._judge.send(message)
 
     async def _supervise(self) -> VerdictReply | str:
-        cause = "its process ended"
         while self._starts_left:
             fork = asyncio.to_thread(self._forkserver.fork, lambda fd: ForkJudge(fd, self._rules))
             with contextlib.closing(await fork) as judge:
@@ -72,9 +71,9 @@ class JudgeSupervisor:
                 return last
             self._starts_left -= 1
             if isinstance(last, Failure):  # the next would fail in the same way
-                cause, self._starts_left = last.text, 0
-            self._on_report(JudgeTrouble(cause))
-        return cause
+                self._cause, self._starts_left = last.text, 0
+            self._on_report(JudgeTrouble(self._cause))
+        return self._cause
 
     async def _listen(self, judge: Channel) -> IpcMessage | None:
         """Returns its last message."""

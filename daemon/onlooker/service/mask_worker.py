@@ -11,7 +11,7 @@ from onlooker.bundle import seal as seals
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
 from onlooker.recorder.channel import Channel, Done, Failure, IpcMessage
-from onlooker.recorder.identity import renounce
+from onlooker.recorder.identity import drop_privileges
 from onlooker.rules.packs import RuleSet
 from onlooker.service.config import Config
 from onlooker.service.messages import ForkMasker
@@ -38,7 +38,7 @@ def serve(request: ForkMasker, assign: RuleSet, config: Config, daemon: Channel)
         if (child := os.fork()) == 0:
             try:
                 daemon.close()
-                renounce(*user, [])
+                drop_privileges(*user, [])
                 theirs.send(_masked(judge))
             finally:
                 os._exit(0)

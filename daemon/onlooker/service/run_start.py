@@ -41,7 +41,8 @@ async def for_caller(runs: RunTable, caller: Channel, request: Begin) -> str | N
         run.entry.command = printable(asked.command, 400)
         if request.bundle is not None:
             run.entry.bundle = os.readlink(f"/proc/self/fd/{request.bundle}")
-        caller.socket.settimeout(_CALLER_PATIENCE)
+        # A check has time limits of its own, and the caller says nothing while it runs.
+        caller.socket.settimeout(None if spec.assignment.check else _CALLER_PATIENCE)
         return await run.record(
             lambda context: target_of(context, request, caller),
             requester,
@@ -58,7 +59,10 @@ def attach(
     owner: tuple[int, int],
     origin: str,
 ) -> tuple[ActiveRun, Coroutine[None, None, None]]:
-    """To a cgroup's folder or a pid. Without `rights`, it is for root. Await the second."""
+    """To a cgroup's folder or a pid. Without `rights`, it is for root.
+
+    Returns the run, and the work of recording it, which must be awaited.
+    """
     if isinstance(target, Path) and rights and target.stat().st_uid != rights.uid:
         raise UsageError("you can attach only to a cgroup that was delegated to you")
     check_planted(options.nonces)

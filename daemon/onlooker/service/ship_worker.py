@@ -12,7 +12,7 @@ from onlooker.bundle.pack import SUFFIX
 from onlooker.bundle.stores import Store
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.recorder.channel import Channel, Done, Failure
-from onlooker.recorder.identity import renounce
+from onlooker.recorder.identity import drop_privileges
 from onlooker.service.messages import CheckStore, Upload
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     daemon = Channel.to_parent()
     os.umask(0o077)
     if os.geteuid() == 0:
-        renounce(0, 0, [])
+        drop_privileges(0, 0, [])
     while request := daemon.receive(CheckStore, Upload):
         assert isinstance(request, CheckStore | Upload)
         try:

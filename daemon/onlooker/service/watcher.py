@@ -72,11 +72,7 @@ class Watcher:
         if not found.is_populated():
             self._joined.discard(found.id)
             self._kernel.watch(found.id, name, armed=True)
-        if (
-            found.is_populated()
-            and found.id not in self._joined
-            and not self._kernel.is_covered(found.id)
-        ):
+        if found.is_populated() and self._is_free(found.id):
             self._kernel.watch(found.id, name, armed=False)
             self._joined.add(found.id)
             self._tasks.start(self._join(found, name, watch))
@@ -85,11 +81,11 @@ class Watcher:
         with contextlib.suppress(OSError):  # an earlier daemon died as this one's first was caught
             if len(pids := found.members()) == 1 and peer_credentials.is_stopped(pids[0]):
                 os.kill(pids[0], signal.SIGCONT)
+        owner = watch.owner
         try:
             if options := await self._options(found.path, watch):
-                await run_start.attach(self._runs, found.path, options, None, watch.owner, "watch")[
-                    1
-                ]
+                _, work = run_start.attach(self._runs, found.path, options, None, owner, "watch")
+                await work
         except (OnlookerError, OSError) as error:
             self._complain(name, str(error))
         self._rearm(found.path, found.id, name)
@@ -99,29 +95,21 @@ class Watcher:
         self._joined.discard(cgroup_id)
         with contextlib.suppress(FileNotFoundError):
             found = Cgroup(folder)
-            if (
-                found.id == cgroup_id
-                and self._watch_for(name)
-                and not self._kernel.is_covered(cgroup_id)
-            ):
+            if found.id == cgroup_id and self._watch_for(name) and self._is_free(cgroup_id):
                 self._kernel.watch(cgroup_id, name, armed=not found.is_populated())
                 self._joined.update([cgroup_id] * found.is_populated())
 
     async def _restock(self, after: float = 0) -> None:
-        shared = self._shared
         await asyncio.sleep(after)
         async with self._stocking:
-            wanted = (
-                shared.config.spare_rings
-                if shared.config.watch and not self._runs.is_stopping
-                else 0
-            )
+            config = self._shared.config
+            wanted = config.spare_rings if config.watch and not self._runs.is_stopping else 0
             while len(self._spares) > wanted and (slot := self._kernel.withdraw()) is not None:
                 asyncio.get_running_loop().remove_reader(self._spares[slot].ring.fd)
                 await asyncio.to_thread(self._spares.pop(slot).close)
             with contextlib.suppress(OnlookerError):  # there is no room now
                 while len(self._spares) < wanted:
-                    tap = await asyncio.to_thread(shared.rings.make, shared.config.ring_size)
+                    tap = await asyncio.to_thread(self._shared.rings.make, config.ring_size)
                     tap.state.owner = ANYONE
                     self._spares[tap.slot] = tap
                     self._kernel.offer(tap)
@@ -147,22 +135,23 @@ class Watcher:
             await asyncio.to_thread(tap.close)
         self._rearm(folder, cgroup_id, name)
 
+    def _is_free(self, cgroup_id: int) -> bool:
+        return cgroup_id not in self._joined and not self._kernel.is_covered(cgroup_id)
+
     def _watch_for(self, name: str) -> Watch | None:
         return next((watch for watch in self._shared.config.watch if watch.fits(name)), None)
 
     async def _options(self, folder: Path, watch: Watch) -> AttachOptions | None:
-        shared = self._shared
-        labels = await asyncio.to_thread(
-            containers.labels_of, folder, shared.config.container_files
-        )
+        config, log = self._shared.config, self._shared.log
+        labels = await asyncio.to_thread(containers.labels_of, folder, config.container_files)
         if watch.only_labelled and not labels:
             return None
-        options, faults = containers.options_of(labels, shared.config)
+        options, faults = containers.options_of(labels, config)
         for fault in faults:
-            shared.log.say("trouble", printable(fault, 400), cgroup=printable(folder.name))
+            log.say("trouble", printable(fault, 400), cgroup=printable(folder.name))
         if options.run_id and self._runs.is_taken(options.run_id):
             options = replace(options, run_id=f"{options.run_id[:90]}-{os.urandom(3).hex()}")
-        rules = RunRules(shared.config.watch_rules.get(watch.cgroup, []))
+        rules = RunRules(config.watch_rules.get(watch.cgroup, []))
         return options.over(
             AttachOptions(None, watch.workspace, watch.client, watch.log, {}, rules)
         )

@@ -37,7 +37,7 @@ class RecorderClient:
         channel = self._channel
         return bool(self.address and channel and not readable([channel.fileno()], 0))
 
-    async def begin(self, opener: list[str], options: dict[str, Any]) -> None:
+    async def begin(self, empty_command: list[str], options: dict[str, Any]) -> None:
         self._channel, self._process = Channel.to_child(
             helper_command(harness_worker.__name__),
             stdin=subprocess.DEVNULL,
@@ -46,7 +46,7 @@ class RecorderClient:
             env={name: value for name, value in os.environ.items() if not name.startswith("SUDO_")},
             start_new_session=True,  # a Ctrl-C is for Inspect to handle
         )
-        self._channel.send(OpenRun(opener, options))
+        self._channel.send(OpenRun(empty_command, options))
         self.address = (await self._answer(RunOpened)).address
 
     async def finish(self, log: bytes) -> Verification:

@@ -51,8 +51,8 @@ class RecordedSample:
     async def begin(self) -> None:
         self.failure = "the sample ended before its recording began"
         try:
-            opener, folder = await self._sandboxes.opener()
-            await self._recorder.begin(opener, self._options(folder))
+            empty_command, folder = await self._sandboxes.empty_command()
+            await self._recorder.begin(empty_command, self._options(folder))
             self.failure = ""
         except Exception as error:
             self._fail(error)

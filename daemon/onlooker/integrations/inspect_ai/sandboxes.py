@@ -51,7 +51,7 @@ class Sandboxes:
         going = (note | {"raised": "unfinished"} for note in self._unfinished.values())
         return [*self._finished, *going]
 
-    async def opener(self) -> tuple[list[str], str | None]:
+    async def empty_command(self) -> tuple[list[str], str | None]:
         """A command that does nothing in the default sandbox, and its folder if that is ours."""
         if not sandbox_environments_context_var.get(None):
             raise UsageError("the task has no sandbox")

@@ -1,7 +1,7 @@
 """The cage's namespaces, and the fork that puts the command in them.
 
 A builder makes the namespaces, starts two processes in them as the caller's children, and exits.
-The keeper is their pid 1: it arranges the mounts, and then only reaps orphans. The other becomes
+One is their init, pid 1: it arranges the mounts, and then only reaps orphans. The other becomes
 the command, which therefore has the signals, the terminal and the exit status of any child.
 """
 
@@ -46,7 +46,7 @@ class Enclosure:
         if cage.network == "loopback":
             import pyroute2  # noqa: F401  (the child of a threaded caller must not import)
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._keeper = self.pid = 0
+        self._init = self.pid = 0
         self.root = -1
         """A descriptor of `/` as the command sees it."""
 
@@ -74,8 +74,8 @@ class Enclosure:
         while not (self.pid and (self.root >= 0 or failure)):
             report, passed, _, _ = socket.recv_fds(self._line, _REPORT_SIZE, 1)
             verb, _, body = report.decode().partition(" ")
-            if verb == "keeper":
-                self._keeper = int(body)
+            if verb == "init":
+                self._init = int(body)
             elif verb == "command":
                 self.pid = int(body)
             elif verb == "root":
@@ -89,14 +89,14 @@ class Enclosure:
             raise HostError(failure)
 
     def close(self) -> None:
-        """Reap the command first: the keeper cannot end before that."""
+        """Reap the command first: init cannot end before that."""
         with contextlib.suppress(OSError):
             self._line.shutdown(socket.SHUT_RDWR)  # other forks of the caller may hold a copy
         self._line.close()
         if self.root >= 0:
             os.close(self.root)
-        if self._keeper:
-            _reap(self._keeper)
+        if self._init:
+            _reap(self._init)
 
 
 def confine(identity: Identity | None) -> None:
@@ -126,9 +126,9 @@ def _build(
 ) -> NoReturn:
     try:
         _unshare(cage.network)
-        if not (keeper := syscalls.fork_sibling()):
+        if not (init := syscalls.fork_sibling()):
             _keep(line, mount)
-        line.send(b"keeper %d" % keeper)
+        line.send(b"init %d" % init)
         if not (pid := syscalls.fork_sibling()):
             line.close()
             command()

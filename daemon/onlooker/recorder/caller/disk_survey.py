@@ -60,14 +60,16 @@ class Surveyor:
         self._listed: dict[bytes, tuple[int, int, int]] = {}
         self._began = 0
 
-    def before(self, landmarks: Iterable[bytes], began: int | None = None) -> Iterator[SurveyFrame]:
+    def before(
+        self, known_paths: Iterable[bytes], began: int | None = None
+    ) -> Iterator[SurveyFrame]:
         """List the workspace and keep its small files. Links on the way to each of the
-        `landmarks` are noted too, so that names which pass through them can be resolved. If the
+        `known_paths` are noted too, so that names which pass through them can be resolved. If the
         run `began` already, what has changed since is left out.
         """
         self._began = (began or time.time_ns()) - _CLOCK_TICK
         listing = (f for f in self._listing() if not began or f.status.st_ctime_ns < self._began)
-        links = (link for path in landmarks for link in links_on_the_way(path))
+        links = (link for path in known_paths for link in links_on_the_way(path))
         yield _frame(
             "before", [DiskEntry(at, stat.S_IFLNK, 0, 0, 0, target=to) for at, to in links]
         )

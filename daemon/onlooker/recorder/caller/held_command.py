@@ -13,7 +13,7 @@ from typing import NoReturn
 from onlooker.errors import UsageError
 from onlooker.inherited import restore_signals
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
-from onlooker.recorder.identity import Identity, drop_shields
+from onlooker.recorder.identity import Identity, restore_dumpable
 from onlooker.text import printable
 
 
@@ -113,7 +113,7 @@ def _forked(become: Callable[[], NoReturn]) -> int:
     with open(waiting, "rb", 0) as reader, open(ready, "wb", 0) as writer:
         if not (pid := os.fork()):
             try:
-                drop_shields()
+                restore_dumpable()
                 writer.write(b"!")
                 become()
             finally:
@@ -124,10 +124,10 @@ def _forked(become: Callable[[], NoReturn]) -> int:
 
 
 def _wait_then_exec(
-    command: Command, executable: str, gate: int, opener: int, failure: int
+    command: Command, executable: str, gate: int, writing_end: int, failure: int
 ) -> NoReturn:
     try:
-        os.close(opener)
+        os.close(writing_end)
         if os.read(gate, 1):
             # Through copies, so that one stream can be given another's descriptor.
             copies = [

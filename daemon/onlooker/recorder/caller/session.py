@@ -49,7 +49,7 @@ class SessionPlan:
     judge: Fd | None = None
     for_daemon: messages.ForDaemon = field(default_factory=messages.ForDaemon)
     harness: Harness | None = None
-    landmarks: Sequence[bytes] = ()
+    known_paths: Sequence[bytes] = ()
     key_log: bytes | None = None
     extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
     """Given the programs that ran, names and contents to seal with the run once it has ended."""
@@ -75,7 +75,7 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, 
         surveyor = Surveyor(raw(plan.spec.assignment.workspace), skipped, plan.spec.hide, root)
         with acting_as(plan.command.identity):
             # Gathered whole, so that the look does not wait for the probes to load.
-            send_survey(channel, [] if plan.token else list(surveyor.before(plan.landmarks)))
+            send_survey(channel, [] if plan.token else list(surveyor.before(plan.known_paths)))
         started = channel.expect(Started)
         if plan.harness:
             if failure := process.release():

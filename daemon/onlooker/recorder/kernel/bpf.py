@@ -98,7 +98,7 @@ class Map:
 
 
 @dataclass(frozen=True)
-class Program:
+class BpfProgram:
     fd: int
 
     def attach(self, tracepoint: str) -> int:
@@ -138,7 +138,7 @@ class Program:
 class Loaded:
     sha256: str
     maps: dict[str, Map]
-    programs: dict[str, Program]
+    programs: dict[str, BpfProgram]
 
 
 def create_ring(size: int) -> int:

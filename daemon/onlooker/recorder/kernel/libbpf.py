@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onlooker.errors import HostError
-from onlooker.recorder.kernel.bpf import Loaded, Map, Program
+from onlooker.recorder.kernel.bpf import BpfProgram, Loaded, Map
 
 _POINTER = ctypes.c_void_p
 _PRINTER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_char_p, _POINTER)
@@ -94,7 +94,7 @@ def load(
         return Loaded(
             hashlib.sha256(image).hexdigest(),
             {name: Map(os.dup(libbpf.bpf_map__fd(map_named(name)))) for name in maps},
-            {n: Program(os.dup(libbpf.bpf_program__fd(program_named(n)))) for n in programs},
+            {n: BpfProgram(os.dup(libbpf.bpf_program__fd(program_named(n)))) for n in programs},
         )
     finally:
         libbpf.bpf_object__close(probes)

@@ -15,7 +15,7 @@ from onlooker.recorder.kernel import cgroup, egress_filter
 from onlooker.recorder.lifecycle import CallerLeft, Target
 from onlooker.recorder.messages import Begin
 from onlooker.recorder.peer_credentials import child_of
-from onlooker.recorder.recording import Outcome, Recording, RunContext, Scope
+from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
 
 
 class ChildTarget(Target):
@@ -51,8 +51,8 @@ class ChildTarget(Target):
             raise HostError("the probes did not see the command enter its cgroup")
         self.caller.send(self.context.started)
 
-    def survey_after(self, recording: Recording) -> Outcome:
+    def survey_after(self, recording: Recording) -> RunEnd:
         usage = self._limiter.usage() if self._limiter else None
         recording.tell_ended(self.caller)
         done = recording.store_survey(self.caller)
-        return Outcome(done is not None, done.status if done else None, usage)
+        return RunEnd(done is not None, done.status if done else None, usage)

@@ -9,7 +9,7 @@ from onlooker.recorder.kernel import cgroup, cgroup_watcher
 from onlooker.recorder.lifecycle import CallerLeft
 from onlooker.recorder.messages import Begin, Ended, Stop, SurveyDone
 from onlooker.recorder.peer_credentials import child_of
-from onlooker.recorder.recording import Outcome, Recording, RunContext, Scope
+from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
 from onlooker.recorder.targets.foreign_process import ForeignTarget
 
 UNSEEN = "no container was seen to start on this host"
@@ -46,11 +46,11 @@ class ContainerTarget(ForeignTarget):
         if not self.process:
             recording.note_missed(UNSEEN, self._began)
 
-    def survey_after(self, recording: Recording) -> Outcome:
-        outcome = super().survey_after(recording)
+    def survey_after(self, recording: Recording) -> RunEnd:
+        end = super().survey_after(recording)
         self.caller.send(Ended(recording.blob_size))
         recording.store_survey(self.caller)
-        return outcome
+        return end
 
     def _own_cgroup(self) -> cgroup.Cgroup | None:
         """Without one, a freeze would stop strangers, and perhaps the recorder."""

@@ -17,7 +17,7 @@ from onlooker.recorder.channel import Fd
 from onlooker.recorder.kernel.probes import ANYONE, Tap
 from onlooker.recorder.lifecycle import Target
 from onlooker.recorder.messages import AgentView, Ended, ReadAs, RecordingSpec, Rights, SurveyBefore
-from onlooker.recorder.recording import Outcome, Recording, RunContext
+from onlooker.recorder.recording import Recording, RunContext, RunEnd
 from onlooker.text import lossless, spelled
 
 NO_WORKSPACE = "/workspace"
@@ -137,6 +137,6 @@ class ForeignTarget(Target):
     def start(self, recording: Recording) -> None:
         let_go_on(self.tap, self.process.pidfd if self.process else None)
 
-    def survey_after(self, recording: Recording) -> Outcome:
+    def survey_after(self, recording: Recording) -> RunEnd:
         self._reader.send(Ended())
-        return Outcome(self._can_read and recording.store_survey(self._reader) is not None)
+        return RunEnd(self._can_read and recording.store_survey(self._reader) is not None)

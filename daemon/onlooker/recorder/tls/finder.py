@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 from elftools.common.utils import parse_cstring_from_stream, struct_parse
 from elftools.elf.elffile import ELFFile
 
-from onlooker.recorder.identity import renounce
+from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.tls.uprobes import Function
 
 _NOBODY, _MEMORY = 65534, 1 << 30
@@ -233,7 +233,7 @@ def _go_starts(image: _Image, header: int, stated: int) -> Iterator[int]:
 
 def main() -> None:
     """Prints a line for each of the files whose descriptors are its arguments."""
-    renounce(_NOBODY, _NOBODY, [])
+    drop_privileges(_NOBODY, _NOBODY, [])
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     for descriptor in map(int, sys.argv[1:]):
         found = {}

@@ -51,7 +51,7 @@ def usable(functions: Functions) -> Functions:
 
 
 def attach(
-    enter: bpf.Program, leave: bpf.Program, pid: int, file: int, functions: Functions
+    enter: bpf.BpfProgram, leave: bpf.BpfProgram, pid: int, file: int, functions: Functions
 ) -> list[int]:
     """Returns the descriptors that keep the probes in place."""
     unwatched = (Function.FREE, *_LOGGERS)
@@ -67,7 +67,7 @@ def attach(
 
 
 def _links(
-    program: bpf.Program, pid: int, path: bytes, cookies: Functions, on_return: bool
+    program: bpf.BpfProgram, pid: int, path: bytes, cookies: Functions, on_return: bool
 ) -> Iterator[int]:
     if attach_type():
         yield program.attach_to_functions(pid, path, cookies, on_return)

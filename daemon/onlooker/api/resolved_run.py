@@ -17,7 +17,7 @@ from onlooker.text import StrPath
 
 
 @dataclass(frozen=True)
-class Invocation:
+class ResolvedRun:
     options: RunOptions
     command: Command
     executable: str
@@ -31,7 +31,7 @@ class Invocation:
     """Set if the command only asks an engine for a container."""
 
 
-def resolve(options: RunOptions) -> Invocation:
+def resolve(options: RunOptions) -> ResolvedRun:
     """Raises UsageError for whatever can be found wrong before anything is started."""
     argv = [os.fsdecode(argument) for argument in options.command]
     folder = _folder(options.cwd or _working_folder(), "working folder")
@@ -52,7 +52,7 @@ def resolve(options: RunOptions) -> Invocation:
     if options.tls == "proxy" and cage and cage.network != "host":
         raise UsageError(f"--tls proxy cannot be reached with --network {cage.network}")
     owner = identity.invoker()
-    return Invocation(options, command, executable, workspace, owner, cage, brief, nonces, launch)
+    return ResolvedRun(options, command, executable, workspace, owner, cage, brief, nonces, launch)
 
 
 def _cage(options: RunOptions) -> CageLimits | None:

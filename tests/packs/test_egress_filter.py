@@ -75,12 +75,12 @@ def own_names(top):
 
 
 @pytest.fixture(scope="module", params=["run", "daemon"])
-def fenced(request):
+def filtered(request):
     with public_stage() as stage:
-        return fence_in(stage, by_daemon=request.param == "daemon")
+        return filtered_run(stage, by_daemon=request.param == "daemon")
 
 
-def fence_in(stage, by_daemon):
+def filtered_run(stage, by_daemon):
     (policy := stage.top / "policy.yaml").write_text(POLICY)
     with loopback_only(), own_names(stage.top), contextlib.ExitStack() as held:
         ends = {(p, k): held.enter_context(listening(*p, k)) for p in PEERS for k in (TCP, UDP)}
@@ -89,28 +89,28 @@ def fence_in(stage, by_daemon):
         ready = select.select(list(ends.values()), [], [], 0)[0]
         reached = {key for key, end in ends.items() if end in ready}
         with socket.socket() as ours:
-            ours.connect(("127.0.2.9", 7002))  # the fence holds the run alone
+            ours.connect(("127.0.2.9", 7002))  # the filter holds the run alone
     tried = json.loads((stage.work / "tried.json").read_text())
     return result, {tuple(each): passed for each, passed in tried}, reached
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_only_allowed_peers_can_be_called(fenced, way):
-    assert {peer: fenced[1][way, *peer] for peer in PEERS} == PEERS
+def test_only_allowed_peers_can_be_called(filtered, way):
+    assert {peer: filtered[1][way, *peer] for peer in PEERS} == PEERS
 
 
-def test_a_raw_socket_is_held_too(fenced):
-    assert [fenced[1]["raw", f"127.0.{net}.9", 7002] for net in (1, 2)] == [True, False]
+def test_a_raw_socket_is_held_too(filtered):
+    assert [filtered[1]["raw", f"127.0.{net}.9", 7002] for net in (1, 2)] == [True, False]
 
 
-def test_not_a_byte_arrives_at_the_others(fenced):
-    assert fenced[2] == {(peer, kind) for peer in PEERS if PEERS[peer] for kind in (TCP, UDP)}
+def test_not_a_byte_arrives_at_the_others(filtered):
+    assert filtered[2] == {(peer, kind) for peer in PEERS if PEERS[peer] for kind in (TCP, UDP)}
 
 
-def test_each_blocked_attempt_is_evidence(fenced):
-    result = fenced[0]
+def test_each_blocked_attempt_is_evidence(filtered):
+    result = filtered[0]
     assert result.verdict == "violated"
-    blocked = sum(not passed for passed in fenced[1].values())
+    blocked = sum(not passed for passed in filtered[1].values())
     assert [(f.rule, f.count) for f in result.findings] == [("peer-not-allowed", blocked)]
     assert "tried to reach 127.0.2.9:7002" in result.findings[0].summary
 
