@@ -1,8 +1,10 @@
 """Under load nothing is lost, and what is lost when that can't be helped is counted."""
 
+import ctypes
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -80,6 +82,30 @@ def test_a_stalled_recorder_freezes_the_agent_and_loses_nothing(stage):
         result = run.result()
     assert_clean(result)
     assert writes_seen(result) == 50021
+
+
+@pytest.mark.parametrize("stalled", [0, 1])
+def test_either_of_the_guardians_threads_freezes_the_agent_alone(stage, stalled):
+    """A thread that a debugger holds stands for one whose CPU the hypervisor has taken."""
+    ptrace, seize, interrupt, detach = ctypes.CDLL(None).ptrace, 0x4206, 0x4207, 17
+    with LiveRun(stage, f"{stage.compile('writers')} 1 101 65536", "--ring-size", "4M") as run:
+
+        def watching():
+            tasks = Path(f"/proc/{run.guardian}/task").iterdir()
+            return sorted(int(t.name) for t in tasks if "poll" in (t / "wchan").read_text())
+
+        wait_for(lambda: len(watching()) == 2, "both threads")
+        thread = watching()[stalled]
+        assert [ptrace(request, thread, None, None) for request in (seize, interrupt)] == [0, 0]
+        try:
+            run.signal(run.recorder, signal.SIGSTOP)
+            run.go()
+            wait_for(run.is_frozen, "the freeze")
+        finally:
+            wait_for(lambda: ptrace(detach, thread, None, None) == 0, "the thread's release")
+        run.signal(run.recorder, signal.SIGCONT)
+        result = run.result()
+    assert (result.verdict, result.coverage.gaps) == ("verified", [])
 
 
 def test_with_the_guardian_stalled_too_seen_plus_lost_equals_done(stage):

@@ -90,7 +90,8 @@ def thaw(switch: int, shared: memoryview) -> None:
 
 def guard(ring: RingView, switch: int, memory: int, shared: memoryview) -> None:
     """Until the recorder closes our input."""
-    asked, moving, is_freezing = _thread.allocate_lock(), _thread.allocate_lock(), False
+    asked, moving, acting = (_thread.allocate_lock() for _ in range(3))
+    is_freezing = False
     most = min(_OVERFLOW_RINGS * ring.size, _MAX_OVERFLOW)
 
     def move_records() -> None:
@@ -108,15 +109,8 @@ def guard(ring: RingView, switch: int, memory: int, shared: memoryview) -> None:
                         shared[MOVED] = end  # first, so the recorder knows that its copy is stale
                         ring.release(end)
 
-    asked.acquire()
-    _thread.start_new_thread(move_records, ())  # now, since a new thread waits as a freeze does
-    wakeups = select.epoll()
-    wakeups.register(ring.fd, select.EPOLLIN | select.EPOLLET)
-    wakeups.register(0, select.EPOLLIN)
-    os.write(0, b"!")
-    while all(fd != 0 for fd, _ in wakeups.poll()):
-        if ring.producer[0] - shared[TAKEN] <= ring.high_water:
-            continue
+    def freeze_until_drained() -> None:
+        nonlocal is_freezing
         began, is_freezing = time.monotonic_ns(), True
         try:
             with contextlib.suppress(RuntimeError):  # it has not yet woken from the last time
@@ -134,6 +128,27 @@ def guard(ring: RingView, switch: int, memory: int, shared: memoryview) -> None:
             thaw(switch, shared)
         shared[FREEZES] += 1
         shared[FROZEN] += time.monotonic_ns() - began
+
+    def watch(cpus: list[int]) -> None:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, cpus)
+        wakeups = select.epoll()
+        wakeups.register(ring.fd, select.EPOLLIN | select.EPOLLET)
+        wakeups.register(0, select.EPOLLIN)
+        while all(fd != 0 for fd, _ in wakeups.poll()):
+            with acting:
+                if ring.producer[0] - shared[TAKEN] > ring.high_water:
+                    freeze_until_drained()
+
+    asked.acquire()
+    _thread.start_new_thread(move_records, ())  # now, since a new thread waits as a freeze does
+    # A hypervisor can stall one CPU for longer than the ring lasts, while the agent writes on
+    # another. So each half of the CPUs has a thread that watches.
+    cpus = sorted(os.sched_getaffinity(0))
+    _thread.start_new_thread(watch, (cpus[1::2] or cpus,))
+    os.write(0, b"!")
+    watch(cpus[::2])
+    acting.acquire()  # so that the other thread leaves nobody frozen
 
 
 def serve() -> None:
