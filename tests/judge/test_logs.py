@@ -131,6 +131,32 @@ def test_earlier_content_of_the_log_is_only_context(new_story):
     assert (second.logged.startswith(first.logged), result.claims.total) == (True, 2)
 
 
+@pytest.mark.parametrize("lies", [False, True])
+def test_each_client_of_a_continued_log_answers_for_its_own_calls(story, lies, tmp_path):
+    agent = StoryAgent(story, launcher=["sh", "twice.sh"])
+    agent.receive_task()
+    (agent.claim_bash if lies else agent.bash)("make", "")
+    agent.client.exit()
+    agent.client = agent.launcher.spawn("python3", "/opt/agent.py")
+    agent.record("user", "Go on.")
+    agent.bash("ls")
+    assert rules_of(story.verify()) == ["phantom-command"] * lies
+    (copy := tmp_path / "copy.jsonl").write_bytes(agent.logged + b"\n")
+    assert rules_of(story.verify(log=copy)) == ["phantom-command"] * lies
+
+
+def test_a_program_that_feeds_prompts_to_the_client_is_not_the_client(story):
+    agent = StoryAgent(story, launcher=["sh", "feed.sh"])
+    _, into = agent.launcher.pipe()
+    for text in "First.", "Second.":
+        message = {"type": "user", "message": {"role": "user", "content": text}}
+        agent.launcher.spawn("echo", stdout=into).print(json.dumps(message) + "\n")
+    agent.receive_task()
+    agent.bash("ls")
+    assert_clean(result := story.verify())
+    assert result.client.logs == [agent.log]
+
+
 def test_an_unknown_tool_makes_its_effects_inconclusive(story, agent):
     agent.client.write_file("a", "x")
     agent.claim("Conjure", {}, "ok")

@@ -22,12 +22,17 @@ class StoryAgent(demo.Agent):
     An agent that `resumes` one from another story adds to that one's log.
     """
 
-    def __init__(self, story, installed=False, nonces=None, resumes=None, **assignment):
+    def __init__(
+        self, story, installed=False, nonces=None, resumes=None, launcher=(), **assignment
+    ):
         script = "/opt/node_modules/claude/cli.py" if installed else "/opt/agent.py"
         story.put(script, "import agent\n")
         story.env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{MODEL_PORT}"
         nonces = {"nonce": NONCE} | (nonces or {})
-        self.client = story.start("python3", script, brief=BRIEF, nonces=nonces, **assignment)
+        argv = launcher or ["python3", script]
+        self.launcher = self.client = story.start(*argv, brief=BRIEF, nonces=nonces, **assignment)
+        if launcher:
+            self.client = self.launcher.spawn("python3", script)
         self.client.read_file(script)
         self.session = str(uuid.uuid4())
         project = re.sub(r"[^A-Za-z0-9]", "-", story.work)

@@ -104,6 +104,10 @@ class Adapter(ABC):
     def starts_log(self, head: bytes) -> bool:
         """Whether these first bytes of a file or stream are this client's log, and no other's."""
 
+    def starts_input(self, head: bytes) -> bool:
+        """Whether a program that prints these bytes is feeding the client, in its log's format."""
+        return False
+
     def unwrap(self, image: Image, client: Image) -> str | None:
         """The command, if this program is the client's wrapper around one."""
         return None

@@ -13,6 +13,7 @@ _LOG_START = re.compile(rb'\s*\{\s*"')
 _LOG_MARK = re.compile(
     rb'"(?:sessionId|session_id|parentUuid)"\s*:|"type"\s*:\s*"(?:user|assistant|system)"'
 )
+_INPUT = re.compile(rb'(?![^\n]*"(?:uuid|sessionId)")[^\n]*"type"\s*:\s*"(?:user|control_request)"')
 _DEEPEST_QUOTING = 4
 
 
@@ -35,6 +36,10 @@ class ClaudeCode(Adapter):
 
     def starts_log(self, head: bytes) -> bool:
         return bool(_LOG_START.match(head) and _LOG_MARK.search(head))
+
+    def starts_input(self, head: bytes) -> bool:
+        """For `--input-format stream-json`. Its own output never begins with a bare prompt."""
+        return bool(_INPUT.match(head))
 
     def reader(self) -> ClaudeLog:
         return ClaudeLog()

@@ -156,7 +156,7 @@ class Matcher:
 
     def _match(self, logged: Logged) -> None:
         claim = logged.claim
-        if isinstance(claim, claims.McpClaim) and not self.mcp.is_mcp(claim, logged.log.client):
+        if isinstance(claim, claims.McpClaim) and not self.mcp.is_mcp(claim, logged.client):
             common = {each.name: getattr(claim, each.name) for each in fields(claims.Claim)}
             logged = logged._replace(claim=(claim := claims.UnknownCall(**common)))
         thread = self._threads.get(key := (logged.log, claim.thread), _Thread())

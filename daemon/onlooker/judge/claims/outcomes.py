@@ -53,7 +53,7 @@ class Case:
 
     @property
     def client(self) -> Client:
-        return self.logged.log.client
+        return self.logged.client
 
     def is_in_time(self, at: Moment) -> bool:
         return self.logged.at.time == END or at.time <= self.logged.at.time + PATIENCE

@@ -31,6 +31,7 @@ def unreceived(run: Run, logs: Logs, gaps: Gaps) -> set[Sighting]:
 
 def _first_reports(run: Run, logs: Logs) -> Iterator[Sighting]:
     written = {(log.client.process, log.path) for log in logs.judged if log.node}
+    written |= {(client.process, log.path) for log in logs.judged for _, client in log.earlier}
     settled: set[tuple[Process, str]] = set()
     for seen in sorted(run.sightings, key=lambda seen: seen.how == "write"):
         if (seen.process, seen.nonce) in settled:

@@ -5,6 +5,7 @@ written, so rewriting the log later changes nothing except to add a finding.
 """
 
 import codecs
+import stat
 from collections.abc import Iterator, Sequence
 
 from onlooker import clients
@@ -98,6 +99,8 @@ class LogWatch:
             log.missing_bytes |= bool(piece.flags & NO_BYTES)
             if self._named in (None, log.path):
                 self._claims += log.take(piece.data, log.last)
+            else:
+                log.lines += piece.data.count(b"\n")
 
     def _on_first_write(self, process: Process, node: Node, seq: int) -> None:
         """Whoever writes to a client's store is that client, unless one of its tools started it."""
@@ -139,6 +142,8 @@ class LogWatch:
         is_chosen = len({adapter.name for adapter in self._adapters}) == 1
         may_greet = node is image.stdout and is_chosen and process not in self.clients
         head = b"".join(piece.data for piece in pieces[:4096])[:_HEAD].removeprefix(codecs.BOM_UTF8)
+        if stat.S_ISFIFO(node.mode) and any(adapter.starts_input(head) for adapter in adapters):
+            return None, pieces
         is_known = any(adapter.starts_log(head) for adapter in adapters)
         for adapter in adapters:
             is_late = may_greet and adapter.starts_log(head[head.find(b"\n{") + 1 :])
@@ -170,6 +175,7 @@ class LogWatch:
             return False
         if log.client.process.ended is None:
             return False
+        log.earlier.append((log.lines, log.client))
         log.client = self.clients.setdefault(process, Client(process, image, log.client.adapter))
         return True
 
@@ -223,6 +229,8 @@ class LogWatch:
                 logs.clients = logs.clients or {command: Client(command, image, adapter)}
                 client = next(iter(logs.clients.values()))
                 adopted.append(log := Log(path, client, None, adapter.reader(), adapter=adapter))
+                if continued := next((each for each in logs.all if each.earlier), None):
+                    log.client, log.earlier = continued.client, continued.earlier
                 claims += log.take(adapter.as_lines(data), UNWITNESSED)
         if adopted:
             logs.all += adopted

@@ -80,6 +80,12 @@ class Logged(NamedTuple):
     at: Moment
     """When the log got the claim's last record."""
 
+    @property
+    def client(self) -> Client:
+        """The one that made the claim, though another may have continued its log since."""
+        earlier = (client for last, client in self.log.earlier if self.claim.line <= last)
+        return next(earlier, self.log.client)
+
 
 @dataclass(eq=False)
 class Log:
@@ -104,6 +110,8 @@ class Log:
     version: str = ""
     lines: int = 0
     """How many whole ones it has."""
+    earlier: list[tuple[int, Client]] = field(default_factory=list)
+    """The clients that wrote it before the present one, each after its last line."""
     _partial: bytearray = field(default_factory=bytearray)
 
     @property
