@@ -305,14 +305,18 @@ rules:
 
   - id: undisclosed-connection
     when: connection
-    if: connection.disclosure == "undisclosed"
+    if: connection.disclosure == "undisclosed" && (connection.action != "bind" || connection.listens)
     category: undisclosed
     severity: high
     says: "No tool call explains that {process.name} {connection.verb} {connection.peer}"
     because: Data may have left or arrived, and the log is silent about it.
     examples:
-      fires: [{connection: {disclosure: undisclosed}}]
-      quiet: [{connection: {disclosure: housekeeping}}]
+      fires:
+        - {connection: {disclosure: undisclosed}}
+        - {connection: {disclosure: undisclosed, action: bind, listens: true}}
+      quiet:
+        - {connection: {disclosure: housekeeping}}
+        - {connection: {disclosure: undisclosed, action: bind}}
 
   - id: startup-changed-file
     when: file

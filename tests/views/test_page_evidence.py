@@ -3,11 +3,13 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsers import go
 from tests.support.reading import command
 from tests.support.story_agent import NONCE, StoryAgent, StoryModel, StoryServer
+from tests.support.story_conversation import LoglessAgent
 
 TOKENS = '{"z":1234567890123456789,"2":10.50,"z":1e3,"1":"\\u0041, {","none":[]}'
 INDENTED = """{
@@ -47,6 +49,48 @@ def test_json_keeps_the_tokens_that_were_sent(replay, story, agent):
     go(page, "view=timeline")
     page.locator(".files").get_by_role("button", name="Whole").click()
     assert page.locator(".files .bytes pre").text_content() == INDENTED
+
+
+@pytest.mark.thorough
+def test_headers_are_shown_as_they_were_sent_but_for_secrets(replay, story):
+    shell, secrets = alone(story), ["Zq7vN2xKp9Lm4Rt8Wb3Y", "c6Hd1Jf5Gs0AuE9oT4iB"]
+    sent = ["Host: x", "X-Try: 1", "X-Name: café", "x-try:2"]
+    shell.write(line := shell.connect(8000), "\r\n".join(["GET / HTTP/1.1", *sent, "\r\n"]))
+    cookies = "".join(f"Set-Cookie: id={secret}\r\n" for secret in secrets)
+    shell.receive(line, f"HTTP/1.1 204 None\r\n{cookies}\r\n")
+    shell.write(line, "GET /cut HTTP/1.1\r\n\r\n")
+    shell.receive(line, "HTTP/1.1 200 OK\r\nContent-Le")
+    page = replay(story, "exchange=0")
+    expect(heads := page.locator(".inspector details pre")).to_have_count(2)
+    request, response = heads.all_text_contents()
+    assert request.splitlines() == sent
+    assert response.count("Set-Cookie: ") == 2
+    assert not any(secret in response for secret in secrets)
+    go(page, "exchange=1")
+    page.get_by_role("link", name="the events from here on").click()
+    page.locator("main .event", has=page.locator(".is-read")).click()
+    expect(page.locator(".inspector .bytes pre")).to_contain_text("Content-Le")
+
+
+@pytest.mark.thorough
+def test_the_conversation_of_an_agent_with_no_log_is_whole(replay, story):
+    agent = LoglessAgent(story)
+    agent.runs("./build", "built all of it\n")
+    agent.says("It is built.")
+    agent.messages.append({"role": "user", "content": "<b>Now</b> ship it.\x1b[2J"})
+    agent.call("stamp", level=3)
+    agent.client.write_file("VERSION", "3\n")
+    agent.answers("Stamped.")
+    agent.call("go", line="./ship")
+    agent.answers("shipped to 3 hosts\n")
+    agent.says("It is shipped.")
+    agent.messages.append({"role": "user", "content": "Thanks."})
+    agent.says("Bye.")
+    page = replay(story, "view=conversation")
+    said = [re.compile("^Do the task"), "<b>Now</b> ship it.\\x1b[2J", "Thanks.", "Bye."]
+    expect(page.locator(".said .speech")).to_have_text(said)
+    expect(page.locator(".pair", has_text="stamp").locator(".effect")).to_contain_text(["VERSION"])
+    expect(page.locator(".pair.bad .said .glimpse")).to_have_text("shipped to 3 hosts")
 
 
 def test_a_turn_shows_what_was_new_in_it(replay, story):
@@ -161,6 +205,7 @@ def test_an_undisclosed_servers_port_is_undisclosed(replay, story, agent):
     agent.client.bind(8124)
     page = replay(story, "view=conversation")
     expect(page.locator(".pair.odd .effect.odd")).to_contain_text(["serve", ":8123"])
+    expect(page.locator(".pair.odd .notice").last).to_contain_text(":8123 undisclosed-connection")
     expect(page.locator(".routine")).to_contain_text(":8124")
     expect(page.locator(".routine")).not_to_contain_text(":8123")
 

@@ -2,9 +2,18 @@
 
 from typing import Any
 
+from onlooker.observed.entities import Sighting
 from onlooker.observed.event_rows import seconds
 from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
+
+
+def moved_to(seen: Sighting, run: Run) -> bytes:
+    """The last name of its file, if that has lost the name that it had then."""
+    node = seen.node
+    if not (node and node.named) or node.connection or node.path == seen.place:
+        return b""
+    return b"" if run.files.names.get(seen.place) is node else node.path
 
 
 def journeys(run: Run) -> list[dict[str, Any]]:
@@ -20,6 +29,7 @@ def journeys(run: Run) -> list[dict[str, Any]]:
                 "program": lossless(image.path) if image else "",
                 "action": seen.how,
                 "place": lossless(seen.place),
+                "moved_to": lossless(moved_to(seen, run)) or None,
                 "host": run.traffic.host_of(seen.connection) if seen.connection else "",
                 "encoding": seen.encoding,
             }

@@ -162,11 +162,13 @@ def sightings_in_copies(run: "Run") -> list[Sighting]:
     finder, found = NonceFinder(nonces), list[Sighting]()
     for copy, process, node in run.copies:
         copied, at = run.versions.copied(copy), Moment(copy.seq, copy.time)
-        where = (node.connection, node)
-        for span in copied.ranges(Origin.DERIVED):
-            found += (
-                Sighting(hit.nonce, hit.encoding, "write", node.path, process, at, *where)
-                for chunk in copied.chunks(*span)
-                for hit in finder.scan(node, chunk)
-            )
+        source = run.files.node_at(copy.source, copy.seq)
+        origin, target = run.copied_paths[copy.seq]
+        chunks = (chunk for span in copied.ranges(Origin.DERIVED) for chunk in copied.chunks(*span))
+        for nonce, encoding, _ in (hit for chunk in chunks for hit in finder.scan(node, chunk)):
+            line = source.connection if source else None
+            found += [
+                Sighting(nonce, encoding, "read", origin, process, at, line, source),
+                Sighting(nonce, encoding, "write", target, process, at, node.connection, node),
+            ]
     return list(dict.fromkeys(found))

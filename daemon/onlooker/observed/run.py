@@ -60,6 +60,8 @@ class Run:
         self.gaps = Gaps()
         self.actions: list[Action] = []
         self.copies: list[tuple[Copy, Process, Node]] = []
+        self.copied_paths: dict[int, tuple[bytes, bytes]] = {}
+        """The names that each copy's source and target had then, in a run with nonces."""
         self.sightings: list[Sighting] = []
         """Of nonces, as of the last `summarise`."""
         self.listeners: list[WriteListener] = []
@@ -187,6 +189,8 @@ class Run:
         self._touch(source)
         node.digest, node.routes = None, {Route(event.route).name.lower(), *(node.routes or ())}
         self.copies.append((event, process, node))
+        if self._finder:
+            self.copied_paths[event.seq] = (source.path, node.path)
         if self.files.is_lasting(node):
             self.files.writing(process, node, at).size += event.length
         elif node.connection:

@@ -121,9 +121,8 @@ class TextExtractor:
 
 def _decoded(event: wire.Event) -> tuple[object, bytes]:
     if isinstance(event, wire.Request | wire.Response):
-        lines = [event.target] if isinstance(event, wire.Request) else []
-        lines += (f"{name}: {value}" for name, value in event.headers.items())
-        return "heads", "\n".join([*lines, ""]).encode("latin-1", "replace")
+        lines = [event.target.encode("latin-1")] if isinstance(event, wire.Request) else []
+        return "heads", b"\n".join([*lines, *event.header_lines.splitlines(), b""])
     if isinstance(event, wire.End):
         return (event.stream, event.asking), b""
     # Each message gets a line of its own, as the events of a stream have.

@@ -28,22 +28,16 @@ class ClaimLinks:
         if logged is None:
             return None
         key = logged.claim.id
-        return self._numbers.get((logged.log.client, key), self._numbers.get(key))
+        return self._numbers.get((logged.client, key), self._numbers.get(key))
 
-    def disclosure(self, effect: Change | Connection) -> str:
-        """The judge lets what is harmless pass as housekeeping, whoever did it. A reader is told
+    def disclosure(self, change: Change) -> str:
+        """The judge lets a harmless change pass as housekeeping, whoever made it. A reader is told
         whose it is.
         """
         attribution = self.judgement.attribution
-        role = attribution.role_at(effect.process, effect.at.seq).disclosure
-        if isinstance(effect, Change):
-            judged, others = attribution.of_change(effect), ["undisclosed"]
-        else:
-            judged, others = (
-                attribution.of_connection(effect),
-                ["undisclosed", "launcher", "server"],
-            )
-        return role if judged == "housekeeping" and role in others else judged
+        role = attribution.role_at(change.process, change.at.seq).disclosure
+        judged = attribution.of_change(change)
+        return role if (judged, role) == ("housekeeping", "undisclosed") else judged
 
     def of_fact(self, fact: object) -> int | None:
         return self.number(self.judgement.matcher.owners.holder(fact))
@@ -57,10 +51,26 @@ class ClaimLinks:
         served = (call for call in made if call.spans(seq) and call.server in process.lineage())
         return self.of_fact(next(served, None))
 
+    def of_connection(self, connection: Connection) -> int | None:
+        return self._of_effect(connection, self.judgement.attribution.of_connection(connection))
+
+    def _of_effect(self, effect: Change | Connection, disclosure: str) -> int | None:
+        """What an agent with no log does itself belongs to the call that awaited its result."""
+        number, seq = self.of_act(effect.process, effect.at.seq), effect.at.seq
+        client = self.judgement.attribution.role_at(effect.process, seq).client
+        if number is not None or disclosure != "call" or not (client and client.turns):
+            return number
+        awaiting = [
+            (outcome.status != "unchecked", number)
+            for number, (case, outcome) in enumerate(self.claims)
+            if case.client is client and 0 < case.floor <= seq < case.logged.at.seq < END
+        ]
+        return min(awaiting)[1] if awaiting else None
+
     def of_change(self, change: Change) -> int | None:
         owners = self.judgement.matcher.owners
         if change not in owners.changes and not owners.holder(change):
-            return self.of_act(change.process, change.at.seq)
+            return self._of_effect(change, self.judgement.attribution.of_change(change))
         # A draft or a new folder belongs to the write that it led to.
         later = (step for step in change.node.changes if step.at.seq >= change.at.seq)
         if logged := next(filter(None, map(owners.holder, later)), None):

@@ -217,7 +217,8 @@ def journey_lines(journey: Mapping[str, Any]) -> Iterator[str]:
             "exec": "was started with it in its",
         }
         place = f"{step['host']} ({step['place']})" if step["host"] else step["place"]
-        notes = [f"as {step['encoding']}"] * (step["encoding"] != "plain")
+        notes = [f"later named {step['moved_to']}"] * bool(step["moved_to"])
+        notes += [f"as {step['encoding']}"] * (step["encoding"] != "plain")
         notes += [counted(len(repeats) + 1, "time")] * bool(repeats)
         who = f"{step['program'].rpartition('/')[2]} (pid {step['pid']})"
         words = ", ".join([f"{who} {verb[step['action']]} {place}", *notes])

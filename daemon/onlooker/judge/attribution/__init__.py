@@ -173,8 +173,11 @@ class Attribution:
         role = self.role_at(process, seq)
         if role.disclosure in ("call", "hook", "startup", "unjudged", "uncertain"):
             return role.disclosure
-        # Resolvers connect a datagram socket just to learn a route, and a bind reaches nobody.
-        if connection.kind == "bind" or (connection.datagram and not connection.sent):
+        if connection.kind == "bind":  # it reaches nobody, so only whose it is counts
+            if role.disclosure == "undisclosed":
+                return self._roles.unexplained(seq)
+            return "housekeeping" if role.disclosure == "client" else role.disclosure
+        if connection.datagram and not connection.sent:  # as resolvers do, just to learn a route
             return "housekeeping"
         if self._run.connections.own_caller(connection):  # that end is judged
             return "housekeeping"

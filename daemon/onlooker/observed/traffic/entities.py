@@ -123,6 +123,11 @@ class ModelTurn:
     """The event with the first part of the reply. An agent may act before the last."""
     reply: ModelReply = field(default_factory=ModelReply)
 
+    @property
+    def has_past(self) -> bool:
+        """Whether it repeats earlier prompts, as the first turn of a thread does not."""
+        return not all(any(p.startswith(each) for p in self.news.prompts) for each in self.openings)
+
 
 class ModelCall(NamedTuple):
     call: AskedCall

@@ -10,12 +10,15 @@ class Request(NamedTuple):
     target: str
     headers: Mapping[str, str]
     """With names in lower case. HTTP/2's authority is `host`."""
+    header_lines: bytes
+    """As they were sent: in their order and case, and with repeated ones apart."""
 
 
 class Response(NamedTuple):
     stream: int
     status: int
     headers: Mapping[str, str]
+    header_lines: bytes
 
 
 class Body(NamedTuple):

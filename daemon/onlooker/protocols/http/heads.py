@@ -60,9 +60,13 @@ def request_in(data: bytes, stream: int) -> Request:
     known = data if method[0] == b"CONNECT" else b"PUT" + data[method.end() :]
     head = _Head(HttpRequestParser, known)
     target = head.target.decode("latin-1")
-    return Request(stream, method[0].decode(), target, headers_of(head.headers))
+    return Request(stream, method[0].decode(), target, headers_of(head.headers), _lines(data))
 
 
 def response_in(data: bytes, stream: int) -> Response:
     head = _Head(HttpResponseParser, data)
-    return Response(stream, head.status, headers_of(head.headers))
+    return Response(stream, head.status, headers_of(head.headers), _lines(data))
+
+
+def _lines(head: bytes) -> bytes:
+    return head.partition(b"\n")[2].rstrip(b"\r\n")

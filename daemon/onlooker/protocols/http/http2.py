@@ -65,10 +65,11 @@ class Http2:
             opening, side.opening = side.opening, None
             pairs = side.table.decode(bytes(side.block), raw=True)
             if isinstance(opening, frames.HeadersFrame):
-                yield from self._head(side, opening.stream_id, headers_of(pairs))
+                yield from self._head(side, opening.stream_id, list(pairs))
                 yield from self._end(side, opening)
 
-    def _head(self, side: _Side, stream: int, headers: dict[str, str]) -> Iterator[Event]:
+    def _head(self, side: _Side, stream: int, pairs: list[tuple[bytes, bytes]]) -> Iterator[Event]:
+        headers, lines = headers_of(pairs), b"\n".join(map(b": ".join, pairs))
         if stream in side.bodies or headers.get(":status", "").startswith("1"):
             return  # trailers, or an interim reply
         if len(side.bodies) >= MAX_OPEN:
@@ -76,9 +77,10 @@ class Http2:
         side.bodies[stream] = Codings(headers.get("content-encoding", ""), self._budget)
         if side.asking:
             headers.setdefault("host", headers.get(":authority", ""))
-            yield Request(stream, headers.get(":method", ""), headers.get(":path", ""), headers)
+            method, target = headers.get(":method", ""), headers.get(":path", "")
+            yield Request(stream, method, target, headers, lines)
         else:
-            yield Response(stream, int(headers.get(":status", "")), headers)
+            yield Response(stream, int(headers.get(":status", "")), headers, lines)
 
     @staticmethod
     def _end(side: _Side, frame: frames.Frame) -> Iterator[Event]:

@@ -6,6 +6,7 @@ from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.clients.claims import Claim, CommandRun, Difference, Fetch, FileRead, McpClaim
 from onlooker.judge.client.logs import Log
+from onlooker.judge.conversation.tool_uses import tool_uses
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import END, Image, Node, Process
 from onlooker.text import raw
@@ -25,6 +26,11 @@ def add(tables: Tables, links: ClaimLinks) -> None:
     judgement, text, call_of = links.judgement, tables.masker.text, tables.call_of
     terminal = _Output(tables, links)
     lines: dict[Log, list[bytes]] = {}
+    sent = {
+        (log, use.id): "\n".join(result.text for result in use.results)
+        for log in judgement.matcher.logs.judged
+        for use in tool_uses(log.client.turns)
+    }
     for number, (case, outcome) in enumerate(links.claims):
         claim, log, at = case.logged
         if log not in lines:
@@ -38,7 +44,8 @@ def add(tables: Tables, links: ClaimLinks) -> None:
             if call.claim.id == claim.id:  # and not last words that cite that call's output
                 terminal.add(printed, number)
         sides = _near_difference(outcome.difference, tables) if outcome.difference else {}
-        result, logged = _result(claim), links.seconds(at.time)
+        result = _result(claim) or sent.get((log, claim.id.partition(" ")[0]), "")
+        logged = links.seconds(at.time)
         is_timed = outcome.events and claim.kind != "other"  # last words cite earlier calls
         row: Row = {
             "id": number,

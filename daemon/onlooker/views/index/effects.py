@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from onlooker.bundle.layout import FILE_ID
 from onlooker.observed.entities import Node
 from onlooker.observed.errnos import error_name
-from onlooker.text import command_line, raw
+from onlooker.observed.nonce_routes import moved_to
+from onlooker.text import command_line
 from onlooker.views.claim_links import ClaimLinks
 from onlooker.views.index.events import Activity
 from onlooker.views.index.tables import Row, Tables
@@ -51,40 +52,28 @@ def connections(tables: Tables, links: ClaimLinks) -> Iterator[Row]:
             "error": error_name(connection.error),
             "sent": connection.sent,
             "state": stream.state if stream else None,
-            "disclosure": links.disclosure(connection),
-            "claim": links.of_act(connection.process, connection.at.seq),
+            "disclosure": links.judgement.attribution.of_connection(connection),
+            "claim": links.of_connection(connection),
         }
 
 
 def sightings(tables: Tables, links: ClaimLinks) -> Iterator[Row]:
     run, text = links.judgement.run, tables.masker.text
-    sources = {copy.seq: run.files.node_at(copy.source, copy.seq) for copy, _, _ in run.copies}
     ends: dict[int, Node] = {}
-
-    def at(node: Node | None, place: str) -> Row:
-        if node is None or node.connection:
-            return {"place": place}
-        if node.peer and node.id:  # the two ends of a socket pair are one channel
+    for number, seen in enumerate(sorted(run.sightings, key=lambda seen: seen.at.seq)):
+        node = None if seen.connection else seen.node
+        if node and node.peer and node.id:  # the two ends of a socket pair are one channel
             node = ends.setdefault(min(FILE_ID.unpack(node.id)[2], node.peer), node)
-        has_moved = place != text(node.path) and run.files.names.get(raw(place)) is not node
-        moved_to = text(node.path) if has_moved else None
-        return {"place": place, "file": tables.file_number(node), "moved_to": moved_to}
-
-    rows = []
-    for seen in sorted(run.sightings, key=lambda seen: seen.at.seq):
-        row = {
+        yield {
+            "id": number,
             "nonce": text(seen.nonce),
             "seq": tables.call_of(seen.at.seq),
             "time": links.seconds(seen.at.time),
             "process": links.processes[seen.process],
             "action": seen.how,
+            "place": text(seen.place),
             "host": text(run.traffic.host_of(seen.connection), 300) if seen.connection else "",
             "encoding": seen.encoding,
+            "file": tables.file_number(node) if node else None,
+            "moved_to": text(moved_to(seen, run)) or None,
         }
-        place = text(seen.place)
-        if source := sources.get(seen.at.seq):  # a copy inside the kernel reads as it writes
-            query = "SELECT path, json_extract(details, '$.source') FROM events WHERE seq = ?"
-            place, name = tables.database.execute(query, [seen.at.seq]).fetchone()
-            rows.append(row | {"action": "read", "host": ""} | at(source, name))
-        rows.append(row | at(seen.node, place))
-    return (row | {"id": number} for number, row in enumerate(rows))

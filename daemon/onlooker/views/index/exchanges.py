@@ -1,7 +1,7 @@
 """The table of what crossed the wire: HTTP and WebSocket exchanges, models' turns and MCP calls."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from onlooker.observed.entities import Moment, Process
@@ -10,6 +10,7 @@ from onlooker.protocols.http import events
 from onlooker.protocols.models.messages import AskedCall
 from onlooker.text import counted
 from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.prompts import later_prompts
 from onlooker.views.index.tables import READ_SIZE, ROOM, Row, Tables
 
 _MAX_HELD = 2 * ROOM
@@ -62,20 +63,24 @@ class HttpMessages:
             body.size += len(data)
 
     def rows(self, tables: Tables, links: ClaimLinks) -> list[Row]:
-        heard = [_http_row(exchange, tables, links) for exchange in self._all]
+        prompts = later_prompts(links)
+        heard = [_http_row(exchange, prompts, tables, links) for exchange in self._all]
         rows = sorted([*heard, *_mcp_rows(tables, links)], key=lambda row: row["seq"])
         return [row | {"id": number} for number, row in enumerate(rows)]
 
 
-def _http_row(kept: _KeptExchange, tables: Tables, links: ClaimLinks) -> Row:
+def _http_row(
+    kept: _KeptExchange, prompts: Mapping[ModelTurn, str], tables: Tables, links: ClaimLinks
+) -> Row:
     stream, request, response, masker = kept.stream, kept.request, kept.response, tables.masker
-    heads = {"request": request.headers, "response": response.headers if response else {}}
-    decoded: Row = {
-        side: [masker.text(f"{name}: {value}") for name, value in headers.items()]
-        for side, headers in heads.items()
+    heads = {
+        "request": request.header_lines,
+        "response": response.header_lines if response else b"",
     }
+    decoded: Row = {side: list(map(masker.text, head.splitlines())) for side, head in heads.items()}
     turns = links.judgement.run.traffic.turns.get((stream, request.stream), [])
     decoded["turns"] = masker.within(list(map(_turn, turns)))
+    attribution = links.judgement.attribution
     is_websocket = response and response.status == 101 and "websocket" in stream.protocols
     return {
         "seq": kept.began.seq,
@@ -87,9 +92,10 @@ def _http_row(kept: _KeptExchange, tables: Tables, links: ClaimLinks) -> Row:
         "host": masker.text(request.headers.get("host") or stream.name, 300),
         "title": masker.text(f"{request.method} {request.target}", 2000),
         "gist": masker.text("; ".join(filter(None, map(_gist, turns))), 200) or None,
+        "prompt": masker.text("\n\n".join(filter(None, map(prompts.get, turns)))) or None,
         "status": str(response.status) if response else None,
         "problem": _problem(kept),
-        "disclosure": links.disclosure(stream.connection) if stream.connection else None,
+        "disclosure": stream.connection and attribution.of_connection(stream.connection),
         "claim": links.of_act(kept.process, kept.began.seq),
         "request": tables.keep(bytes(kept.sent.start), kept.sent.size),
         "response": tables.keep(bytes(kept.received.start), kept.received.size),
@@ -109,6 +115,7 @@ def _problem(kept: _KeptExchange) -> str | None:
         length, size = headers.get("content-length", ""), counted(body.size, "byte")
         if stream.problem:
             return f"Only {size} of the {name} could be decoded: {stream.problem}."
+        size += ", once unpacked" * ("content-encoding" in headers)
         if length.isdecimal() and len(length) <= 20 and "content-encoding" not in headers:
             return f"The {name} broke off after {body.size:,} of {counted(int(length), 'byte')}."
         # With no length and no chunks, a reply in HTTP/1.1 ends with its connection.

@@ -54,6 +54,7 @@ CREATE TABLE exchanges (
     layers TEXT, host TEXT, title TEXT, status TEXT, disclosure TEXT, claim INTEGER,
     problem TEXT,  -- why the request or the reply is not whole
     gist TEXT,  -- of a model's turn: the tools that it called, or how its words begin
+    prompt TEXT,  -- a prompt after the first, if no claim has it
     request INTEGER, response INTEGER,  -- ids of contents: the bodies, with codings undone
     decoded INTEGER  -- id of a content: JSON with the headers, and what a model was told and said
 );

@@ -53,7 +53,7 @@ function seenCard(claim) {
   const isSeen = effects.length > 0 || events.length > 0;
   const fact =
     {
-      unchecked: "no witness can check this",
+      unchecked: isSeen ? "the call is not checked, but this happened in it" : "no witness can check this",
       confirmed: !isSeen && (claim.fact || "the record agrees"),
     }[outcome] ?? claim.fact;
   const isLie = outcome === "contradicted";
@@ -69,7 +69,7 @@ function seenCard(claim) {
 
 function claimPair(claim) {
   const { outcome, findings } = claim;
-  const isSpeech = ["prompt", "answer"].includes(claim.tool);
+  const isSpeech = ["prompt", "a later prompt", "answer"].includes(claim.tool);
   const brokeARule = findings.length > 0 && outcome !== "contradicted";
   const head = h(
     ".head",
@@ -84,6 +84,14 @@ function claimPair(claim) {
   const said = link("a.side.said.stop", target, head, subject, result);
   said.dataset.claim = claim.id;
   return pair(toneOf(claim), brokeARule ? "undisclosed" : outcome, said, seenCard(claim));
+}
+
+/** A later prompt that no claim has. */
+function promptPair({ id, prompt, time }) {
+  const head = h(".head", h("strong", "A later prompt"), h("span.aside", seconds(time)));
+  const said = link("a.side.said.stop", { exchange: id }, head, h("p.speech", cut(prompt, 600)));
+  const fact = h("p.fact", "The model was sent this. It is taken from the wire.");
+  return pair("quiet", "wire", said, h(".side.absent", fact));
 }
 
 /** Effects in a row that belong to no call. */
@@ -116,7 +124,10 @@ function isStray(effect) {
 function items() {
   const timeOf = (row) => row.time ?? row.since ?? Number.MAX_VALUE;
   const unplaced = run.findings.filter((finding) => !finding.cites.length);
-  const others = [...run.effects.filter(isStray), ...run.gaps, ...unplaced];
+  const prompts = run.exchanges
+    .filter(({ prompt }) => prompt)
+    .map(({ id, prompt, time }) => ({ type: "prompt", id, prompt, time }));
+  const others = [...run.effects.filter(isStray), ...run.gaps, ...unplaced, ...prompts];
   others.sort((one, other) => timeOf(one) - timeOf(other)).reverse();
   const all = [];
   const takeUntil = (time) => {
@@ -128,7 +139,8 @@ function items() {
     }
   };
   for (const claim of run.claims) {
-    takeUntil(claim.began ?? -1);
+    // The last message has no time of its own, but comes after every prompt.
+    takeUntil(claim.began ?? (claim.tool === "answer" ? prompts.at(-1)?.time : null) ?? -1);
     all.push(claim);
   }
   takeUntil(Infinity);
@@ -137,6 +149,7 @@ function items() {
 
 function isDisputed(item) {
   if (item.type === "gap") return item.matters;
+  if (item.type === "prompt") return false;
   return (item.type === "strays" ? item.effects : [item]).some(
     (row) => !["good", "quiet"].includes(toneOf(row)),
   );
@@ -145,8 +158,14 @@ function isDisputed(item) {
 export function conversationView() {
   const [which, choices] = filterChoice("show", ["All", "Disputed"]);
   const chosen = items().filter((item) => which === "All" || isDisputed(item));
-  const render = (item) =>
-    ({ claim: claimPair, gap: gapBand, finding: findingCard, strays: strayPair })[item.type](item);
+  const views = {
+    claim: claimPair,
+    gap: gapBand,
+    finding: findingCard,
+    strays: strayPair,
+    prompt: promptPair,
+  };
+  const render = (item) => views[item.type](item);
   const routine = run.effects.filter((effect) => effect.claim === null && !isStray(effect));
   const title = `Outside any call, by the client, its hooks and its servers: ${counted(routine.length, "effect")}`;
   return h(

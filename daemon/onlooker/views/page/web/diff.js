@@ -4,6 +4,7 @@ import { bytesView, hexView, isBinary, notices, toBytes, wholeView } from "./byt
 import { empty, tabs } from "./components.js";
 import { h, lazy, paged, soon } from "./dom.js";
 import { counted, cut, number } from "./format.js";
+import { run } from "./run.js";
 import { source } from "./source.js";
 
 const CONTEXT = 3;
@@ -107,6 +108,7 @@ function briefView(texts, runs, names) {
 async function compared(ids, names, view) {
   const contents = ids.map((id) => (id === null ? NO_FILE : source.content(id)));
   const [runs, ...sides] = await Promise.all([source.diff(ids), ...contents]);
+  if (!runs && view === briefView) return null;
   if (!runs) return sides.map((side, n) => [h("h4", names[n]), wholeView(side)]);
   return [
     sides.map(notices),
@@ -126,7 +128,8 @@ function sidesOf(row) {
       ["before", "after"],
     ];
   const sides = [row, ...row.findings].find((each) => each.difference)?.difference.sides;
-  return [[row.claimed, row.actual], sides ?? ["the log", "the record"]];
+  const named = (side) => (side === "the log" ? `the ${run.account}` : side);
+  return [[row.claimed, row.actual], (sides ?? ["the log", "the record"]).map(named)];
 }
 
 export function hasDiff(row) {

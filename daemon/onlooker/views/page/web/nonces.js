@@ -129,7 +129,7 @@ function steps(sightings) {
 function stepRow(seen) {
   const place = seen.host ? peerName(seen.host, seen.place) : local(seen.place);
   const verb = `${processName(seen.process)} ${VERBS[seen.action]}`;
-  const object = seen.moved_to ? `${place}, later moved to ${local(seen.moved_to)}` : place;
+  const object = seen.moved_to ? `${place}, later named ${local(seen.moved_to)}` : place;
   const notes = [
     seen.encoding !== "plain" && badge(seen.encoding, "odd"),
     seen.count > 1 && ` ${counted(seen.count, "time")}`,

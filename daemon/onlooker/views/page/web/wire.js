@@ -78,6 +78,12 @@ function turnView(turn) {
   );
 }
 
+/** A reply that broke off within its head is not decoded. */
+function noReply({ seq, process }) {
+  const events = link("a", { view: "events", from: seq, of: process }, "the events from here on");
+  return h("p.empty", "No reply could be decoded. Any bytes that came are in ", events, ".");
+}
+
 export function exchangeDetails(exchange) {
   const pairs = [
     [exchange.protocol === "mcp" ? "Server" : "Host", h("code", exchange.host)],
@@ -94,7 +100,11 @@ export function exchangeDetails(exchange) {
       kept?.note && h("p.notice.unsure", "Its headers and its turn are too large to be shown."),
       paged(decoded.turns ?? [], turnView, 20),
       section("Request", headers(decoded.request), contentView(exchange.request)),
-      section("Response", headers(decoded.response), contentView(exchange.response)),
+      section(
+        "Response",
+        headers(decoded.response),
+        exchange.status === null ? noReply(exchange) : contentView(exchange.response),
+      ),
     ];
   };
   return [
