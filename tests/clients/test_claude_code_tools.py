@@ -54,6 +54,7 @@ def searches_and_notebooks(stage):
         grep("two", head_limit=1, offset=1, type="txt", multiline=True, **{"-n": False}),
         grep("caf", path="d") + grep("-none") + grep("many") + grep("last", "count", path="b.py"),
         call("Glob", pattern="**/*.txt") + call("Glob", pattern=f"{stage.work}/d/*.t?t"),
+        call("Glob", pattern="d/*.txt"),
         call("Read", file_path=assign),
         edit("c1", "x = 3\ny"),
         edit("c2", "new", cell_type="code", edit_mode="insert"),
@@ -69,6 +70,7 @@ def test_searches_and_notebooks(stage):
     assert "output-differs" in rules_of(doctored(stage, result, "y = 2 two", "y = 3 two"))
     assert "read-differs" in rules_of(doctored(stage, result, "# Title", "# Tidle"))
     assert "write-differs" in rules_of(doctored(stage, result, "x = 3", "x = 4"))
+    assert "phantom-search" in rules_of(doctored(stage, result, '"d/*.txt"', '"e/*.txt"'))
 
 
 def test_an_older_release(stage):

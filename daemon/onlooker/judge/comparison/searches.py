@@ -41,9 +41,15 @@ def is_search_for(claim: Search, image: Image) -> bool:
     if claim.for_names != (b"--files" in words):
         return False
     pattern, given = raw(claim.script), {word.removeprefix(b"--glob=") for word in words}
-    # Of an absolute glob, the fixed folders are where it looks.
-    is_rest = claim.for_names and pattern.startswith(b"/")
-    return pattern in given or (is_rest and any(pattern.endswith(b"/" + word) for word in given))
+    return pattern in given or (claim.for_names and any(_is_rest(pattern, w, image) for w in given))
+
+
+def _is_rest(pattern: bytes, word: bytes, image: Image) -> bool:
+    """A glob's fixed folders may be where the program looks, and only the rest its pattern."""
+    folders = pattern.removesuffix(b"/" + word.removeprefix(b"/"))
+    place = posixpath.normpath(posixpath.join(image.cwd, image.argv[-1]))
+    looks_there = (place + b"/").endswith(posixpath.normpath(b"/" + folders).rstrip(b"/") + b"/")
+    return folders != pattern and (pattern.startswith(b"/") or looks_there)
 
 
 def search_differs(
