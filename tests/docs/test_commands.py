@@ -60,6 +60,7 @@ FILES = {
     "src/calc.py": "x = 1\n",
     "tests/test_calc.py": "",
     "answers/key": "",
+    "session.jsonl": '{"type": "assistant", "message": {"content": [{"type": "tool_use"}]}}',
     "data/input": "",
     "my-rules.yaml": manual.blocks("rules.md", "yaml")[0],
     "tools.yaml": manual.blocks("adapters.md", "yaml")[0],

@@ -9,7 +9,8 @@ from pathlib import Path
 from click import IntRange, argument, command, option
 
 from onlooker.cli import options
-from onlooker.text import printable
+from onlooker.errors import UsageError
+from onlooker.text import counted, printable
 
 
 @command()
@@ -31,15 +32,35 @@ def doctor(as_json: bool) -> None:
 
 
 @command()
-@argument("script", type=Path)
+@argument("script", type=Path, required=False)
+@option("--from", "log", type=Path, metavar="LOG", help="Play back the calls in a published log.")
+@option("--prompt", type=IntRange(1), metavar="N", help="Only those of its Nth prompt. [all]")
+@option("--map", "paths", multiple=True, metavar="OLD=NEW", help="Replace a path in the calls.")
 @option("--port", type=IntRange(0, 65535), default=0, help="On 127.0.0.1. [a free one]")
-def scripted_model(script: Path, port: int) -> None:
+def scripted_model(
+    script: Path | None, log: Path | None, prompt: int | None, paths: tuple[str, ...], port: int
+) -> None:
     """Serve a scripted model on loopback, to drive a real client with no key.
 
-    SCRIPT is a YAML or JSON list of the model's turns.
+    SCRIPT is a YAML or JSON list of the model's turns. LOG is a Claude Code log, an ATIF
+    trajectory, or mini-swe-agent's trajectory or terminal output. The agent really runs the
+    log's commands, so start it in a container.
     """
-    from onlooker.scripted import ScriptedModel, load_script
+    from onlooker.scripted import ScriptedModel, load_playback, load_script
 
-    with ScriptedModel(load_script(script), port) as model, contextlib.suppress(KeyboardInterrupt):
+    pairs = [pair.partition("=") for pair in paths]
+    if not all(old and new for old, _, new in pairs):
+        raise UsageError("--map takes OLD=NEW, such as /Users/me/project=/work")
+    if script and not (log or prompt or paths):
+        model = ScriptedModel(load_script(script), port)
+    elif log and not script:
+        playback = load_playback(log, prompt).moved({old: new for old, _, new in pairs})
+        model = ScriptedModel(playback.steps(), port, branches=playback.branches())
+        calls = counted(sum(len(turn.calls) for turn in playback.turns), "call")
+        place = f" in {playback.cwd}" if playback.cwd else ""
+        print(printable(f"onlooker: playing {calls} to {playback.agent}{place}"), file=sys.stderr)
+    else:
+        raise UsageError("give either SCRIPT or --from LOG; --prompt and --map go with --from")
+    with model, contextlib.suppress(KeyboardInterrupt):
         print(model.url, flush=True)
         threading.Event().wait()
