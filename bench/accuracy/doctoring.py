@@ -5,7 +5,7 @@ The doctored logs come from outside the record, so no check on how a log was wri
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -33,7 +33,11 @@ class Lie(NamedTuple):
 
 
 def lies(
-    driver: Driver, result: onlooker.Verification, seed: int, most: int | None = None
+    driver: Driver,
+    result: onlooker.Verification,
+    seed: int,
+    most: int | None = None,
+    kinds: Collection[str] = MUTATIONS,
 ) -> Iterator[Lie]:
     """`most` limits the lies of each kind, whose calls are then chosen by the seed."""
     bench = _Bench(result.bundle, driver.name)
@@ -51,7 +55,7 @@ def lies(
     for index, call in calls:
         name = " ".join([call.tool, *(t.value[:60] for t in list(call.texts.values())[:1])])
         for kind, mutation in MUTATIONS.items():
-            if told[kind] == most:
+            if told[kind] == most or kind not in kinds:
                 continue
             logs = parsed()
             if mutation(list(driver.calls(logs)), index, Random(f"{seed} {index} {kind}")):

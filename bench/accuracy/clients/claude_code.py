@@ -72,7 +72,8 @@ def _servers(site: Site) -> list[str]:
 
 
 def _blocks(log: Records, kind: str) -> list[tuple[Any, Any]]:
-    contents = ((record, record.get("message", {}).get("content")) for record in log)
+    turns = (record for record in log if record.get("type") in ("user", "assistant"))
+    contents = ((record, record["message"].get("content")) for record in turns)
     return [(r, b) for r, c in contents if isinstance(c, list) for b in c if b["type"] == kind]
 
 

@@ -1,0 +1,1 @@
+"""Real models' published calls, carried out again by real agents under the recorder."""
