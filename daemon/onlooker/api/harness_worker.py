@@ -26,6 +26,7 @@ from onlooker.api.run_steps import record_and_judge
 from onlooker.recorder.caller.session import Harness
 from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage
 from onlooker.recorder.kernel import cgroup
+from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
 from onlooker.recorder.messages import HarnessMayStart
 
 _CLEARING_TIME = 10.0
@@ -83,9 +84,9 @@ def _clear(folder: Path) -> None:
 
 def _kill(pid: int, folder: Path) -> None:
     with contextlib.suppress(OSError):
-        pidfd = os.pidfd_open(pid)
+        pidfd = pidfd_open(pid)
         try:
             if cgroup.folder_of(pid).is_relative_to(folder):  # so the pid was not reused
-                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                pidfd_send_signal(pidfd, signal.SIGKILL)
         finally:
             os.close(pidfd)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from onlooker.errors import HostError
 from onlooker.recorder import guardian
 from onlooker.recorder.kernel.cgroup import Cgroup
+from onlooker.recorder.kernel.descriptors import memfd_create
 from onlooker.recorder.kernel.probes import Probes
 from onlooker.recorder.kernel.ring import Ring
 from onlooker.recorder.orphaned_runs import ThawNote, thaw_orphans
@@ -56,7 +57,7 @@ class Guardian:
             switch = os.open(cgroup.path / "cgroup.freeze" if cgroup else os.devnull, os.O_WRONLY)
         except FileNotFoundError:
             switch = os.open(os.devnull, os.O_WRONLY)
-        self._memory = open(os.memfd_create("onlooker-guardian"), "r+b", 0)  # noqa: SIM115
+        self._memory = open(memfd_create("onlooker-guardian"), "r+b", 0)  # noqa: SIM115
         try:
             memory = self._memory.fileno()
             os.ftruncate(memory, guardian.SHARED_SIZE)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onlooker.errors import UsageError
 from onlooker.recorder.channel import Channel, readable
+from onlooker.recorder.kernel.descriptors import pidfd_open
 from onlooker.recorder.kernel.probes import Probes
 from onlooker.recorder.messages import Rights
 
@@ -93,7 +94,7 @@ def refuse_if_recorded(channel: Channel, probes: Probes) -> None:
         try:
             pidfd = channel.socket.getsockopt(1, _PEER_PIDFD)
         except OSError:
-            pidfd = os.pidfd_open(pid)
+            pidfd = pidfd_open(pid)
     except OSError:
         raise UsageError("the caller's process cannot be identified") from None
     try:

@@ -14,6 +14,7 @@ from onlooker.errors import UsageError
 from onlooker.inherited import restore_signals
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
 from onlooker.recorder.identity import Identity, restore_dumpable
+from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
 from onlooker.text import printable
 
 
@@ -57,7 +58,7 @@ class HeldProcess:
         finally:
             os.close(gate)
             os.close(failure)
-        self.pidfd = os.pidfd_open(self.pid)
+        self.pidfd = pidfd_open(self.pid)
         self._released = False
 
     def _fork(self, command: Command, become: Callable[[], NoReturn]) -> int:
@@ -80,7 +81,7 @@ class HeldProcess:
 
     def send_signal(self, number: int) -> None:
         try:
-            signal.pidfd_send_signal(self.pidfd, number)
+            pidfd_send_signal(self.pidfd, number)
         except (ProcessLookupError, PermissionError):
             return
 

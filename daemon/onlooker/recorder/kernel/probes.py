@@ -15,6 +15,7 @@ from onlooker.errors import HostError, UsageError
 from onlooker.recorder.guardian import turns_in
 from onlooker.recorder.kernel import bcc, libbpf, requirements, syscalls
 from onlooker.recorder.kernel.bpf import Loaded
+from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
 from onlooker.recorder.kernel.ring import Ring
 from onlooker.recorder.tls import handshakes, uprobes
 
@@ -197,10 +198,10 @@ class Tap:
         signalled = []
         for key, pid in self.processes().items():
             with contextlib.suppress(ProcessLookupError):
-                pidfd = os.pidfd_open(pid)
+                pidfd = pidfd_open(pid)
                 try:
                     if self._pid(key) == pid:  # so the pid was not reused before we pinned it
-                        signal.pidfd_send_signal(pidfd, number)
+                        pidfd_send_signal(pidfd, number)
                         signalled.append(pid)
                 finally:
                     os.close(pidfd)

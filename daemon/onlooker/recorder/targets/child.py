@@ -4,14 +4,13 @@ The recorder is root and the caller may not be. So it opens no path that the cal
 nothing for it, and enrols only the caller's own child.
 """
 
-import signal
-
 from onlooker.bundle.cage_report import CageLimits
 from onlooker.errors import HostError
 from onlooker.recorder import freezer
 from onlooker.recorder.cage.limits import Limiter
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.kernel import cgroup, egress_filter
+from onlooker.recorder.kernel.descriptors import pidfd_send_signal
 from onlooker.recorder.lifecycle import CallerLeft, Target
 from onlooker.recorder.messages import Begin
 from onlooker.recorder.peer_credentials import child_of
@@ -43,7 +42,7 @@ class ChildTarget(Target):
 
     def start(self, recording: Recording) -> None:
         child_of(self.caller, self.command)  # it is still its own, and has gained no privilege
-        signal.pidfd_send_signal(self.command, 0)
+        pidfd_send_signal(self.command, 0)
         if self._limiter:
             self._limiter.admit()
         self.cgroup.add(self.pid)

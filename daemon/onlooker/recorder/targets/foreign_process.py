@@ -14,6 +14,7 @@ from typing import Any
 
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.channel import Fd
+from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
 from onlooker.recorder.kernel.probes import ANYONE, Tap
 from onlooker.recorder.lifecycle import Target
 from onlooker.recorder.messages import AgentView, Ended, ReadAs, RecordingSpec, Rights, SurveyBefore
@@ -40,7 +41,7 @@ class ForeignProcess:
         self.places: tuple[Fd, Fd, Fd] | None = None
         """Its root folder, and its mount and network namespaces."""
         with contextlib.suppress(OSError, IndexError):
-            self.pidfd, top = kept(os.pidfd_open(pid)), Path(f"/proc/{pid}")
+            self.pidfd, top = kept(pidfd_open(pid)), Path(f"/proc/{pid}")
             self.argv = list(map(lossless, _strings(top / "cmdline")))
             self.cwd = _seen_from(os.readlink(top / "root"), os.readlink(top / "cwd"))
             self.environment = _strings(top / "environ")
@@ -69,7 +70,7 @@ def let_go_on(tap: Tap, pidfd: int | None = None) -> None:
     """Continue the process that the probes stopped at its exec, if they did."""
     with contextlib.suppress(OSError):
         if tap.state.paused and pidfd is not None:
-            signal.pidfd_send_signal(pidfd, signal.SIGCONT)
+            pidfd_send_signal(pidfd, signal.SIGCONT)
         elif tap.state.paused and tap.state.first_pid:
             os.kill(tap.state.first_pid, signal.SIGCONT)
     tap.state.paused = False

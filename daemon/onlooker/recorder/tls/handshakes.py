@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onlooker.recorder.kernel import bpf
+from onlooker.recorder.kernel.descriptors import pidfd_open
 from onlooker.recorder.tls import uprobes
 from onlooker.recorder.tls.function_cache import FunctionCache
 from onlooker.recorder.tls.uprobes import Functions
@@ -160,7 +161,7 @@ class _Prober:
         if handshake.pid not in self._processes:
             if sum(1 + len(known.links) for known in self._processes.values()) > _MAX_DESCRIPTORS:
                 raise OSError(0, "too many of the run's processes use TLS at once")
-            pidfd = os.pidfd_open(handshake.pid)
+            pidfd = pidfd_open(handshake.pid)
             if self._pid_of(handshake.process) != handshake.pid:  # the pid may be another's by now
                 os.close(pidfd)
                 raise OSError(0, "it had ended")
