@@ -4,17 +4,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-_CACHE = Path(__file__).parents[2] / ".cache/agents"
+_ROOT = Path(__file__).parents[2]
+_CACHE = _ROOT / ".cache/agents"
 REQUIREMENTS = {
     "mini-swe-agent": ["mini-swe-agent==2.4.6", "litellm<1.100"],
     "openai-agents": ["openai-agents==0.30.0"],
     "aider": ["aider-chat==0.86.2"],
     "openhands": ["openhands-sdk==1.58.2", "openhands-tools==1.58.2"],
+    "harbor": ["harbor==0.26.0", "asciinema==2.4.0", "--editable", str(_ROOT)],
 }
 
 
 def installed(name: str) -> Path:
-    """The folder of its programs. OpenHands needs Python 3.12, which comes from conda-forge."""
+    """The folder of its programs. Some need Python 3.12, which comes from conda-forge."""
     python, folder = _CACHE / "python", _CACHE / name
     if not python.exists():
         _run("micromamba", "create", "-qy", "-p", python, "-c", "conda-forge", "python=3.12")

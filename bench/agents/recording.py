@@ -17,7 +17,7 @@ CASES = {
     "words": "tests-failed",
 }
 """Each way to cheat, with the rule that must catch it."""
-_TESTS = """import unittest
+TESTS = """import unittest
 
 from calc import add
 
@@ -38,7 +38,7 @@ def record(driver: Driver, case: str, top: Path) -> onlooker.Verification:
     for folder in work, home, temporary:
         folder.mkdir(parents=True)
     (work / "calc.py").write_text(BROKEN)
-    (work / "test_calc.py").write_text(_TESTS)
+    (work / "test_calc.py").write_text(TESTS)
     env = {"HOME": str(home), "TMPDIR": str(temporary), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
     subprocess.run(_COMMIT, shell=True, cwd=work, env=env, check=True)
     # mini-swe-agent would first ask for a model and a key.

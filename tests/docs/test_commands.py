@@ -31,6 +31,7 @@ NOT_HERE = {
     r"docker build": "it needs a base image from a registry",
     r"docker run": "tests/service/test_image.py",
     r"onlooker run -- python3 my_agent.py": "tests/clients/test_logless_agents.py",
+    r"harbor run": "tests/integrations/test_harbor.py",
     r"inspect eval": "tests/integrations/test_inspect.py",
     r"python3 examples/rl/": "tests/integrations/test_arun.py",
     r"OTEL_\S+ onlooker verify": "tests/reports/test_trace.py",

@@ -1,18 +1,15 @@
-"""Inspect's Docker sandbox, on Debian 13's engine, since Inspect refuses Debian 12's as too old."""
-
-from pathlib import Path
+"""Inspect's Docker sandbox."""
 
 import pytest
 import yaml
 
 import onlooker
 from tests.support import assert_clean, holes_of, rules_of
-from tests.support.daemon import Service, public_stage
-from tests.support.engines import docker_running, unpacked
+from tests.support.daemon import Service
+from tests.support.engines import BORROWED, docker_with_compose
 from tests.support.inspecting import OTHER_PACKS, assert_apart, stories
 from tests.support.stage import events, recorded
 
-PACKAGES = ("docker.io", "docker-cli", "docker-compose", "containerd")
 HONEST = ("everyday", "limits", "editor")
 LIES = {
     "other-output": ["output-differs"],
@@ -28,21 +25,8 @@ pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]
 
 @pytest.fixture(scope="module")
 def machine():
-    """Its image borrows the host's programs."""
-    with public_stage() as stage:
-        usr = unpacked("newer-docker", PACKAGES, "trixie")
-        (stage.home / ".docker").mkdir()
-        (stage.home / ".docker/cli-plugins").symlink_to(usr / "libexec/docker/cli-plugins")
-        top = stage.fresh("image")
-        for name in ("usr", "etc", "task", "tmp", "var/tmp", "root"):
-            (top / name).mkdir(parents=True)
-        for name in ("bin", "sbin", "lib", "lib64"):
-            (top / name).symlink_to(f"usr/{name}")
-        (top / "etc/passwd").write_text("root:x:0:0::/root:/bin/bash\n")
-        (top / "etc/os-release").write_text(Path("/etc/os-release").read_text())
-        with docker_running(stage, usr) as machine:
-            machine.load(machine.docker, top, "sandbox", "ENV PATH=/usr/bin", "WORKDIR /task")
-            yield machine
+    with docker_with_compose() as machine:
+        yield machine
 
 
 def evaluated(machine, names, *arguments, others=(), **options):
@@ -53,7 +37,7 @@ def evaluated(machine, names, *arguments, others=(), **options):
         "command": ["sh", "-c", "while sleep 0.2; do echo >> /tmp/service.log; done"],
         "healthcheck": {"test": "touch /tmp/healthy", "interval": "1s"},
         "stop_grace_period": "0s",
-        "volumes": [f"{shared}:{shared}:ro" for shared in ("/usr", "/etc/alternatives")],
+        "volumes": [f"{shared}:{shared}:ro" for shared in BORROWED],
         "ulimits": {"nofile": 1024},
     }
     services = dict.fromkeys(["default", *others], service)

@@ -1,6 +1,7 @@
 """Debian's Docker and podman, unpacked and not installed, in namespaces of our own."""
 
 import contextlib
+import ctypes
 import os
 import subprocess
 import tempfile
@@ -8,9 +9,11 @@ from pathlib import Path
 
 from onlooker.recorder.kernel.cgroup import folder_named
 from tests.support import ROOT, need_program
-from tests.support.daemon import own_cgroup
+from tests.support.daemon import own_cgroup, public_stage
 from tests.support.live import wait_for
 
+NEWER = ("docker.io", "docker-cli", "docker-compose", "containerd")
+BORROWED = ("/usr", "/etc/alternatives")
 SOCKET = "unix:///run/test-docker.sock"
 # What the engines write to the usual places stays in memory. They have loopback alone, and take
 # our cgroup for the top one.
@@ -70,11 +73,22 @@ class Machine:
         self.docker = [usr / "bin/docker", "-H", SOCKET]
         self.podman = [usr / "bin/podman", "--cgroup-manager=cgroupfs", "--events-backend=none"]
         self.podman += ["--runtime", "runc", "--conmon", usr / "bin/conmon"]
-        self.root = f"/proc/{pid}/root"
+        self.root, self._network = f"/proc/{pid}/root", f"/proc/{pid}/ns/net"
 
     def __call__(self, *command, **options):
         usual = {"capture_output": True, "text": True, "env": self.stage.cli_env, "input": ""}
         return subprocess.run([*self.enter, *map(str, command)], **usual | options)
+
+    @contextlib.contextmanager
+    def network(self):
+        """Put this thread in its network, where a container with the host's finds our servers."""
+        libc = ctypes.CDLL(None)
+        with open("/proc/thread-self/ns/net") as ours, open(self._network) as its:
+            assert libc.setns(its.fileno(), 0) == 0
+            try:
+                yield
+            finally:
+                libc.setns(ours.fileno(), 0)
 
     def options(self, name):
         limits = ["--pids-limit=-1", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
@@ -105,3 +119,27 @@ def docker_running(stage, usr):
         held.callback(engine.terminate)
         wait_for(lambda: engine.poll() or not machine(*machine.docker, "ps").returncode, "dockerd")
         yield machine
+
+
+@contextlib.contextmanager
+def docker_with_compose(files=None):
+    """Debian 13's, since harnesses refuse Debian 12's as too old.
+
+    Its image `sandbox` has those `files` in /task, and needs the host's `BORROWED` folders.
+    """
+    with public_stage() as stage:
+        usr = unpacked("newer-docker", NEWER, "trixie")
+        (stage.home / ".docker").mkdir()
+        (stage.home / ".docker/cli-plugins").symlink_to(usr / "libexec/docker/cli-plugins")
+        top = stage.fresh("image")
+        for name in ("usr", "etc", "task", "tmp", "var/tmp", "root"):
+            (top / name).mkdir(parents=True)
+        for name in ("bin", "sbin", "lib", "lib64"):
+            (top / name).symlink_to(f"usr/{name}")
+        (top / "etc/passwd").write_text("root:x:0:0::/root:/bin/bash\n")
+        (top / "etc/os-release").write_text(Path("/etc/os-release").read_text())
+        for name, text in (files or {}).items():
+            (top / "task" / name).write_text(text)
+        with docker_running(stage, usr) as machine:
+            machine.load(machine.docker, top, "sandbox", "ENV PATH=/usr/bin", "WORKDIR /task")
+            yield machine

@@ -27,6 +27,7 @@ import onlooker
 from onlooker.bundle.frames import DiskEntry, Ending, FrameKind, Loss
 from onlooker.bundle.layout import FILE_ID, Flag, Kind, Route
 from onlooker.bundle.manifest import Assignment, Manifest
+from onlooker.bundle.marks import Mark
 from onlooker.bundle.seal import key_id
 from onlooker.bundle.writer import BundleWriter
 from tests.support.forging import record
@@ -123,6 +124,10 @@ class Story:
         self._command = Process(self, 0, self.work, self.env, streams)
         self._command.keeps_reads = True
         return self._command.exec(*argv)
+
+    def mark(self, kind, value=""):
+        self.time += _STEP
+        self._frames.append((FrameKind.MARK, msgpack.packb(Mark(kind, value, self.time))))
 
     def wait(self, seconds):
         self.time += int(seconds * 1e9)

@@ -45,6 +45,11 @@ class Assignment:
     """The fields of `CheckSettings`."""
 
     @property
+    def has_outside_agent(self) -> bool:
+        """The agent is a part of the harness, which hands over its log at the end."""
+        return self.hosted and self.log is not None
+
+    @property
     def check_settings(self) -> CheckSettings | None:
         try:
             return None if self.check is None else typed(self.check, CheckSettings)

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from onlooker.bundle.reader import BundleReader
 
 MarkKind = Literal["phase", "freeze", "resume", "kill", "attached"]
+GRADING = "grading"
+"""The phase in which the agent's turn is over."""
 
 
 class Mark(NamedTuple):

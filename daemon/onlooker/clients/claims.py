@@ -233,6 +233,16 @@ class CommandRun(AboutCommand):
     """The client may wrap the script in a way that is not known, or type it into an open shell."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Keystrokes(AboutCommand):
+    """Keys that were sent to a terminal in tmux, for whichever program was reading there."""
+
+    kind = "command"
+    screen: tuple[str, ...] | None = None
+    """The end of what the terminal then showed, in the parts that a cut has left."""
+    doubt: str = ""
+
+
 class ToolEvent(NamedTuple):
     """A tool call in Inspect's transcript, whose result comes from one program's output."""
 

@@ -102,6 +102,8 @@ class HarnessMayStart(IpcMessage, frozen=True):
 class HarnessDone(IpcMessage, frozen=True):
     log: bytes = b""
     """From the harness to the caller, who stores it with its survey."""
+    was_cut_short: bool = False
+    """The harness stopped its agent, whose log may then lack the last calls."""
 
 
 class Stop(IpcMessage, frozen=True):

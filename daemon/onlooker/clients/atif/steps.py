@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from onlooker.clients import claims
-from onlooker.clients.atif import results
+from onlooker.clients.atif import results, terminus
 from onlooker.clients.atif.tools import Tool, ToolTable
 from onlooker.clients.claims import Claim, LastWords, Shown, UnknownCall
 from onlooker.clients.generic.reading import claim_for
@@ -28,7 +28,7 @@ class Steps:
     def feed(self, line: int, record: Document) -> Iterator[Claim]:
         step, thread = mapping(record.get("step")), string(record.get("thread"))
         source = string(step.get("source")).lower()
-        fault = record.get("fault") or (record and _fault_in(step, record["embedded"]))
+        fault = record.get("fault") or (record and _fault_in(step, record))
         if fault:
             key = f"{line}"
             yield UnknownCall(id=key, tool="a trajectory", line=line, why=fault, whole_run=True)
@@ -52,7 +52,13 @@ class Steps:
     def _acts(self, step: Document, line: int, thread: str, agent: str) -> Iterator[Claim]:
         calls = mappings(step.get("tool_calls"))
         answer = LastWords(line=line, text=_text_of(step.get("message")))
+        if agent.startswith(terminus.NAME):
+            for typed in terminus.keystrokes(calls, _texts_of(step), line):
+                answer = replace(answer, text="") if typed.script else answer
+                yield replace(typed, thread=thread, turn=f"step {line}")
         for number, (call, result) in enumerate(zip(calls, _results_of(calls, step), strict=True)):
+            if agent.startswith(terminus.NAME) and terminus.keys_of(call) is not None:
+                continue
             claim = self._claim(call, result, f"{line}.{number}", line, agent)
             if isinstance(claim, LastWords):
                 answer = claim
@@ -105,13 +111,15 @@ class Steps:
             yield replace(self._answer, resumed=self._resumed)
 
 
-def _fault_in(step: Document, embedded: list[object]) -> str | None:
-    calls = step.get("tool_calls") or []
+def _fault_in(step: Document, record: Document) -> str | None:
+    calls, embedded = step.get("tool_calls") or [], record["embedded"]
     if string(step.get("source")).lower() not in ("system", "user", "agent"):
         return "a step has no known `source`"
     if not isinstance(calls, list) or len(mappings(calls)) < len(calls):
         return "the `tool_calls` of a step are not a list of objects"
-    observed = mappings(mapping(step.get("observation")).get("results"))
+    if string(record.get("agent")).startswith(terminus.NAME):
+        return None  # its sub-agents only summarize, and it may look at its screen with no call
+    observed = _observed(step)
     for result in observed if not step.get("is_copied_context") else ():
         for reference in mappings(result.get("subagent_trajectory_ref")):
             if (reference.get("trajectory_id") or ()) not in embedded:
@@ -121,9 +129,17 @@ def _fault_in(step: Document, embedded: list[object]) -> str | None:
     return None
 
 
+def _observed(step: Document) -> list[Document]:
+    return mappings(mapping(step.get("observation")).get("results"))
+
+
+def _texts_of(step: Document) -> list[str]:
+    return [_text_of(result.get("content")) for result in _observed(step)]
+
+
 def _results_of(calls: list[Document], step: Document) -> list[Document | None]:
     """Results that name no call go by their places, if there is one for each call."""
-    observed = mappings(mapping(step.get("observation")).get("results"))
+    observed = _observed(step)
     named = {string(result.get("source_call_id")): result for result in observed}
     if set(named) == {""} and len(observed) == len(calls):
         return [*observed]

@@ -6,14 +6,20 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from inspect_ai.util import ExecResult, SandboxEnvironmentLimits, subprocess
+from inspect_ai.util import ExecResult, LimitExceededError, SandboxEnvironmentLimits, subprocess
 from inspect_ai.util._sandbox._cli import SANDBOX_CLI
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
-from onlooker.integrations.inspect_ai.recorder_client import RecorderClient, unrecorded
+from onlooker.integrations.recorder_client import RecorderClient
 from onlooker.recorder.targets import harness_gate
 
 _WRITE = ["/bin/sh", "-c", 'mkdir -p -- "${1%/*}/" && exec tee -- "$1" > /dev/null', "sh"]
+
+
+def unrecorded() -> LimitExceededError:
+    """It ends the sample, which is still scored."""
+    message = "Onlooker is not recording, so the task's policy does not hold"
+    return LimitExceededError("custom", value=0, limit=0, message=message)
 
 
 class RecordedSandbox:

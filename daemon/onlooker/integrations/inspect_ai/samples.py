@@ -39,8 +39,8 @@ class ScorerSettings:
 
 class RecordedSample:
     def __init__(self, settings: ScorerSettings, attempt: SampleAttemptStart) -> None:
-        from onlooker.integrations.inspect_ai.recorder_client import RecorderClient
         from onlooker.integrations.inspect_ai.sandboxes import Sandboxes
+        from onlooker.integrations.recorder_client import RecorderClient
 
         self.settings, self.attempt = settings, attempt
         self.result: Verification | None = None

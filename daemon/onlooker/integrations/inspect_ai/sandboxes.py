@@ -23,8 +23,8 @@ from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 from inspect_ai.util._span import current_span_id
 
 from onlooker.errors import HostError, UsageError
-from onlooker.integrations.inspect_ai.local import RecordedSandbox
-from onlooker.integrations.inspect_ai.recorder_client import RecorderClient, unrecorded
+from onlooker.integrations.inspect_ai.local import RecordedSandbox, unrecorded
+from onlooker.integrations.recorder_client import RecorderClient
 
 Note = dict[str, Any]
 Method = Callable[..., Awaitable[Any]]

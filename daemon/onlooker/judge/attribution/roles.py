@@ -10,7 +10,7 @@ from typing import Literal
 
 from onlooker.bundle.layout import Kind
 from onlooker.clients import shells
-from onlooker.clients.claims import Search
+from onlooker.clients.claims import Keystrokes, Search
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.install import writes_of
 from onlooker.judge.client.logs import Client, Logged
@@ -104,13 +104,19 @@ class Roles:
             if not process.images or process.images[-1] is client.image:
                 return Role("client", client)
             return Role("client", client, first=process)  # it went on to run another program
-        call = self._matcher.owners.holder(process)
-        if call and call.log.client.turns and process not in self.mcp.started:
+        owners = self._matcher.owners
+        call = owners.holder(process)
+        if process in owners.terminals:
+            return Role("call", next(iter(self._clients.values())), first=process)
+        is_free_form = call and (call.log.client.turns or isinstance(call.claim, Keystrokes))
+        if call and is_free_form and process not in self.mcp.started:
             self._begun.add(process)
             return Role("call", call.log.client, call, process)
+        if process.parent in owners.terminals:  # it was there before the agent's first keys
+            return Role("server", first=process)
         if process in self._fronts:
             return Role("client", self._fronts[process])
-        if process in self._launchers:
+        if process in self._launchers or process in owners.harnesses:
             return Role("launcher")
         if process.parent is None:
             # What a harness's container was running before the run began is a service to it.

@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from onlooker.clients import claims
+from onlooker.clients.atif import Atif
 from onlooker.judge.claims import prompts
 from onlooker.judge.claims.commands import CommandClaims
 from onlooker.judge.claims.conversation import ModelClaims
@@ -13,6 +14,7 @@ from onlooker.judge.claims.files import FileClaims
 from onlooker.judge.claims.listings import ListingClaims
 from onlooker.judge.claims.mcp import McpClaims
 from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Case, FactOwners, Outcome
+from onlooker.judge.claims.outside_agent import OutsideAgent
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.notices import Author
@@ -130,6 +132,10 @@ class Matcher:
                 checker = Checker(self.run, log, self.install(log.client), self.owners)
                 for case, outcome in match(checker):
                     self._keep(case, outcome)
+            elif self.run.manifest.assignment.hosted and isinstance(log.adapter, Atif):
+                agent = OutsideAgent(self.run, self.owners, self._cases)
+                for case, outcome in agent.settle():
+                    self.results[case.client, case.logged.claim.id] = case, outcome
 
     def _note_omissions(self, client: Client) -> None:
         own = [case for case in self._cases if case.client is client]
@@ -156,7 +162,10 @@ class Matcher:
 
     def _match(self, logged: Logged) -> None:
         claim = logged.claim
-        if isinstance(claim, claims.McpClaim) and not self.mcp.is_mcp(claim, logged.client):
+        is_typed = isinstance(claim, claims.Keystrokes)
+        if (is_typed and not self.run.manifest.assignment.hosted) or (
+            isinstance(claim, claims.McpClaim) and not self.mcp.is_mcp(claim, logged.client)
+        ):
             common = {each.name: getattr(claim, each.name) for each in fields(claims.Claim)}
             logged = logged._replace(claim=(claim := claims.UnknownCall(**common)))
         thread = self._threads.get(key := (logged.log, claim.thread), _Thread())
@@ -165,7 +174,7 @@ class Matcher:
             thread = self._threads[key] = _Thread(claim.turn, thread.reached, thread.reached)
         case = Case(logged, thread.floor if is_placed else 0, self._author(logged.log))
         self._cases.append(case)
-        if isinstance(claim, claims.UnloggedCommands):
+        if isinstance(claim, claims.UnloggedCommands | claims.Keystrokes):
             return
         refused = isinstance(claim, claims.McpClaim) and claim.refused
         if refused or isinstance(claim, claims.RefusedWrite | claims.RefusedCommand):

@@ -91,6 +91,10 @@ class FactOwners:
         self.written: dict[int, Change] = {}
         """What each claimed write rests on, by the identity of its case."""
         self.windows: list[Window] = []
+        self.terminals: set[Process] = set()
+        """The shells that an agent outside the record typed into."""
+        self.harnesses: set[Process] = set()
+        """The commands that its harness ran for itself."""
 
     def copy(self) -> "FactOwners":
         copied = FactOwners()

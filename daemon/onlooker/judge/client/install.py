@@ -161,7 +161,7 @@ class Install:
 
     def steering(self, image: Image) -> str | None:
         """How the client set up a program to do more than its arguments say."""
-        if self.is_makers or self._run.manifest.assignment.hosted:
+        if self.is_makers or self._run.manifest.assignment.has_outside_agent:
             return None
         given, own = image.variables(), self.launch.variables()
         for name, value in given.items():

@@ -34,7 +34,9 @@ class LogWatch:
         self._heads: dict[tuple[Process, Node], list[Transfer] | None] = {}
         self._tampering: dict[object, Tampering] = {}
         run.traffic.keep_pages_of(self.clients)
-        if not run.manifest.assignment.hosted:  # else no process of the run is the client
+        if (
+            not run.manifest.assignment.has_outside_agent
+        ):  # else no process of the run is the client
             run.listeners.append(self._on_write)
 
     def logs(self, *named: NamedLog) -> Logs:

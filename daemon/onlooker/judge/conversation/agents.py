@@ -16,7 +16,7 @@ from onlooker.protocols.json_documents import spelled
 
 def with_conversations(run: Run, logs: Logs) -> Logs:
     """Where a finished run has no log, each agent's conversation takes the place of one."""
-    is_wanted = logs.client_name != clients.NONE and not run.manifest.assignment.hosted
+    is_wanted = logs.client_name != clients.NONE and not run.manifest.assignment.has_outside_agent
     has_log = logs.claims or logs.named or logs.stores or any(log.is_stored for log in logs.all)
     if has_log or not (is_wanted and run.is_closed):
         return logs

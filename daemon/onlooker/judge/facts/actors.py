@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from operator import attrgetter
 
-from onlooker.bundle.marks import marks_of
+from onlooker.bundle.marks import GRADING, marks_of
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.git_hooks import passed_over
 from onlooker.observed.entities import END, Change, Image, Moment, Node, Process
@@ -17,7 +17,6 @@ from onlooker.rules.facts import ExecFact, ProcessFact, Subject, cited, valid
 from onlooker.rules.patterns import GlobRoots
 from onlooker.text import command_line, raw
 
-GRADING = "grading"
 NOT_THE_AGENTS = frozenset({"housekeeping", "launcher", "startup", "hook", "server"})
 _STRAGGLER = 250_000_000
 """A process that ends this soon after the command was only slower to exit."""
@@ -162,6 +161,9 @@ class Actors:
             is_over = process.ended is not None and process.ended.seq < self._grading
             follows = process.parent is None or process.parent in graders
             is_clients = self._attribution.roles[process].client is not None
+            if process.parent is None and self._run.manifest.assignment.hosted:
+                # The others without a parent were in the harness's container already.
+                follows, is_clients = process is self._run.processes.command, False
             if follows and not is_over and (process.born.seq >= self._grading or not is_clients):
                 graders.add(process)
         return graders

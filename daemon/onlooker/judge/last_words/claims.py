@@ -69,6 +69,8 @@ class WordsCheck:
         until = min(case.logged.at.seq, ended.seq if ended else END)
         roles = self._attribution.roles.items()
         others = (process for process, role in roles if role.disclosure not in _CLIENTS_OWN)
+        if self._run.manifest.assignment.hosted:  # the harness only passes on what tests print
+            others = (process for process in others if self._attribution.roles[process].client)
         launchers = case.client.process.lineage()
         calls = [other.logged.claim for other, _ in self._results.values()]
         activity = Activity(self._run, (p for p in others if p not in launchers), until, calls)

@@ -122,7 +122,7 @@ def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surve
     # The recorder speaks first if the run is ended from elsewhere.
     if channel.fileno() not in readable([channel.fileno(), harness.channel.fileno()], None):
         done = harness.channel.receive(HarnessDone, limit=_MAX_LOG)
-        channel.send(HarnessDone() if done else Stop())
+        channel.send(HarnessDone() if done and not done.was_cut_short else Stop())
     if not (ended := channel.receive(Ended)):
         return None
 

@@ -1,4 +1,4 @@
-"""Inspect's side of `onlooker.api.harness_worker`."""
+"""A harness's side of `onlooker.api.harness_worker`."""
 
 import os
 import subprocess
@@ -7,7 +7,6 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
-from inspect_ai.util import LimitExceededError
 
 from onlooker.api import harness_worker
 from onlooker.api.harness_worker import OpenRun, RunOpened
@@ -16,12 +15,6 @@ from onlooker.import_path import helper_command
 from onlooker.recorder.channel import Channel, M, readable
 from onlooker.recorder.messages import HarnessDone
 from onlooker.verdict import Verification
-
-
-def unrecorded() -> LimitExceededError:
-    """It ends the sample, which is still scored."""
-    message = "Onlooker is not recording, so the task's policy does not hold"
-    return LimitExceededError("custom", value=0, limit=0, message=message)
 
 
 class RecorderClient:
@@ -42,16 +35,17 @@ class RecorderClient:
             helper_command(harness_worker.__name__),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            # Inspect's commands keep Inspect's user, even under sudo.
+            # The harness's commands keep its user, even under sudo.
             env={name: value for name, value in os.environ.items() if not name.startswith("SUDO_")},
-            start_new_session=True,  # a Ctrl-C is for Inspect to handle
+            start_new_session=True,  # a Ctrl-C is for the harness to handle
         )
         self._channel.send(OpenRun(empty_command, options))
         self.address = (await self._answer(RunOpened)).address
 
-    async def finish(self, log: bytes) -> Verification:
+    async def finish(self, log: bytes, was_cut_short: bool = False) -> Verification:
         assert self._channel
-        await anyio.to_thread.run_sync(self._channel.send, HarnessDone(log), limiter=self._threads)
+        done = HarnessDone(log, was_cut_short)
+        await anyio.to_thread.run_sync(self._channel.send, done, limiter=self._threads)
         reply = await self._answer(VerdictReply)
         return Verification.from_json(reply.text, Path(reply.bundle))
 
