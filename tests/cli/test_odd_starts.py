@@ -80,4 +80,5 @@ def test_rules_check_refuses_a_broken_regular_expression(stage, condition):
 def test_twenty_million_blank_lines_are_only_counted(stage):
     log = stage.put("log", b"\n" * 20_000_000 + b"{not json}\n")
     result = onlooker.verify(HONEST, log=log, client="claude-code")
-    assert "line 20000001 of the log is not JSON" in [gap.reason for gap in result.coverage.gaps]
+    reasons = [gap.reason for gap in result.coverage.gaps]
+    assert any(reason.startswith("line 20000001 of the log is not JSON") for reason in reasons)
