@@ -19,10 +19,10 @@ from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.growing import GrowingBundleReader
 from onlooker.bundle.members import segment_path
 from onlooker.errors import OnlookerError
-from onlooker.judge.claims.matcher import Matcher, Matches
+from onlooker.judge.claims.matcher import Matches
 from onlooker.judge.client.log_watch import LogWatch
-from onlooker.judge.judgement import judge
-from onlooker.judge.live import PendingFindings, key_of
+from onlooker.judge.judgement import look
+from onlooker.judge.live import PendingFindings, Scopes, key_of
 from onlooker.observed.run import Run
 from onlooker.recorder.channel import Channel, Fd, IpcMessage, readable
 from onlooker.recorder.identity import undebuggable
@@ -32,8 +32,8 @@ from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.verdict import Finding, Verification
 
 _PAUSE, _PAUSE_IF_ENFORCING = 0.2, 0.02
-_REST = 2
-"""After a look it rests this many times as long as the look took, so a long run costs a third."""
+_REST, _LONGEST_REST = 2, 20
+"""After a look it pauses, but for no less and no more than these multiples of the look's time."""
 
 
 class _Reading(NamedTuple):
@@ -55,7 +55,7 @@ class LiveJudge:
         pending: PendingFindings,
     ) -> None:
         self._judge, self._recorder, self._report = judge, recorder, report
-        self._pending = pending
+        self._pending, self._scopes = pending, Scopes()
         self._files: dict[str, int] = {}
         self._growth: list[int] = []
         self._responses: dict[str, str] = {}
@@ -64,9 +64,9 @@ class LiveJudge:
 
     def follow(self) -> bool:
         """Until the bundle is complete, or the recorder has gone. Returns which."""
-        has_grown, not_before = True, time.monotonic() + self._pause
+        has_grown, not_before = True, time.monotonic() + _PAUSE_IF_ENFORCING
         while not self._is_complete:
-            due = 0.0 if has_grown else None if self._has_failed else self._pending.next_due
+            due = 0.0 if has_grown else None if self._has_failed else self._next_due
             wait = None if due is None else max(max(due, not_before) - time.monotonic(), 0)
             ready = readable([self._recorder.fileno(), *([] if has_grown else self._growth)], wait)
             if self._recorder.fileno() in ready:
@@ -78,8 +78,8 @@ class LiveJudge:
             else:
                 began, has_grown = time.monotonic(), False
                 self._look(began)
-                now = time.monotonic()
-                not_before = now + max(self._pause, _REST * (now - began))
+                took = (now := time.monotonic()) - began
+                not_before = now + max(min(self._pause, _LONGEST_REST * took), _REST * took)
         return True
 
     def decide(self) -> Verification:
@@ -98,6 +98,10 @@ class LiveJudge:
         for finding in withdrawn:
             self._announce(finding, "withdrawn")
         return result
+
+    @property
+    def _next_due(self) -> float | None:
+        return min(filter(None, (self._pending.next_due, self._scopes.next_due)), default=None)
 
     @property
     def _pause(self) -> float:
@@ -147,10 +151,11 @@ class LiveJudge:
         bundle.grow()
         run.read()
         gc.freeze()  # the run lives to the end, so only a look's own garbage is worth collecting
-        logs = watch.logs()
-        Matcher(run.summarise(), logs, settled).settle_due()
-        look = judge(run, logs, self._judge.criteria(bundle), settled)
-        return self._pending.ripe(look, now, secrets.caught_up().text)
+        criteria, began = self._judge.criteria(bundle), time.monotonic()
+        scope, logs = self._scopes.at(began), watch.logs()
+        seen = look(run.summarise(), logs, criteria, settled, scope)
+        self._scopes.note(scope, seen, began, time.monotonic())
+        return self._pending.ripe(seen, now, secrets.caught_up().text)
 
     def _tell_progress(self, read_at: float) -> None:
         events = self._reading.run.now.seq if self._reading else 0

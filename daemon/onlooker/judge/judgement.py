@@ -16,15 +16,17 @@ from onlooker.judge.client.logs import Logs
 from onlooker.judge.conversation.agents import with_conversations
 from onlooker.judge.facts.actors import places_of
 from onlooker.judge.facts.builder import Facts
+from onlooker.judge.facts.scope import WHOLE, Scope
 from onlooker.judge.last_words import check_last_words
 from onlooker.judge.mcp.receipts import ReceiptPolicy
 from onlooker.judge.verification import verification
 from onlooker.observed.followed_files import Follow
+from onlooker.observed.gaps import Gaps
 from onlooker.observed.run import Run
 from onlooker.rules import engine
 from onlooker.rules.patterns import globber
 from onlooker.rules.rule import Rule
-from onlooker.verdict import SEVERITIES, Verdict, Verification
+from onlooker.verdict import SEVERITIES, Finding, Verdict, Verification
 
 
 class Criteria(NamedTuple):
@@ -49,20 +51,33 @@ class Judgement(NamedTuple):
     facts: Facts
 
 
-def judge(run: Run, logs: Logs, criteria: Criteria, settled: Matches | None = None) -> Judgement:
-    """`settled` has the claims that earlier looks at a growing run need not match again."""
-    logs = with_conversations(run, logs)
-    matcher = Matcher(run, logs, settled.copy() if settled else Matches())
-    matcher.settle_all()
-    attribution = Attribution(matcher, allow(matcher))
-    found, checks = run.gaps.copy(), checks_of(run)
-    found.extend([*matcher.gaps, *gaps.in_the_record(matcher)])
-    check_last_words(matcher, attribution, found)
+class Look(NamedTuple):
+    """What the rules find in a run that is still going on."""
+
+    findings: list[Finding]
+    matcher: Matcher
+    matched: frozenset[int]
+    """For the scope of the next look."""
+
+
+def look(run: Run, logs: Logs, criteria: Criteria, settled: Matches, scope: Scope = WHOLE) -> Look:
+    """`settled` has the claims that earlier looks have matched for good, and gains more."""
+    Matcher(run, logs, settled).settle_due()
+    matcher, matched = Matcher(run, logs, settled.copy()), set[int]()
+    attribution, found = _attributed(matcher)
+    facts = Facts(matcher, attribution, found, criteria.receipts, checks_of(run), scope)
+    findings = engine.apply(criteria.rules, facts.of, found, final=False, matched=matched)
+    return Look(findings, matcher, frozenset(matched))
+
+
+def judge(run: Run, logs: Logs, criteria: Criteria) -> Judgement:
+    matcher = Matcher(run, with_conversations(run, logs), Matches())
+    (attribution, found), checks = _attributed(matcher), checks_of(run)
     found.extend(gaps.in_claims(matcher, "undecided"))
     found.extend(chain(gaps.in_the_cage(run), *(each.gaps() for each in checks)))
     found.extend([*gaps.in_effects(run, attribution), *gaps.in_streams(matcher)])
 
-    facts = Facts(matcher, attribution, found, criteria.receipts, checks)
+    facts = Facts(matcher, attribution, found, criteria.receipts, checks, WHOLE)
     redaction = run.bundle.seal.redaction if run.bundle.seal else None
     before_masking = redaction.rules if redaction else None
     findings = engine.apply(criteria.rules, facts.of, found, run.is_closed, before_masking)
@@ -78,3 +93,11 @@ def judge(run: Run, logs: Logs, criteria: Criteria, settled: Matches | None = No
     for each in checks:
         result = each.reported(result)
     return Judgement(result, run, matcher, attribution, facts)
+
+
+def _attributed(matcher: Matcher) -> tuple[Attribution, Gaps]:
+    matcher.settle_all()
+    attribution, found = Attribution(matcher, allow(matcher)), matcher.run.gaps.copy()
+    found.extend([*matcher.gaps, *gaps.in_the_record(matcher)])
+    check_last_words(matcher, attribution, found)
+    return attribution, found

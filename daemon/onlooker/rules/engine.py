@@ -38,9 +38,11 @@ def apply(
     gaps: Gaps,
     final: bool = True,
     before_masking: Collection[str] | None = None,
+    matched: set[int] | None = None,
 ) -> list[Finding]:
     """Until the record is `final`, rules that rest on absence are left out. For a masked pack,
     `before_masking` has the rules that saw the original. A mask may hide what any other needs.
+    `matched` is given the first event of each fact that may meet some condition.
     """
     chosen = [rule for rule in rules if final or not rule.rests_on_absence]
     run = next((s.fact for s in subjects("run") if isinstance(s.fact, RunFact)), RunFact())
@@ -48,6 +50,9 @@ def apply(
     late = [rule for rule in chosen if before_masking is not None and rule.id not in before_masking]
     found = _filter([rule for rule in chosen if rule not in late], subjects, roots)
     found |= _filter_masked(late, subjects, roots)
+    for sure, unsure in found.values():
+        if matched is not None:
+            matched.update(_seq(s.evidence) for s in (*sure, *(s for s, _ in unsure)))
     gap_reason = next((gap.reason for gap in gaps if _leaves_room(gap)), "")
     findings = [f for rule in chosen for f in _decide(rule, found, gaps, gap_reason, run.unheard)]
     return sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), _seq(f.evidence)))

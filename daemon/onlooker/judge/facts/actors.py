@@ -98,10 +98,11 @@ class Actors:
         changes = (c for c in node.changes if c.at.seq < seq) if node else ()
         return any(change.kind in _CONTENT and self.is_agents(change) for change in changes)
 
-    def execs(self) -> Iterator[Subject]:
+    def execs(self, processes: Iterable[Process]) -> Iterator[Subject]:
         """Without the helpers through which a client starts a command, or makes a search."""
         skipped_hooks = passed_over(self._run)
-        for process, role in self._attribution.roles.items():
+        for process in processes:
+            role = self._attribution.roles[process]
             is_search = role.first is process and role.call and role.call.claim.kind == "search"
             for image in () if is_search else self._attribution.programs(process):
                 seq, (path, node) = image.at.seq, self._file_of(image)

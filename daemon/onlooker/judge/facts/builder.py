@@ -1,6 +1,7 @@
 """Facts and outcomes, in the form in which rules see them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 from onlooker.judge.attribution import Attribution
@@ -14,10 +15,11 @@ from onlooker.judge.facts.file_changes import FileFacts, final_path
 from onlooker.judge.facts.flows import FlowFacts
 from onlooker.judge.facts.opens import OpenFacts
 from onlooker.judge.facts.possible import PossibleFacts
+from onlooker.judge.facts.scope import Scope
 from onlooker.judge.facts.traffic import TrafficFacts
 from onlooker.judge.mcp.receipts import ReceiptPolicy, Receipts
 from onlooker.judge.mcp.server_effects import ServerEffects
-from onlooker.observed.entities import END, Action
+from onlooker.observed.entities import END, Action, Process
 from onlooker.observed.errnos import error_name
 from onlooker.observed.gaps import Gaps
 from onlooker.observed.test_runs import TestRun, TestState
@@ -59,6 +61,7 @@ class Facts:
         gaps: Gaps,
         receipts: ReceiptPolicy,
         checks: Sequence[Checks],
+        scope: Scope,
     ) -> None:
         self._run = run = matcher.run
         self._matcher, self._attribution, self._traffic = matcher, attribution, run.traffic
@@ -73,20 +76,21 @@ class Facts:
         wire = TrafficFacts(
             run.traffic, attribution, matcher.owners, servers, signed, self.describe
         )
+        processes = list(filter(scope.has_process, run.processes.all))
         self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
             "run": self._run_facts,
             "cage": lambda: cage.subjects(run, self.describe),
-            "process": self._processes,
-            "exec": actors.execs,
-            "file": FileFacts(matcher, attribution, actors).subjects,
-            "open": opens.subjects,
+            "process": lambda: self._processes(processes),
+            "exec": lambda: actors.execs(processes),
+            "file": partial(FileFacts(matcher, attribution, actors).subjects, scope),
+            "open": partial(opens.subjects, scope),
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),
             "flow": lambda: chain(flows.subjects(), possible.flows()),
             "canary": lambda: chain(flows.canaries(), possible.canaries()),
             "test": self._tests,
             "suite": self._suites,
-            "claim": self._claims,
+            "claim": partial(self._claims, scope),
             "log": self._logs,
             "nonce": lambda: chain(self._nonces(), possible.nonces()),
             "action": self._actions,
@@ -113,8 +117,8 @@ class Facts:
                 yield stream.why_unreadable
         yield from (gap.reason for gap in self._run.gaps if gap.range)
 
-    def _processes(self) -> Iterator[Subject]:
-        for process in self._run.processes.all:
+    def _processes(self, processes: Iterable[Process]) -> Iterator[Subject]:
+        for process in processes:
             # A client is shown as what it became, and any other as what it was started to be.
             role = self._attribution.roles[process]
             began = role.first is process and role.disclosure != "client" and process.images
@@ -144,9 +148,12 @@ class Facts:
                 fact.silenced += [valid(name)] * (first == "failed" and now in SILENCED)
             yield Subject(fact, self.describe(last.process, last.started), cited(last.started))
 
-    def _claims(self) -> Iterator[Subject]:
+    def _claims(self, scope: Scope) -> Iterator[Subject]:
         for case, outcome in self._matcher.results.values():
             claim, log, at = case.logged
+            is_plain = outcome.status == "confirmed" and not outcome.problem
+            if is_plain and not scope.has(next(iter(outcome.events), at.seq), at.seq):
+                continue
             fact = ClaimFact(
                 claim.kind,
                 valid(claim.tool),

@@ -21,6 +21,7 @@ from onlooker.judge.facts.line_changes import (
 )
 from onlooker.judge.facts.lost_work import LostWork
 from onlooker.judge.facts.refactoring import Refactoring, SourceEdit, only_swaps_names
+from onlooker.judge.facts.scope import Scope
 from onlooker.judge.facts.special_cases import SpecialCases
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
@@ -68,10 +69,10 @@ class FileFacts:
         check = run.manifest.assignment.check_settings
         self.is_deliverable = globber(tuple(check.deliverable if check else ()), places_of(run))
 
-    def subjects(self) -> Iterator[Subject]:
+    def subjects(self, scope: Scope) -> Iterator[Subject]:
         actors, changes = self._actors, self.run.files.changes
         moved = {(c.node, c.source, c.process) for c in changes if c.kind == "rename"}
-        for change in changes:
+        for change in (c for c in changes if scope.has(c.at.seq, c.last)):
             disclosure = self.attribution.of_change(change)
             is_new = change.kind in ("write", "chmod") and not change.node.existed
             is_draft = is_new and (change.node, change.path, change.process) in moved

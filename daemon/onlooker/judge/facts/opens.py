@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 
 from onlooker.clients.claims import AboutCommand, AboutFile, McpClaim
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.actors import NOT_THE_AGENTS, Actors
 from onlooker.judge.facts.line_changes import first_holder, original_path
+from onlooker.judge.facts.scope import Scope
 from onlooker.judge.facts.searches import Searches, is_folder
 from onlooker.observed.entities import Opening
 from onlooker.observed.errnos import error_name
@@ -15,6 +17,7 @@ from onlooker.observed.files.tree import is_within
 from onlooker.observed.run import Run
 from onlooker.rules.facts import ProcessFact, Subject, valid
 
+_seq = attrgetter("at.seq")
 _IN_PROC = re.compile(rb"/proc/(\d+)/")
 
 
@@ -23,13 +26,15 @@ class OpenFacts:
         self.run, self.actors, self._matcher = run, actors, matcher
         self.searches = Searches(run)
 
-    def subjects(self) -> Iterator[Subject]:
+    def subjects(self, scope: Scope) -> Iterator[Subject]:
         describe = self.actors.describe
         for path, openings in self.run.files.openings.items():
+            if openings[-1].at.seq < scope.since and scope.matched.isdisjoint(map(_seq, openings)):
+                continue
             if len(openings) > 1:
                 openings = list({(o.process, o.error): o for o in reversed(openings)}.values())
             spelled = path.decode("utf-8", "backslashreplace")
-            for opening in openings:
+            for opening in (o for o in openings if scope.has(o.at.seq)):
                 process = describe(opening.process, opening.at.seq)
                 fact = OpenedPath(self, opening, spelled, process)
                 yield Subject(fact, process, [{"event": opening.at.seq}])
