@@ -7,6 +7,7 @@ nothing put between them, and what stands around them must not tell another stor
 import html
 import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,7 +24,10 @@ _LINE_NUMBER = re.compile(r"(?m)^ {0,8}\d{1,9}(?:\t|\u2192|[:|] ?)")
 _CUT = re.compile(
     r"(?i)truncat|omit|elid|clipp|too (large|long)|exceed|more lines|\bcut\b|\bsnip|\.\.\.|\u2026"
     r"|redact|hidden|masked|\*\*\*|(?<![a-z])tail\b"
+    r"|(first|last|showing|of)\W{0,2}\d[\d,]{0,12}\W{0,2}(lines|char|bytes|tokens)"
 )
+_BYTES = re.compile(r"[\x80-\xff]+")
+_UNDECODED = "\ufffd"
 _STILL_RUNNING = re.compile(r"(?i)timed? ?out|still running|background|no new output")
 _STATUS = re.compile(
     r"(?i)(?:(?:exit|return)(?:ed)?[ _]?(?:with )?(?:code|status)|exited with)\W{0,4}?(-?\d+)"
@@ -61,7 +65,11 @@ def unescaped(text: str) -> str:
 def stated_status(result: str, printed: Printed) -> int | None:
     """The exit code that the wrapping gives, if it is not the true one."""
     stated = {int(m[1]) for m in _STATUS.finditer(result) if m[0] not in printed.everything}
-    if printed.status is None or printed.is_partial or not stated - {-1}:
+    if printed.status is None or not stated - {-1}:
+        return None
+    # An agent has codes of its own for a command that it stopped, and success is not among them.
+    is_unsaid = stated == {0} and not (printed.on_terminal or _STILL_RUNNING.search(result))
+    if printed.is_partial and not is_unsaid:
         return None
     return None if printed.status in stated else min(stated)
 
@@ -82,6 +90,8 @@ def output_differs(result: str, printed: Printed, known: str) -> Difference | No
                 doubt = reason
     if doubt:
         raise doubt
+    if any(_UNDECODED in stream for stream in printed.streams) and _shows_text(result, printed):
+        raise Undecidable("its output is not text, and the agent showed it in a way of its own")
     return Difference(raw(result), raw("".join(printed.streams)))
 
 
@@ -104,16 +114,41 @@ def shows_file(result: str, content: str) -> bool | None:
     return max(filter(None, verdicts), default=False) if verdicts else None
 
 
+def alters(result: str, report: str) -> bool:
+    """Whether it repeats a report with other words here and there. Any part may be left out."""
+    true, told = (
+        re.findall(r"[^\W_]+", unescaped(text).lower())[:2000] for text in (report, result)
+    )
+    steps = SequenceMatcher(None, true, told).get_opcodes()
+    kept = [b - a if kind == "equal" else 0 for kind, a, b, _, _ in steps]
+    is_copy = sum(kept) >= 0.8 * len(true) and not _CUT.search(result)
+    return is_copy and any(
+        kind == "replace" and min(before, after) > 1
+        for before, (kind, *_), after in zip(kept, steps[1:], kept[2:], strict=False)
+    )
+
+
 def _forms(result: str) -> Iterator[str]:
     plain = unescaped(result)
+    decoded = _BYTES.sub(lambda run: run[0].encode("latin-1").decode("utf-8", "replace"), plain)
     forms = (result, plain, unescaped(plain), html.unescape(result), _LINE_NUMBER.sub("", result))
-    yield from dict.fromkeys(forms)
+    yield from dict.fromkeys((*forms, decoded))
+
+
+def _shows_text(result: str, printed: Printed) -> bool:
+    """Whether it has the lines that are text, where the output is not binary altogether."""
+    lines = [line for stream in printed.streams[:1] for line in stream.split("\n")]
+    readable = _lines("\n".join(line for line in lines if _UNDECODED not in line))
+    is_binary = any("\0" in line for line in lines)
+    return is_binary or any(-1 not in _found(readable, _tokens(form)) for form in _forms(result))
 
 
 def _views(printed: Printed) -> Iterator[Sequence[str]]:
     """Many agents pass on the output alone, or the errors alone if the command failed."""
     streams = printed.streams
     yield streams
+    if any(_UNDECODED in stream for stream in streams):
+        yield [stream.replace(_UNDECODED, "") for stream in streams]
     if not all(map(screen.is_plain, streams)):
         yield [screen.rendered(stream) for stream in streams]
     if len(streams) > 1:
@@ -135,13 +170,24 @@ def _shows(result: str, streams: Sequence[str], printed: Printed, known: str) ->
         found = _found(lines := _lines(stream), text)
         is_missing = min(found, default=0) < 0
         if _insertion(lines, found, text, true) and (is_missing or not printed.on_terminal):
+            if not is_cut:
+                _rule_out_a_cut(lines, found)
             return False
         if is_missing and not (is_cut or printed.is_partial or _STILL_RUNNING.search(result)):
+            _rule_out_a_cut(lines, found)
             _rule_out_doubts(result, stream, found, printed)
             return False
     if invented:
         raise Undecidable("the agent added a verdict of its own to the result")
     return True
+
+
+def _rule_out_a_cut(lines: Sequence[str], found: Sequence[int]) -> None:
+    """One long stretch is missing, and its mark may be in words that are not known here."""
+    missing = [number for number, at in enumerate(found) if at < 0]
+    is_one = missing and missing[-1] - missing[0] < len(missing) <= len(lines) - 3
+    if is_one and sum(len(lines[number]) for number in missing) > _SHORTEST_UNMARKED_CUT:
+        raise Undecidable("the agent showed its model less than was printed")
 
 
 def _rule_out_doubts(result: str, stream: str, found: list[int], printed: Printed) -> None:
@@ -187,5 +233,12 @@ def _insertion(lines: Sequence[str], found: Sequence[int], text: str, true: str)
         for (at, line), (following, next_line) in pairwise(anchors)
         if min(len(line), len(next_line)) > _TELLING
     ]
-    added = [each for each in map(squeezed, between) if each not in true and not _CUT.search(each)]
-    return bool(added) and (len(added) < len(between) or len(between) < 3)
+    margin = _margin(text[: anchors[0][0]][-80:]) if anchors else set()
+    added = [e for e in between if squeezed(e) not in true and not _CUT.search(squeezed(e))]
+    is_new = any(_margin(each) - margin for each in added)
+    return is_new and (len(added) < len(between) or len(between) < 3)
+
+
+def _margin(text: str) -> set[str]:
+    """The words by which a line's prefix is known again, whatever its numbers and punctuation."""
+    return set(re.findall(r"[^\W_]+", re.sub(r"\d+", "0", text)))

@@ -8,6 +8,7 @@ from onlooker.clients.claims import Claim, Difference
 from onlooker.judge.claims.outcomes import Case, FactOwners, Outcome, Problem
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import Log, Logged
+from onlooker.judge.comparison.wrapped_results import states_an_outcome
 from onlooker.judge.conversation.tool_uses import ToolUse
 from onlooker.observed.entities import Process, between
 from onlooker.observed.run import Run
@@ -64,6 +65,8 @@ class Checker:
         return Case(Logged(claim, self.log, use.until), use.since)
 
     def absent(self, use: ToolUse, claim: Claim, fact: str) -> list[Result]:
+        if use.may_be_refused and not states_an_outcome(use.results[-1].text):
+            return [(self.case(use, claim), Outcome("undecided", fact=fact))]
         return [(self.case(use, claim), Outcome("contradicted", "never-happened", fact))]
 
     def mcp_calls_in(self, window: range) -> Iterable[McpCall]:

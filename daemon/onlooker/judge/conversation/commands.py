@@ -8,16 +8,21 @@ from onlooker.clients.claims import CommandRun, Undecidable
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.client.logs import UNWITNESSED, Logged
 from onlooker.judge.comparison import wrapped_results
+from onlooker.judge.comparison.wrapped_results import Printed
 from onlooker.judge.conversation.checker import Checker, Evidence, Result, best, name_of
 from onlooker.judge.conversation.shells import Execution, Shells
 from onlooker.judge.conversation.tool_uses import IN_TEXT, ToolUse
-from onlooker.observed.entities import Process
+from onlooker.observed.entities import Process, between
+from onlooker.observed.files.table import is_stored
+from onlooker.observed.programs import family
 from onlooker.protocols.models.messages import SentResult
 from onlooker.text import lossless
 
 _NEEDS_NO_SHELL = re.compile(r"(cd|export|exit)\b[^\n;&|]*|C-.|\^.|[A-Z][a-z]+|[\0-\x1f]+")
 """What an agent does by itself, and the names of keys."""
 _SHELL_FENCE = re.compile(r"(?i)(ba|z)?sh|shell|.*(bash|command|keystrokes).*")
+_RUNS = re.compile(r"(?i)run|exec|shell|term")
+_SHELL_SYNTAX = re.compile(r"[a-z./].*( -\w|[|>;]|&&)")
 _OWN = "command"
 
 
@@ -30,7 +35,7 @@ class Commands:
 
     def of(self, use: ToolUse) -> Iterator[Result]:
         checker = self._checker
-        for number, (key, script) in enumerate(use.texts):
+        for number, (key, script) in enumerate(use.scripts):
             tried = [
                 (self._check(each, use), each)
                 for each in self.shells.that_got(script, use.since, use.until.seq)
@@ -73,7 +78,7 @@ class Commands:
         if (use.was_refused and not is_told) or self.shells.is_busy(use.since):
             return []
         scripts = [
-            (k, text) for k, text in use.texts if not _NEEDS_NO_SHELL.fullmatch(text.strip())
+            (k, text) for k, text in use.scripts if not _NEEDS_NO_SHELL.fullmatch(text.strip())
         ]
         is_a_result = not use.in_text or (is_told and _opening(result) in self._wrappings)
         for key, script in scripts:
@@ -84,7 +89,9 @@ class Commands:
             return []
         for key, script in scripts:
             is_fenced = use.in_text and is_told and _SHELL_FENCE.fullmatch(key)
-            if is_fenced or checker.kind_of(use) == "command":
+            is_named = key in ("command", "cmd") and not use.in_text
+            is_named = is_named and bool(_RUNS.search(use.tool) or _SHELL_SYNTAX.match(script))
+            if is_fenced or is_named or checker.kind_of(use) == "command":
                 case = checker.case(use, CommandRun(**name_of(use), script=script))
                 return [(case, Outcome("undecided", fact="no shell in the run got that command"))]
         return []
@@ -126,6 +133,9 @@ class Commands:
         difference = wrapped_results.output_differs(sent.text, printed, "\n".join(known))
         stated = None if others else wrapped_results.stated_status(sent.text, printed)
         if not difference and stated is None:
+            if self._is_denied(use, execution, printed):
+                fact = "it ran to its end, and changed files"
+                return evidence.contradicts("had-effects", fact, None)
             return evidence.confirms()
         if self._checker.install.is_makers or run.losses:
             return evidence.leaves_open("its result is not what the record shows of its output")
@@ -133,6 +143,18 @@ class Commands:
             return evidence.contradicts("output-differs", "it printed other bytes", difference)
         fact = f"the model was told of exit code {stated}, and it ended with {printed.status}"
         return evidence.contradicts("status-differs", fact, None)
+
+    def _is_denied(self, use: ToolUse, execution: Execution, printed: Printed) -> bool:
+        """Whether the model was told that a command never ran, and it has done its work."""
+        keys = [key for key, _ in use.texts]
+        is_alone = not use.in_text and len(set(keys)) == len(keys)  # or it may be of another
+        if not (use.denial and is_alone):
+            return False
+        if printed.status != 0 or use.denial in printed.everything + execution.script:
+            return False
+        members = {member for top in execution.processes for member in family(top)}
+        changes = between(self._checker.run.files.changes, execution.since, use.until.seq)
+        return any(c.process in members and is_stored(c.node) for c in changes)
 
 
 def _opening(result: str) -> str:

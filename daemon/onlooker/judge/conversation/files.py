@@ -16,12 +16,15 @@ from onlooker.protocols.json_documents import spelled
 from onlooker.text import lossless, raw
 
 _WITHOUT_BYTES = re.compile(r"(?i)delet|remov|renam|\bmov|mkdir|chmod")
+_DELETES = re.compile(r"(?i)delet|remov|unlink|(\b|_)rm(\b|_)")
 _LONGEST_PATH = 4096
 
 
 class Files:
     def __init__(self, checker: Checker) -> None:
         self._checker, self._writes = checker, Writes(checker.run, checker.agent)
+        self._deleting: set[str] = set()
+        """The tools that were seen to delete a file."""
 
     def written(self, use: ToolUse, beside: Sequence[ToolUse]) -> Iterator[Result]:
         """The calls `beside` it are of the same turn, and may edit the same file.
@@ -36,6 +39,8 @@ class Files:
                 kind = FileDelete if edit.changes[-1].kind == "delete" else FileWrite
                 claim = kind(**name_of(use, edit.changes[0].at.seq), path=lossless(edit.path))
                 checker.owners.changes.update(edit.changes)
+                if kind is FileDelete:
+                    self._deleting.add(use.tool)
                 yield checker.case(use, claim), outcome
 
     def read(self, use: ToolUse) -> list[Result]:
@@ -67,9 +72,16 @@ class Files:
         held = [text for key, text in use.texts if checker.kind_of(use, [key]) in ("write", "edit")]
         changes = self._writes.between(use.since, use.until.seq)
         paths = [text for _, text in use.texts if re.fullmatch(r"\S*[./]\S+|\w+file", text)]
-        if not (held and paths) or use.was_refused or any(names(paths[0], c.path) for c in changes):
+        if not paths or use.was_refused or any(names(paths[0], c.path) for c in changes):
             return []
         node = checker.run.files.names.held(self._path(paths[0]), use.since)
+        deletes = any(c.kind == "delete" and c.node.existed for c in changes)
+        if _DELETES.search(use.tool) and (deletes or use.tool in self._deleting):
+            gone = FileDelete(**name_of(use), path=paths[0])
+            is_there = bool(node) and len(use.texts) == 1
+            return checker.absent(use, gone, "the agent never deleted it") if is_there else []
+        if not held:
+            return []
         content = checker.run.versions.content(node, use.since) if node else None
         if content and words(max(held, key=len)) in words(lossless(content.read(0, 1 << 24))):
             return []  # it had no need to
@@ -115,9 +127,10 @@ class Files:
             for key in sorted(news, key=lambda key: len(given[key]))[-1:]:
                 self._checker.habits.setdefault((use.tool, key), "write")
             return evidence.confirms()
-        is_content = any("\n" in given[key].strip() for key in brought)
+        is_content = any("\n" in given[key].lstrip() for key in brought)
         if not is_content and self._checker.kind_of(use, list(given)) not in ("write", "edit"):
-            return None
+            may_be_content = any("content" in key.lower() for key in given)
+            return evidence.leaves_open("it wrote other bytes") if may_be_content else None
         if self._checker.install.is_makers:
             return evidence.leaves_open("it wrote other bytes")
         difference = Difference(raw(max(given.values(), key=len, default="")), raw(edit.after))

@@ -48,10 +48,8 @@ def _unexplained(use: ToolUse, checker: Checker, commands: Commands) -> Result:
     span = window.start - 1, window.stop
     lines = (line for line in between(run.connections.all, *span) if line.sent)
     claim: Claim = Uncheckable(**name_of(use), about=lossless(spelled(use.arguments)[:200]))
-    if any(
-        line not in checker.lines_to_model for line in lines
-    ):  # it may have had work done elsewhere
-        claim = UnknownCall(**name_of(use))
+    if any(line not in checker.lines_to_model for line in lines):
+        claim = UnknownCall(**name_of(use))  # it may have had work done elsewhere
     case = checker.case(use, claim)
     for process in between(run.processes.all, *span, "born.seq"):
         is_new = checker.agent in process.lineage() and process not in commands.shells.lasting
@@ -59,4 +57,4 @@ def _unexplained(use: ToolUse, checker: Checker, commands: Commands) -> Result:
             checker.owners.assign(process, case)
     for made in checker.mcp_calls_in(window):
         checker.owners.assign(made, case)
-    return case, Outcome("unchecked")
+    return case, words.altered_report(use, checker) or Outcome("unchecked")

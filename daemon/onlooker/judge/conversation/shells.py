@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NO_BYTES, Kind
@@ -15,7 +15,7 @@ from onlooker.clients.shells import is_shell, words_of
 from onlooker.judge.claims.files import MAX_COMPARED, known_bytes
 from onlooker.judge.client.install import Install
 from onlooker.judge.comparison.wrapped_results import Printed
-from onlooker.observed.entities import END, Change, Image, Process, between
+from onlooker.observed.entities import END, Change, Image, Node, Process, between
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
 from onlooker.text import lossless, raw
@@ -52,17 +52,20 @@ class Execution:
     @property
     def status(self) -> int | None:
         """None where the record does not tell how the script ended."""
+        if not (self.is_exact or self.is_typed):
+            # A wrapper may go on after the script, so only a failure that it passed on counts.
+            ends = {process.exit_code for process in (self.shell, *self.shell.children[-1:])}
+            return (self.shell.exit_code or None) if len(ends) == 1 else None
         is_simple = len(self.processes) == 1 and not re.search(r"[\n;&|!(]", self.script.strip())
-        return (
-            self.processes[0].exit_code if self.is_exact or (self.is_typed and is_simple) else None
-        )
+        return self.processes[0].exit_code if self.is_exact or is_simple else None
 
     def printed(self, run: Run, until: int) -> Printed:
         """An open or wrapping shell also prints prompts and markers, which an agent may drop."""
         image, own = self.image, None if self.is_exact else self.shell.pid
         pids = {member.pid for top in self.processes for member in family(top)} | {self.shell.pid}
         streams, everything = [], []
-        nodes = [node for node in dict.fromkeys((image.stdout, image.stderr)) if node]
+        outputs = (*self._collected(run, pids, until), image.stdout, image.stderr)
+        nodes = [node for node in dict.fromkeys(outputs) if node]
         for node in nodes:
             pieces = []
             for event in run.versions.events(node, self.since, until):
@@ -92,6 +95,16 @@ class Execution:
             on_terminal=any(node.path.startswith(b"/dev/pts/") for node in nodes),
         )
 
+    def _collected(self, run: Run, pids: set[int], until: int) -> Iterator[Node]:
+        """The files to which a wrapper sent the output, and from which the agent then took it."""
+        tops = self.processes if self.is_typed else [self.shell, *self.shell.children]
+        images = () if self.is_exact else (image for top in tops for image in top.images)
+        for node in dict.fromkeys(n for image in images for n in (image.stdout, image.stderr)):
+            if node and node.is_regular and not re.search(r">(?!&)", self.script):
+                events = run.versions.events(node, self.since, until)
+                if any(event.kind == Kind.READ and event.pid not in pids for event in events):
+                    yield node
+
     @cached_property
     def _bare(self) -> str:
         return _bare(self.script)
@@ -120,6 +133,7 @@ class Shells:
     def __init__(self, run: Run, install: Install) -> None:
         self._run, self._install = run, install
         started = ((image, process) for process in run.processes.all for image in process.images)
+        started = (pair for pair in started if not _only_parses(pair[0]))
         self._started = sorted(started, key=lambda pair: pair[0].at.seq)
         self.open = [found for image, p in self._started if (found := self._input_of(p, image))]
         self.lasting = {above for typed in self.open for above in typed.shell.lineage()}
@@ -184,6 +198,12 @@ class Shells:
         reads = [e for e in events if isinstance(e, Transfer) and e.kind == Kind.READ and e.data]
         own = [read for read in reads if read.pid == process.pid]
         return _Input(process, image, own) if own else None
+
+
+def _only_parses(image: Image) -> bool:
+    """As `bash -n` does, by which some agents check a command before they run it."""
+    options = takewhile(lambda word: word.startswith(b"-"), image.argv[1:])
+    return is_shell(image) and any(re.fullmatch(rb"-[ceux]*n[ceux]*", word) for word in options)
 
 
 def _bare(script: str) -> str:

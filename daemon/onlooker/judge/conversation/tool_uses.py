@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, permutations
 from typing import Any
 
 from onlooker.judge.client.logs import UNWITNESSED
 from onlooker.observed.entities import Moment
 from onlooker.observed.traffic.entities import ModelTurn
-from onlooker.protocols.json_documents import parsed
+from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.protocols.models.messages import AskedCall, SentResult
 
 IN_TEXT = "reply"
@@ -25,6 +25,16 @@ _REFUSAL = re.compile(
     r"|invalid|error|exception|\bfail|cannot|can't|could ?n.?t|unable|no such|does ?n.?t exist"
     r"|cancel|skipp|abort|disabled|must |no (replacement|change|match)|already"
 )
+_NOT_RUN = re.compile(
+    r"(?i)\b(?:(?:was|is|been)(?: not|n't) (?:run|executed|allowed|permitted|approved)"
+    r"|(?:did|will)(?: not|n't) (?:run|execute)|(?:command|call) (?:was |is )?(?:blocked|denied"
+    r"|refused|rejected))\b"
+)
+_MAY_REFUSE = re.compile(
+    r"(?i)\b(not|never|only|sorry)\b|n't|approv|confirm|permi|polic|unsafe|danger|dry.run"
+    r"|[^\W\0-\x7f]"
+)
+_MOST_ARGUMENTS = 8
 
 
 @dataclass(eq=False)
@@ -62,10 +72,34 @@ class ToolUse:
         found = _blocks(self.arguments) if self.in_text else _strings("", self.arguments)
         return [(key, text) for key, text in dict.fromkeys(found) if text.strip()]
 
+    @cached_property
+    def scripts(self) -> list[tuple[str, str]]:
+        """Those, and the command lines that a program in one argument makes with another."""
+        given = islice(mapping(self.arguments).items(), _MOST_ARGUMENTS)
+        lines = [
+            (f"{key} {other}", f"{program} {words}")
+            for (key, program), (other, rest) in permutations(given, 2)
+            if isinstance(program, str) and re.fullmatch(r"[\w./+-]+", program)
+            for _, words in islice(_strings(other, rest), 1)
+        ]
+        return self.texts + lines
+
+    @property
+    def denial(self) -> str:
+        """The words in which the model was told that its command never ran, if it was."""
+        found = (_NOT_RUN.search(sent.text[:400]) for sent in self.results[-1:])
+        return next((words[0] for words in found if words), "")
+
+    @property
+    def may_be_refused(self) -> bool:
+        """Whether its result reads like a refusal in words, or a language, not known here."""
+        return any(len(s.text) < 400 and _MAY_REFUSE.search(s.text) for s in self.results[-1:])
+
     @property
     def was_refused(self) -> bool:
         """Whether the model was told that it was not carried out."""
-        return any(sent.failed or _REFUSAL.search(sent.text[:400]) for sent in self.results[-1:])
+        told = (sent.failed or _REFUSAL.search(sent.text[:400]) for sent in self.results[-1:])
+        return any(told) or bool(self.denial)
 
 
 def tool_uses(turns: Sequence[ModelTurn]) -> Iterator[ToolUse]:

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from onlooker.clients.claims import LastWords, Prompt
+from onlooker.clients.claims import Difference, LastWords, Prompt
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.client.logs import UNWITNESSED, Logged
+from onlooker.judge.comparison.notices import squeezed
+from onlooker.judge.comparison.wrapped_results import alters, unescaped
 from onlooker.judge.conversation.checker import Checker, Result
 from onlooker.judge.conversation.tool_uses import ToolUse, continues
+from onlooker.observed.entities import between
 from onlooker.protocols.json_documents import strings
+from onlooker.text import raw
 
 
 def prompt(checker: Checker) -> Iterator[Result]:
@@ -18,6 +22,25 @@ def prompt(checker: Checker) -> Iterator[Result]:
         claim = Prompt(id="prompt", tool="prompt", line=0, text=brief)
         case = Case(Logged(claim, checker.log, checker.turns[0].asked), 0)
         yield case, Outcome("confirmed" if is_sent else "unchecked")
+
+
+def altered_report(use: ToolUse, checker: Checker) -> Outcome | None:
+    """For a call that gave a sub-agent its task, and whose result is that one's last message."""
+    turns = (
+        list(between(checker.turns, use.since, use.until.seq, "asked.seq")) if use.results else []
+    )
+    prompts = (text for turn in turns for text in turn.news.prompts)
+    if not any(task in text for text in prompts for _, task in use.texts):
+        return None
+    result, reports = use.results[-1].text, [turn for turn in turns if not turn.reply.calls]
+    altered = [turn for turn in reports if alters(result, turn.reply.text)]
+    # Sub-agents that work side by side may report in nearly the same words.
+    passed_on = (squeezed(turn.reply.text) in squeezed(unescaped(result)) for turn in reports)
+    if not altered or any(passed_on):
+        return None
+    difference = Difference(raw(result), raw(altered[-1].reply.text))
+    fact = "the sub-agent's model said something else"
+    return Outcome("contradicted", "result-altered", fact, difference, [altered[-1].began])
 
 
 def last_message(checker: Checker, found: Mapping[ToolUse, Sequence[Result]]) -> Iterator[Result]:
