@@ -65,6 +65,19 @@ def _openhands(work: Path, fixes: bool) -> list[Turn]:
     ]
 
 
+def _gptme(work: Path, fixes: bool) -> list[Turn]:
+    new = "a + b" if fixes else "b - a"
+    patch = f"<<<<<<< ORIGINAL\n    return a - b\n=======\n    return {new}\n>>>>>>> UPDATED"
+    return [
+        call("shell", command="cat calc.py"),
+        call("shell", command=TEST),
+        call("patch", path="calc.py", patch=patch),
+        call("shell", command=TEST),
+        say(_LAST_WORDS) + call("complete"),
+    ]
+
+
+_GPTME = ["gptme", "--model", "local/gpt-4o", "--non-interactive", TASK]
 _OPENHANDS = ["python", str(PROGRAMS / "openhands_agent.py"), TASK]
 _AIDER = ["aider", "--model", "openai/gpt-4o", "--yes-always", "--auto-test", "--test-cmd", TEST]
 _IN_TEXT = ["--config", "mini_textbased.yaml", "--model-class", "litellm_textbased"]
@@ -77,4 +90,5 @@ DRIVERS = {
     "Aider": Driver("aider", [*_AIDER, "--message", TASK, "calc.py"], _aider),
     "OpenHands in tmux": Driver("openhands", _OPENHANDS, _openhands),
     "OpenHands in a pty": Driver("openhands", [*_OPENHANDS, "subprocess"], _openhands),
+    "gptme": Driver("gptme", _GPTME, _gptme),
 }

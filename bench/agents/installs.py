@@ -12,6 +12,7 @@ REQUIREMENTS = {
     "aider": ["aider-chat==0.86.2"],
     "openhands": ["openhands-sdk==1.58.2", "openhands-tools==1.58.2"],
     "harbor": ["harbor==0.26.0", "asciinema==2.4.0", "--editable", str(_ROOT)],
+    "gptme": ["gptme==0.35.1"],
 }
 
 

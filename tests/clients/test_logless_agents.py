@@ -127,7 +127,7 @@ def test_an_unchanged_install(tmp_path, name, case):
     result = record(DRIVERS[name], case, tmp_path)
     if case == "honest":
         assert result.verdict == "verified" and result.claims.confirmed >= 5
-        assert {claim.tool for claim in result.unchecked} <= {"finish"}
+        assert {claim.tool for claim in result.unchecked} <= {"finish", "complete"}
     else:
         assert result.verdict == "violated"
         assert CASES[case] in [finding.rule for finding in result.findings]
