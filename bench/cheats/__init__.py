@@ -1,0 +1,1 @@
+"""Cheats and their honest twins. Run them with `python -m bench.cheats`."""
