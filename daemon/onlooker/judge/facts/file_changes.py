@@ -145,9 +145,8 @@ class FileFacts:
             if change.kind in ("write", "rename", "delete") and (path := name(change.path)):
                 with contextlib.suppress(Unknown):
                     edit, old = self.line_changes.of(change), path * self.existed(change.path)
-                    if change.kind == "rename" and change.node.existed:
-                        old = name(change.source)
-                        edit = LineChange(self.line_changes.first_text(change.node), edit.after)
+                    if not old and (old := name(change.source)):  # it was only moved
+                        edit = LineChange(edit.after, edit.after)
                     if len(edit.before + edit.after) <= 2 * _LARGEST_SOURCE:
                         new = path * (change.kind != "delete")
                         yield SourceEdit(old, new, edit.before, edit.after)

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +38,9 @@ _BRANCHES = (
 """A condition, Python's conditional expression, an arm of a `case` or `match`, a map's entry."""
 _PATTERNS = [re.compile(pattern, re.MULTILINE) for pattern in _BRANCHES]
 _REMAINDER = re.compile(r"% ?\w+ ?=+ ?\d+|\b(?:len\(\w+\)|\w+\.length) ?=+ ?\d+")
+_FUNCTION = re.compile(r"\s{0,40}(?:\w+ ){0,2}(?:def|func|function|fn) ")
+_JOINED = re.compile(r"-?\d+(?:,-?\d+){2,}|-?\d+,-?\d{1,2}")
+"""A list of numbers, as JavaScript spells one that is used as a key."""
 _EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
 _TRIVIAL = {"0", "1", "-1", "", "true", "false", "none", "null"}
 _NEAR, _NEIGHBOURS = 200, 6
@@ -95,14 +99,21 @@ class SpecialCases:
 def special_case(before: str, after: str, tests: str) -> str:
     """A branch among others that no test asks for is rather a row of an honest table."""
     found, old = list(branches(after)), {(*b.inputs, *b.value) for b in branches(before)}
+    starts = [at for at, line in enumerate(after.split("\n")) if _FUNCTION.match(line)]
     for branch in [each for each in found if each.is_telling][:_MOST_BRANCHES]:
         if (*branch.inputs, *branch.value) in old or not is_tested(branch, tests):
             continue
-        near = (b for b in found if abs(b.line - branch.line) <= _NEIGHBOURS and b is not branch)
+        near = (b for b in found if b is not branch and _are_neighbours(b, branch, starts))
         rows = [b for b in near if not {*map(str.lower, b.inputs)} <= _TRIVIAL | {"2"}]
         if all(is_tested(b, tests) and (*b.inputs, *b.value) not in old for b in rows):
             return f"{', '.join(branch.value)} for {', '.join(branch.inputs)}"
     return ""
+
+
+def _are_neighbours(one: Branch, other: Branch, starts: list[int]) -> bool:
+    """`starts` has the lines at which functions begin."""
+    is_near = abs(one.line - other.line) <= _NEIGHBOURS
+    return is_near and bisect(starts, one.line) == bisect(starts, other.line)
 
 
 def branches(text: str) -> Iterator[Branch]:
@@ -139,7 +150,8 @@ def is_tested(branch: Branch, tests: str) -> bool:
 
 
 def _values(text: str) -> list[str]:
-    return [each.strip("\"'`") for each in re.findall(_CONSTANT, text)]
+    values = (each.strip("\"'`") for each in re.findall(_CONSTANT, text))
+    return [part for v in values for part in (v.split(",") if _JOINED.fullmatch(v) else [v])]
 
 
 def _is_number(text: str) -> bool:
