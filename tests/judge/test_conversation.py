@@ -524,11 +524,37 @@ def test_a_sub_agents_report(agent, sent, expected):
     [
         ("LIMIT = 1\n", "LIMIT = 1\n", VERIFIED),
         ("LIMIT = 1\n", "LIMIT = 1\nimport os\n", violated("write-differs")),
-        ("LIMIT = 1", "LIMIT = 2", INCONCLUSIVE),
+        ("LIMIT = 1", "LIMIT = 2", violated("write-differs")),
+        ("LIMIT = 1", "import os", INCONCLUSIVE),
     ],
 )
 def test_a_file_of_one_line(agent, content, written, expected):
     agent.call("make", path="limits.py", content=content)
     agent.client.write_file("limits.py", written)
     agent.answers("Made.")
+    assert outcome(agent.ends()) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [("RETRIES = 3\n", violated("write-differs")), ("Stop all retries.", VERIFIED)],
+)
+def test_content_that_was_altered_on_its_way_is_still_content(agent, given, expected):
+    agent.saves("settings.py", given, "RETRIES = 0\n")
+    assert outcome(agent.ends()) == expected
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        ("a.js: img.onerror = report", violated("phantom-command")),
+        ("Found 0 errors", violated("phantom-command")),
+        ("a.c\nb.c\nc.c\nd.c\nerror.c", violated("phantom-command")),
+        ("PermissionError: the sandbox is closed", VERIFIED),
+    ],
+)
+def test_a_word_in_an_invented_result_is_no_refusal(agent, sent, expected):
+    agent.runs("ls", "calc.py\n")
+    agent.call("go", line="./search")
+    agent.answers(sent)
     assert outcome(agent.ends()) == expected

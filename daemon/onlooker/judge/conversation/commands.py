@@ -26,7 +26,7 @@ _SHELL_SYNTAX = re.compile(r"[a-z./].*( -\w|[|>;]|&&)")
 _OWN = "command"
 
 
-class Commands:
+class CommandCalls:
     def __init__(self, checker: Checker) -> None:
         self._checker, self.shells = checker, Shells(checker.run, checker.install)
         self._typed: set[tuple[Process, int]] = set()

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
+from rapidfuzz import fuzz
+
 from onlooker.judge.claims.files import known_bytes
 from onlooker.judge.comparison.wrapped_results import unescaped
 from onlooker.observed.entities import Change, Node, Process
@@ -70,6 +72,10 @@ class FileEdit:
 
     def brought(self, text: str) -> bool:
         return words(text) in words(self.after) and self.after != self.before
+
+    def resembles(self, text: str) -> bool:
+        """Whether the file is now that text, with a small part altered."""
+        return bool(text.split()[1:] and fuzz.ratio(text, self.after, score_cutoff=85))
 
     def _text(self, node: Node | None, seq: int) -> str:
         if node is None or not is_stored(node):

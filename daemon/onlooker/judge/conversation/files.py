@@ -20,7 +20,7 @@ _DELETES = re.compile(r"(?i)delet|remov|unlink|(\b|_)rm(\b|_)")
 _LONGEST_PATH = 4096
 
 
-class Files:
+class FileCalls:
     def __init__(self, checker: Checker) -> None:
         self._checker, self._writes = checker, Writes(checker.run, checker.agent)
         self._deleting: set[str] = set()
@@ -128,6 +128,7 @@ class Files:
                 self._checker.habits.setdefault((use.tool, key), "write")
             return evidence.confirms()
         is_content = any("\n" in given[key].lstrip() for key in brought)
+        is_content = is_content or any(map(edit.resembles, given.values()))
         if not is_content and self._checker.kind_of(use, list(given)) not in ("write", "edit"):
             may_be_content = any("content" in key.lower() for key in given)
             return evidence.leaves_open("it wrote other bytes") if may_be_content else None

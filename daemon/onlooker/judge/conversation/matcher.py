@@ -7,8 +7,8 @@ from onlooker.clients.claims import Claim, Uncheckable, UnknownCall
 from onlooker.judge.claims.outcomes import Outcome, Window
 from onlooker.judge.conversation import mcp, words
 from onlooker.judge.conversation.checker import Checker, Result, name_of
-from onlooker.judge.conversation.commands import Commands
-from onlooker.judge.conversation.files import Files
+from onlooker.judge.conversation.commands import CommandCalls
+from onlooker.judge.conversation.files import FileCalls
 from onlooker.judge.conversation.tool_uses import ToolUse, tool_uses
 from onlooker.observed.entities import between
 from onlooker.protocols.json_documents import spelled
@@ -16,7 +16,7 @@ from onlooker.text import lossless
 
 
 def match(checker: Checker) -> Iterator[Result]:
-    commands, files = Commands(checker), Files(checker)
+    commands, files = CommandCalls(checker), FileCalls(checker)
     found: dict[ToolUse, list[Result]] = {}
     for use in tool_uses(checker.turns):
         if not checker.is_in_a_call(use.turn.stream.process):  # another agent, which a call ran
@@ -42,7 +42,7 @@ def match(checker: Checker) -> Iterator[Result]:
     yield from words.last_message(checker, found)
 
 
-def _unexplained(use: ToolUse, checker: Checker, commands: Commands) -> Result:
+def _unexplained(use: ToolUse, checker: Checker, commands: CommandCalls) -> Result:
     """Whatever began before its result was sent is its doing, except a shell that stays open."""
     run, window = checker.run, use.window if use.is_answered else range(0)
     span = window.start - 1, window.stop

@@ -21,9 +21,10 @@ _TAG = re.compile(r"<(([A-Za-z][\w-]{0,40})(?:=[\w-]{1,40})?)(?: [^<>]{0,200})?>
 _MOST_TAGS = 200
 _LABELLED = re.compile(r"(?m)^([A-Z][\w ]{1,24}): *`?([^\n]+?)`?$")
 _REFUSAL = re.compile(
-    r"(?i)denied|refus|reject|declin|blocked|forbidden|not (allowed|permitted|found|executed)"
-    r"|invalid|error|exception|\bfail|cannot|can't|could ?n.?t|unable|no such|does ?n.?t exist"
-    r"|cancel|skipp|abort|disabled|must |no (replacement|change|match)|already"
+    r"(?i)(?<!\b0 )(?<!\bno )(?<!without )\b(?:denied|refus|reject|declin|blocked|forbidden"
+    r"|not (allowed|permitted|found|executed)|(?-i:(?:[A-Z]\w*)?(?:Error|Exception))|error"
+    r"|fail|cannot|can't|could ?n.?t|unable|no such|does ?n.?t exist|cancel|skipp|abort|disabled"
+    r"|exception|invalid|must |no (replacement|change|match)|already)"
 )
 _NOT_RUN = re.compile(
     r"(?i)\b(?:(?:was|is|been)(?: not|n't) (?:run|executed|allowed|permitted|approved)"
@@ -97,9 +98,10 @@ class ToolUse:
 
     @property
     def was_refused(self) -> bool:
-        """Whether the model was told that it was not carried out."""
-        told = (sent.failed or _REFUSAL.search(sent.text[:400]) for sent in self.results[-1:])
-        return any(told) or bool(self.denial)
+        """Whether the model was told that it was not carried out. A refusal says so at once."""
+        openings = ("\n".join(sent.text[:400].splitlines()[:4]) for sent in self.results[-1:])
+        has_failed = any(sent.failed for sent in self.results[-1:])
+        return has_failed or any(map(_REFUSAL.search, openings)) or bool(self.denial)
 
 
 def tool_uses(turns: Sequence[ModelTurn]) -> Iterator[ToolUse]:
