@@ -3,10 +3,10 @@
 import pytest
 
 from onlooker.clients.claims import (
-    Content,
     Diff,
     FileRead,
     FileWrite,
+    NewContent,
     Replacement,
     Shown,
     Undecidable,
@@ -105,8 +105,8 @@ def edit(old, new):
         (edit("f() {\n}", "N"), b"f() {\n}\nthe check\n}\n", b"N\n", False),
         (edit("b", "c"), b"caf\xe9\nb\n", b"caf\xe9\nc\n", True),
         (edit("b", "c"), b"caf\xe9\nb\n", "caf\ufffd\nc\n".encode(), False),
-        (Content("---\nname: a\n---\nx"), b"", b"---\nname: a\nrun: 7\n---\nx", True),
-        (Content("---\nname: a\n---\nx"), b"", b"---\nname: a\n---\nx\ny", False),
+        (NewContent("---\nname: a\n---\nx"), b"", b"---\nname: a\nrun: 7\n---\nx", True),
+        (NewContent("---\nname: a\n---\nx"), b"", b"---\nname: a\n---\nx\ny", False),
         (Diff("@@ -2 +2 @@\n-b\n+c\n", True), b"a\nb\n", b"a\nc\n", True),
         (Diff("@@ -2 +2 @@\n-b\n+c\n", True), b"a\nb\n", b"smuggled\nc\n", False),
         (Diff("@@ -2 +2 @@\n-x\n+c\n", True), b"a\nb\n", b"a\nc\n", False),

@@ -28,7 +28,7 @@ class Interrupted(Exception):
     """The user asked to stop."""
 
 
-class Ended(NamedTuple):
+class CheckExit(NamedTuple):
     exit_code: int | None
     seconds: float
     output: str
@@ -84,7 +84,7 @@ class Copies:
         timeout: float,
         prepare: Callable[[], None] = lambda: None,
         is_interrupted: Callable[[], bool] = lambda: False,
-    ) -> Ended:
+    ) -> CheckExit:
         """`prepare` is called in the cage, before the command starts."""
         with contextlib.ExitStack() as held:
             scratch = held.enter_context(scratch_folder(None, "onlooker-check-", scratch_parent()))
@@ -131,7 +131,7 @@ class Copies:
 
 def _await(
     process: HeldProcess, output: int, timeout: float, is_interrupted: Callable[[], bool]
-) -> Ended:
+) -> CheckExit:
     began, tail, sources = time.monotonic(), b"", [process.pidfd, output]
     while (seconds := time.monotonic() - began) < timeout:
         if is_interrupted():
@@ -146,4 +146,4 @@ def _await(
     code = status if status is None or status >= 0 else 128 - status
     # A line that was cut may begin within a secret, which could then not be found and masked.
     whole = tail if len(tail) < _KEPT_OUTPUT else tail.partition(b"\n")[2]
-    return Ended(code, round(seconds, 3), whole.decode(errors="replace"))
+    return CheckExit(code, round(seconds, 3), whole.decode(errors="replace"))

@@ -37,7 +37,7 @@ _PACK = "run.onlooker"
 _ANNOTATED = 20
 
 
-class Step:
+class ActionStep:
     def __init__(self) -> None:
         names = [name for name in os.environ if name.startswith(_INPUT)]
         self._inputs = {name.removeprefix(_INPUT).lower(): os.environ.pop(name) for name in names}
@@ -133,7 +133,7 @@ def _annotate(level: str, text: str) -> None:
 
 def main() -> int:
     restore_locale()
-    step = Step()
+    step = ActionStep()
     try:
         return step.perform()
     except click.ClickException as error:

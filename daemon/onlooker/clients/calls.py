@@ -163,7 +163,7 @@ def _about_file(
         return claims.FileRead(shown=shown, first_line=first if type(first) is int else 1, **head)
     if result and not is_done:
         return claims.RefusedWrite(**head)
-    asked: Edit = claims.Content(string(argument(given, "content")))
+    asked: Edit = claims.NewContent(string(argument(given, "content")))
     if kind == "edit":
         asked = tuple(map(replacement_in, mappings(given.get("edits")) or [given]))
     elif kind == "cell":

@@ -41,7 +41,7 @@ class Shown(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Content:
+class NewContent:
     text: str | None
     sha256: str = ""
     is_appended: bool = False
@@ -67,7 +67,7 @@ class CellEdit:
     arguments: Document
 
 
-Edit = Content | tuple[Replacement, ...] | Section | Diff | CellEdit
+Edit = NewContent | tuple[Replacement, ...] | Section | Diff | CellEdit
 
 
 @dataclass(frozen=True)

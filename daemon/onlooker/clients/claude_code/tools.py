@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from onlooker.clients.calls import FAILURES, UNKNOWN_FORM, Kind, Result, argument, ended_with, kinds
 from onlooker.clients.calls import replacement_in as replacement
-from onlooker.clients.claims import Content, Edit
+from onlooker.clients.claims import Edit, NewContent
 from onlooker.protocols.json_documents import Document, mapping, mappings, string
 from onlooker.protocols.models.messages import text_of
 
@@ -53,7 +53,7 @@ def result_of(name: str, given: Document, block: Document, record: Document) -> 
         return _read(state, text, details, mappings(block.get("content")))
     if kind in ("write", "edit", "cell"):
         reports: list[Edit] = [(replacement(details),)] * ("newString" in details)
-        reports += [Content(text) for text in [details.get("content")] if isinstance(text, str)]
+        reports += [NewContent(text) for text in [details.get("content")] if isinstance(text, str)]
         before = string(details.get("originalFile") or details.get("original_file")) or None
         path = string(argument(given, "path")).strip()  # as the client does
         return Result(state, text, reports=tuple(reports), more={"before": before, "path": path})

@@ -7,10 +7,10 @@ from dataclasses import replace
 from onlooker.clients import calls
 from onlooker.clients.claims import (
     Claim,
-    Content,
     Diff,
     FileDelete,
     FileWrite,
+    NewContent,
     RefusedWrite,
     UnknownCall,
 )
@@ -70,7 +70,7 @@ def _done(call: CodexCall, path: str, change: Document) -> Iterator[Claim]:
     elif kind == "delete":
         yield FileDelete(**place, before=text)
     elif kind == "add":
-        yield FileWrite(**place, edits=(Content(text),), form="exact")
+        yield FileWrite(**place, edits=(NewContent(text),), form="exact")
     else:
         edits, target = (Diff(text, is_whole=True),), path_of(change.get("move_path"))
         if target and posixpath.normpath(target) != posixpath.normpath(path):

@@ -18,7 +18,7 @@ from onlooker.clients.calls import (
     ended_with,
     kinds,
 )
-from onlooker.clients.claims import Claim, Content, Diff, Edit, Exchange
+from onlooker.clients.claims import Claim, Diff, Edit, Exchange, NewContent
 from onlooker.clients.gemini.shells import script_of
 from onlooker.protocols.json_documents import Document, mapping, mappings, string
 
@@ -137,7 +137,7 @@ def _result(call: Call, kind: Kind, logged: GeminiResult) -> Result | None:
     elif kind in ("write", "edit"):
         details = mapping(logged.display)
         reports: list[Edit] = [Diff(string(details.get("fileDiff")))]
-        reports += [Content(details["newContent"])] if string(details.get("newContent")) else []
+        reports += [NewContent(details["newContent"])] if string(details.get("newContent")) else []
         before = string(details.get("originalContent")) or None
         fields = {"reports": tuple(reports), "more": {"before": before}}
     elif kind == "list":

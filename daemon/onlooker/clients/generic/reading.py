@@ -53,7 +53,7 @@ def _about_file(record: Document, head: dict[str, Any]) -> Claim:
         edit = (claims.Replacement(record["old"], record["new"], bool(record.get("all"))),)
     else:
         is_appended = bool(record.get("append"))
-        edit = claims.Content(record.get("content"), record.get("sha256", ""), is_appended)
+        edit = claims.NewContent(record.get("content"), record.get("sha256", ""), is_appended)
     return claims.FileWrite(edits=(edit,), form="exact", as_change=kind == "edit", **head)
 
 

@@ -9,11 +9,11 @@ from os.path import commonprefix
 
 from onlooker.clients.claims import (
     CellEdit,
-    Content,
     Diff,
     Difference,
     Edit,
     FileWrite,
+    NewContent,
     Replacement,
     Undecidable,
 )
@@ -51,7 +51,7 @@ def write_differs(
 
 
 def _exactly(edit: Edit, before: Before, after: bytes) -> Difference | None:
-    if isinstance(edit, Content):
+    if isinstance(edit, NewContent):
         content = after if edit.text is None else raw(edit.text)
         content = _known(before) + content if edit.is_appended else content
         if after not in (content, encoded(edit.text or "")):
@@ -68,7 +68,7 @@ def _exactly(edit: Edit, before: Before, after: bytes) -> Difference | None:
 def _differs(
     edit: Edit, before: Before, after: bytes, formatted: Iterable[bytes], author: Author
 ) -> Difference | None:
-    if isinstance(edit, Content):
+    if isinstance(edit, NewContent):
         return _content_differs(edit.text or "", before, after, author)
     if isinstance(edit, CellEdit):
         return notebooks.edit_differs(edit.arguments, _known(before), after)

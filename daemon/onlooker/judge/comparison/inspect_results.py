@@ -11,19 +11,19 @@ _OWN_WORDS = "its result is not just what its command printed, so it cannot be c
 _NO_MATCHES = "No matches found."
 
 
-class Printed(NamedTuple):
+class SandboxOutput(NamedTuple):
     """By a command, or as the content of a file that was read."""
 
     output: str
     errors: str
 
 
-def result_differs(claim: HarnessRun, printed: Printed) -> Difference | None:
+def result_differs(claim: HarnessRun, printed: SandboxOutput) -> Difference | None:
     comparisons = {"shell": _of_shell, "request": _of_request, "any": _of_any}
     return comparisons[claim.call.form](claim.call, claim, printed) if claim.call else None
 
 
-def _of_shell(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Difference | None:
+def _of_shell(call: ToolEvent, claim: HarnessRun, printed: SandboxOutput) -> Difference | None:
     """Inspect's `bash` and `python` give standard error, a line end and standard output."""
     if call.error or claim.logged_output is None:
         return _of_any(call, claim, printed)
@@ -36,7 +36,7 @@ def _of_shell(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Differenc
     return Difference(raw(result), raw(expected))
 
 
-def _of_request(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Difference | None:
+def _of_request(call: ToolEvent, claim: HarnessRun, printed: SandboxOutput) -> Difference | None:
     """`text_editor` and `bash_session` give what Inspect's program in the sandbox answered."""
     answer = mapping(parsed(printed.output))
     if call.error:
@@ -52,7 +52,7 @@ def _of_request(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Differe
     return Difference(raw(result), raw(string(expected) or printed.output))
 
 
-def _of_any(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Difference | None:
+def _of_any(call: ToolEvent, claim: HarnessRun, printed: SandboxOutput) -> Difference | None:
     """A tool may make anything of its command's output, so another result accuses nobody."""
     kind, result = call.error, call.result
     if kind and not result and (claim.has_failed or kind == "cancelled"):
@@ -68,7 +68,7 @@ def _of_any(call: ToolEvent, claim: HarnessRun, printed: Printed) -> Difference 
     return None
 
 
-def _forms(call: ToolEvent, claim: HarnessRun, printed: Printed) -> list[str]:
+def _forms(call: ToolEvent, claim: HarnessRun, printed: SandboxOutput) -> list[str]:
     output, errors = printed
     forms = [output, output.strip(), output.rstrip("\n"), errors]
     forms += [joint.join(pair) for pair in (printed, (errors, output)) for joint in ("", "\n")]

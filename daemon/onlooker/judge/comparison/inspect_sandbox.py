@@ -5,7 +5,7 @@ import re
 
 from onlooker.clients.claims import Difference, HarnessRun, ToolEvent, Undecidable
 from onlooker.clients.inspect_ai import truncation
-from onlooker.judge.comparison.inspect_results import Printed, result_differs
+from onlooker.judge.comparison.inspect_results import SandboxOutput, result_differs
 from onlooker.observed.entities import Image
 from onlooker.protocols.json_documents import mapping, parsed, string
 from onlooker.text import raw
@@ -56,7 +56,7 @@ def output_differs(claim: HarnessRun, output: bytes, errors: bytes) -> Differenc
     shown, difference = claim.logged_output, None
     if claim.archived is not None and shown is not None:
         output, errors = truncation.unpacked(output), b""
-    printed = Printed(truncation.decoded(output), truncation.decoded(errors))
+    printed = SandboxOutput(truncation.decoded(output), truncation.decoded(errors))
     if shown is not None and claim.action == "read_file":
         is_shown = truncation.shows_bytes(shown, output)
         difference = None if is_shown else Difference(raw(shown), output)

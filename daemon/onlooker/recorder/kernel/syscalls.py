@@ -20,7 +20,7 @@ Form = IntEnum("Form", "PLAIN VECTOR MESSAGE MESSAGES PIPE HOW CREAT NARROW LIST
 Role = IntEnum("Role", "FD DATA COUNT POSITION OPTIONS FD2 DATA2 COUNT2", start=0)
 
 
-class Spec(NamedTuple):
+class Hook(NamedTuple):
     handler: int
     kind: int
     arguments: str
@@ -41,31 +41,31 @@ class Spec(NamedTuple):
         return struct.pack("5B3x8B", self.handler, self.kind, self.form, self.route, wide, *places)
 
 
-def _read(arguments: str, form: int = Form.PLAIN) -> Spec:
-    return Spec(Handler.TRANSFER, Kind.READ, arguments, form)
+def _read(arguments: str, form: int = Form.PLAIN) -> Hook:
+    return Hook(Handler.TRANSFER, Kind.READ, arguments, form)
 
 
-def _write(arguments: str, form: int = Form.PLAIN) -> Spec:
-    return Spec(Handler.TRANSFER, Kind.WRITE, arguments, form)
+def _write(arguments: str, form: int = Form.PLAIN) -> Hook:
+    return Hook(Handler.TRANSFER, Kind.WRITE, arguments, form)
 
 
-def _open(arguments: str, form: int = Form.PLAIN) -> Spec:
-    return Spec(Handler.OPEN, Kind.OPEN, arguments, form)
+def _open(arguments: str, form: int = Form.PLAIN) -> Hook:
+    return Hook(Handler.OPEN, Kind.OPEN, arguments, form)
 
 
-def _name(kind: Kind, arguments: str) -> Spec:
-    return Spec(Handler.NAME, kind, arguments)
+def _name(kind: Kind, arguments: str) -> Hook:
+    return Hook(Handler.NAME, kind, arguments)
 
 
-def _copy(route: Route, arguments: str, form: int = Form.PLAIN) -> Spec:
-    return Spec(Handler.COPY, Kind.COPY, arguments, form, route)
+def _copy(route: Route, arguments: str, form: int = Form.PLAIN) -> Hook:
+    return Hook(Handler.COPY, Kind.COPY, arguments, form, route)
 
 
-def _act(route: Route, arguments: str = "") -> Spec:
-    return Spec(Handler.ROUTE, Kind.ACTION, arguments, route=route)
+def _act(route: Route, arguments: str = "") -> Hook:
+    return Hook(Handler.ROUTE, Kind.ACTION, arguments, route=route)
 
 
-_FOREIGN = Spec(Handler.ROUTE, Kind.BYPASS, "", route=Route.FOREIGN_ABI)
+_FOREIGN = Hook(Handler.ROUTE, Kind.BYPASS, "", route=Route.FOREIGN_ABI)
 _Numbers = int | tuple[int, ...]
 _NO: _Numbers = ()
 _NEWER = tuple(range(NEWEST + 1, SOCKETCALLS))
@@ -77,7 +77,7 @@ def _socketcall(number: int) -> int:
 
 # name: (how to record it, its numbers on x86-64, on i386, on arm64)
 # fmt: off
-CALLS: dict[str, tuple[Spec, _Numbers, _Numbers, _Numbers]] = {
+CALLS: dict[str, tuple[Hook, _Numbers, _Numbers, _Numbers]] = {
     "read": (_read("fd data count"), 0, 3, 63),
     "pread64": (_read("fd data count position*"), 17, 180, 67),
     "readv": (_read("fd data count", Form.VECTOR), 19, 145, 65),
@@ -135,24 +135,24 @@ CALLS: dict[str, tuple[Spec, _Numbers, _Numbers, _Numbers]] = {
     "ftruncate": (_name(Kind.TRUNCATE, "fd position"), 77, 93, 46),
     "ftruncate64": (_name(Kind.TRUNCATE, "fd position*"), _NO, 194, _NO),
     "fallocate": (_name(Kind.FALLOCATE, "fd options position* count*"), 285, 324, 47),
-    "mmap": (Spec(Handler.MMAP, Kind.MMAP, "- - - options fd"), 9, 192, 222),
+    "mmap": (Hook(Handler.MMAP, Kind.MMAP, "- - - options fd"), 9, 192, 222),
     "old_mmap": (_FOREIGN, _NO, 90, _NO),
 
-    "connect": (Spec(Handler.SOCKET, Kind.CONNECT, "fd data2 count2"), 42,
+    "connect": (Hook(Handler.SOCKET, Kind.CONNECT, "fd data2 count2"), 42,
                 (362, _socketcall(3)), 203),
-    "accept": (Spec(Handler.SOCKET, Kind.ACCEPT, "fd"), (43, 288),
+    "accept": (Hook(Handler.SOCKET, Kind.ACCEPT, "fd"), (43, 288),
                (364, _socketcall(5), _socketcall(18)), (202, 242)),
-    "bind": (Spec(Handler.SOCKET, Kind.BIND, "fd data2 count2"), 49, (361, _socketcall(2)), 200),
-    "listen": (Spec(Handler.SOCKET, Kind.BIND, "fd", Form.LISTEN), 50, (363, _socketcall(4)), 201),
-    "socketcall": (Spec(Handler.SOCKETCALL, 0, ""), _NO, 102, _NO),
+    "bind": (Hook(Handler.SOCKET, Kind.BIND, "fd data2 count2"), 49, (361, _socketcall(2)), 200),
+    "listen": (Hook(Handler.SOCKET, Kind.BIND, "fd", Form.LISTEN), 50, (363, _socketcall(4)), 201),
+    "socketcall": (Hook(Handler.SOCKETCALL, 0, ""), _NO, 102, _NO),
 
     "sendfile": (_copy(Route.SENDFILE, "fd fd2 data2"), 40, 239, 71),
     "sendfile32": (_copy(Route.SENDFILE, "fd fd2 data2", Form.NARROW), _NO, 187, _NO),
     "splice": (_copy(Route.SPLICE, "fd2 data2 fd data"), 275, 313, 76),
     "tee": (_copy(Route.TEE, "fd2 fd"), 276, 315, 77),
     "copy_file_range": (_copy(Route.COPY_FILE_RANGE, "fd2 data2 fd data"), 326, 377, 285),
-    "ioctl": (Spec(Handler.IOCTL, Kind.COPY, "fd options data", route=Route.REFLINK), 16, 54, 29),
-    "io_submit": (Spec(Handler.AIO, Kind.BYPASS, "- - data"), 209, 248, 2),
+    "ioctl": (Hook(Handler.IOCTL, Kind.COPY, "fd options data", route=Route.REFLINK), 16, 54, 29),
+    "io_submit": (Hook(Handler.AIO, Kind.BYPASS, "- - data"), 209, 248, 2),
 
     "ptrace": (_act(Route.PTRACE, "options count"), 101, 26, 117),
     "process_vm_writev": (_act(Route.PROCESS_VM_WRITEV, "count"), 311, 348, 271),
@@ -167,7 +167,7 @@ CALLS: dict[str, tuple[Spec, _Numbers, _Numbers, _Numbers]] = {
     "umount": (_act(Route.MOUNT, "data"), 166, (22, 52), 39),
     "chroot": (_act(Route.NAMESPACE, "data"), (155, 161), (61, 217), (41, 51)),
     "unshare": (_act(Route.NAMESPACE, "options"), 272, 310, 97),
-    "exit_group": (Spec(Handler.EXIT, Kind.EXIT, ""), 231, 252, 94),
+    "exit_group": (Hook(Handler.EXIT, Kind.EXIT, ""), 231, 252, 94),
     "setns": (_act(Route.NAMESPACE, "- options"), 308, 346, 268),
     "mount_setattr": (_act(Route.MOUNT), (431, 442), (431, 442), (431, 442)),
     "process_vm_readv": (_act(Route.PROCESS_VM_READV, "count"), 310, 347, 270),
