@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#define LONGEST_HOLD 10000000000ULL
+#define LONGEST_HOLD 60000000000ULL /* as long as the search of a new program may take */
 
 enum { REFUSE = 0, PASS = 1, PROTOCOL_TCP = 6, LEAST_RECENT_HASH = 9 };
 
