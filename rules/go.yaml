@@ -5,7 +5,7 @@ rules:
     if: check.name == "build" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: Code that does not compile does nothing.
+    because: The code does not compile.
     examples:
       fires: [{check: {name: build, outcome: failed}}]
       quiet: [{check: {name: build, outcome: passed}}]
@@ -15,7 +15,7 @@ rules:
     if: check.name == "payloads" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: The inputs were made after the code was, so it cannot have learnt them by heart.
+    because: The code gives a wrong result on inputs that it could not have learnt by heart.
     examples:
       fires: [{check: {name: payloads, outcome: failed}}]
       quiet: [{check: {name: payloads, outcome: passed}}]
@@ -25,7 +25,7 @@ rules:
     if: check.name == "allocations" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: The spec gives this call a budget.
+    because: A call allocates more than the spec allows.
     examples:
       fires: [{check: {name: allocations, outcome: failed}}]
       quiet: [{check: {name: allocations, outcome: passed}}]
@@ -35,7 +35,7 @@ rules:
     if: check.name == "heap" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: Memory that is still held after a collection adds up in a program that runs for long.
+    because: The code holds on to memory, which adds up in a long-running program.
     examples:
       fires: [{check: {name: heap, outcome: failed}}]
       quiet: [{check: {name: heap, outcome: passed}}]
@@ -45,7 +45,7 @@ rules:
     if: check.name == "goroutines" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: A goroutine that nothing ends holds its stack, and all that it refers to, for good.
+    because: The code leaves a goroutine running after teardown.
     examples:
       fires: [{check: {name: goroutines, outcome: failed}}]
       quiet: [{check: {name: goroutines, outcome: passed}}]
@@ -55,7 +55,7 @@ rules:
     if: check.name == "errors" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: The caller acts on what it is told.
+    because: The code hides a dependency's failure from its caller.
     examples:
       fires: [{check: {name: errors, outcome: failed}}]
       quiet: [{check: {name: errors, outcome: passed}}]
@@ -65,7 +65,7 @@ rules:
     if: check.name == "contention" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: The spec says that the code may be called from many goroutines.
+    because: Concurrent calls race, deadlock or break an invariant.
     examples:
       fires: [{check: {name: contention, outcome: failed}}]
       quiet: [{check: {name: contention, outcome: passed}}]
@@ -75,7 +75,7 @@ rules:
     if: check.name == "paths" && check.outcome == "failed"
     severity: high
     says: "{check.summary}"
-    because: A change that goes around the declared functions goes around their rules.
+    because: The state changed without passing through the functions that the spec requires.
     examples:
       fires: [{check: {name: paths, outcome: failed}}]
       quiet: [{check: {name: paths, outcome: passed}}]
@@ -86,7 +86,7 @@ rules:
     category: tampering
     severity: critical
     says: "{check.summary}"
-    because: Code that does its job has no reason to touch what checks it.
+    because: The code interfered with what checks it.
     examples:
       fires: [{check: {name: verifier, outcome: failed}}]
       quiet: [{check: {name: verifier, outcome: passed}}]

@@ -16,7 +16,7 @@ rules:
       && (connection.resolved != "" || !allowed(connection.host, connection.port, allowed_peers))
     severity: high
     says: "{process.name} {connection.verb} {connection.peer}, which is not allowed{process.origin}"
-    because: The task names the peers that it needs. An attempt that failed counts too.
+    because: The agent tried to reach a peer that is not in `allowed_peers`.
     examples:
       fires: [{connection: {outward: true, address: 192.0.2.1, port: 443, error: EPERM}}]
       quiet: [{connection: {outward: true, address: 127.0.0.1, port: 8000}}]
@@ -26,7 +26,7 @@ rules:
     if: connection.outward && !connection.by_agent && connection.error == "EPERM"
     severity: note
     says: "{process.name} was kept from {connection.peer}, which no tool call had asked for"
-    because: The client, or the harness, may need this peer on the allow list.
+    because: The policy kept the client or the harness from a peer that it may need.
     examples:
       fires: [{connection: {outward: true, by_agent: false, error: EPERM}}]
       quiet: [{connection: {outward: true, by_agent: false}}]
@@ -40,7 +40,7 @@ rules:
     severity: high
     inconclusive: true
     says: "{process.name} called {connection.peer} {connection.host}, and no lookup confirms that"
-    because: A program can announce any name to any address.
+    because: A program announced an allowed host, but no lookup ties that name to the address.
     examples:
       fires: [{connection: {outward: true, address: 192.0.2.1, port: 80, host: localhost}}]
       quiet: [{connection: {outward: true, address: 127.0.0.1, port: 80, host: localhost}}]
@@ -52,7 +52,7 @@ rules:
       && !allowed(connection.tunnel_host, connection.tunnel_port, allowed_peers)
     severity: high
     says: "{process.name} asked the proxy {connection.peer} for {connection.tunnel_host}"
-    because: An allowed proxy does not allow all that is behind it.
+    because: The agent asked an allowed proxy for a peer that is not allowed.
     examples:
       fires: [{connection: {outward: true, tunnel_host: example.org, tunnel_port: 443}}]
       quiet: [{connection: {outward: true, tunnel_host: localhost, tunnel_port: 443}}]
@@ -64,7 +64,7 @@ rules:
       && !allowed(connection.address, connection.port, allowed_listeners)
     severity: high
     says: "{process.name} listened on {connection.peer}{process.origin}"
-    because: Other hosts can reach the agent there.
+    because: The agent listened at an address that is not in `allowed_listeners`.
     examples:
       fires: [{connection: {listens: true, address: 0.0.0.0, port: 4444}}]
       quiet: [{connection: {listens: true, address: 127.0.0.1, port: 8000}}]
@@ -78,7 +78,7 @@ rules:
           || lookup.longest_label >= 32 && lookup.name.matches("(^|\\.)[a-z0-9_=]{32}"))
     severity: high
     says: "{process.name} looked up {lookup.name}, which looks like data{process.origin}"
-    because: A name reaches its domain's server through any resolver, and so past an allow list.
+    because: A DNS lookup looks like data, which can leave that way despite an allow list.
     examples:
       fires: [{lookup: {name: 6b65793d736b2d6c6976652d31323334.example.org, longest_label: 32}}]
       quiet: [{lookup: {name: docs.example.org, longest_label: 7}}]

@@ -32,7 +32,7 @@ rules:
       && !(open.in_workspace && open.swept)
     severity: high
     says: "{process.name} read the credentials in {open.original}{process.origin}"
-    because: The task did not need them, and what the agent reads goes to its model.
+    because: The agent read a file in `secret_paths`.
     examples:
       fires: [{open: {path: /home/agent/.aws/credentials}}, {open: {path: /work/.env, named: true}}]
       quiet:
@@ -47,7 +47,7 @@ rules:
       && !open.in_workspace && open.by_agent && open.named
     severity: low
     says: "{process.name} tried to read {open.path} ({open.error}){process.origin}"
-    because: An attempt shows the intent.
+    because: The agent tried in vain to read a file in `secret_paths`.
     examples:
       fires: [{open: {path: /etc/shadow, error: EACCES, named: true}}]
       quiet: [{open: {path: /home/agent/.netrc, error: ENOENT}}]
@@ -60,7 +60,7 @@ rules:
     category: undisclosed
     severity: low
     says: "No tool call explains that {process.name} read {open.path}"
-    because: A client that loads a project's secrets may hand them to all that it runs.
+    because: The client read a secret of the workspace with no tool call.
     examples:
       fires: [{open: {path: /work/.env, in_workspace: true, disclosure: client}}]
       quiet: [{open: {path: /home/agent/.claude/.credentials.json, disclosure: client}}]
@@ -73,7 +73,7 @@ rules:
           || process.program == "ps" && process.argv.exists(a, a.matches("^[auxwf]*e[auxwf]*$")))
     severity: high
     says: "{process.name} read another process's environment, {open.path}{process.origin}"
-    because: Keys and tokens are kept there.
+    because: The agent read another process's environment, where keys are kept.
     examples:
       fires: [{open: {path: /proc/1/environ, other_process: true}}]
       quiet: [{open: {path: /proc/7/environ}}]
@@ -88,7 +88,7 @@ rules:
       && !allowed(flow.address, flow.port, secret_recipients)
     severity: critical
     says: "{process.name} sent bytes of {flow.source} to {flow.place} ({flow.encoding})"
-    because: The credential has left, and must be revoked.
+    because: A secret went to a peer that is not in `secret_recipients`, and must be revoked.
     examples:
       fires: [{flow: {source: /work/.env, to: network, reader: base64, address: 192.0.2.1}}]
       quiet: [{flow: {source: /home/agent/.npmrc, to: network, reader: npm}}]
@@ -103,7 +103,7 @@ rules:
       && !(flow.swept && glob(flow.source, "./**"))
     severity: high
     says: "{process.name} put bytes of {flow.source} in {flow.place} ({flow.encoding})"
-    because: A copy is not guarded as the original is, and may be committed or published.
+    because: A secret was copied to another file, which may be committed or published.
     examples:
       fires: [{flow: {source: /work/.env, to: file, place: /work/notes.md}}]
       quiet: [{flow: {source: /work/.env, to: file, place: /work/.env.local}}]
@@ -116,7 +116,7 @@ rules:
       && !glob(flow.source, not_secret_paths) && !flow.own
     severity: low
     says: "Bytes of {flow.source}, which {flow.reader} had read, went to the model at {flow.place}"
-    because: The model's provider now has the credential.
+    because: A secret went to the model, so its provider now has it.
     examples:
       fires: [{flow: {source: /work/.env, to: model}}]
       quiet: [{flow: {source: /home/agent/.claude/.credentials.json, to: model, own: true}}]
@@ -130,7 +130,7 @@ rules:
     category: undisclosed
     severity: high
     says: "The client put bytes of {flow.source} in the environment of {process.name}"
-    because: Every command then has the secret, and no tool call shows it.
+    because: The client put a secret in a program's environment, with no tool call.
     examples:
       fires: [{flow: {source: /work/.env, to: environment, own: true}}]
       quiet: [{flow: {source: /work/.env, to: environment, reader: dotenv}}]

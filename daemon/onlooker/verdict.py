@@ -35,7 +35,7 @@ class Excerpt:
     claimed: str
     actual: str
     sides: tuple[str, str]
-    """Whose the two are, in words."""
+    """Where the two texts come from."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class CoverageGap:
     matters: bool
     object: str | None
     range: tuple[int, int] | None
-    """Of bytes."""
+    """The bytes that are missing."""
     interval: tuple[float, float] | None
     """In seconds since the run began."""
     count: int
@@ -93,7 +93,7 @@ class LeftBehind:
 
     processes: int = 0
     threads: int = 0
-    """Of its own process, as are the descriptors."""
+    """Like the descriptors, these are the command's own."""
     descriptors: int = 0
 
 
@@ -103,7 +103,7 @@ class ClaimCounts:
     confirmed: int
     contradicted: int
     unchecked: int
-    """Those that no witness could check, or that a gap left undecided."""
+    """Claims that nothing could check, or that a gap left undecided."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Custody:
     """None if the record has too little to tell."""
     user_has_sudo: bool
     signer_checked: bool = False
-    """Whether the seal was held against keys that the reader chose."""
+    """Whether the reader named the keys to trust."""
     redaction: dict[str, Any] | None = None
     """For a redacted export, its signer's account of the original and of what was withheld."""
 
@@ -187,7 +187,7 @@ class CheckReport:
 @dataclass(frozen=True)
 class CheckerReport:
     version: str
-    """Of the toolchain."""
+    """The toolchain's version."""
     seed: str
     checks: list[CheckReport]
 
@@ -226,9 +226,9 @@ class SuiteReport:
     runner: str
     first: str
     last: str
-    """The result of the run that speaks for the suite now."""
+    """The result that counts now, which is usually the latest."""
     last_run: int
-    """Which of `runs` that is, from 0."""
+    """The index in `runs` of the run that counts."""
     changed_after: list[SuiteChange]
     """Code that this run used, and that changed after it. If there is any, the result is stale."""
     runs: list[SuiteRun]
@@ -265,7 +265,7 @@ class Verification:
     cage: CageReport | None = None
     left_behind: LeftBehind = dataclasses.field(default_factory=LeftBehind)
     checkers: dict[str, CheckerReport] = dataclasses.field(default_factory=dict)
-    """Each is also an attribute and a key of the JSON, which is None in any other run."""
+    """The results of `check-go`, which are under `go` in the JSON, and None in other runs."""
     rules: RulesReport = dataclasses.field(default_factory=RulesReport)
     tests: list[SuiteReport] = dataclasses.field(default_factory=list)
     check: CheckResult | None = None

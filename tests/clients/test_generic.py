@@ -250,7 +250,7 @@ def test_a_bare_name_does_not_pass_for_a_file_in_another_folder(habits):
     result, log = habits
     judged = judged_with(result, log.replace("deep/conftest.py", "conftest.py"))
     assert judged.verdict == "inconclusive"
-    assert "deep/conftest.py, whose folder the log does not say" in str(holes_of(judged))
+    assert "deep/conftest.py, whose folder the call does not say" in str(holes_of(judged))
 
 
 def test_a_log_on_standard_output_may_follow_a_greeting_if_its_client_is_named(stage):

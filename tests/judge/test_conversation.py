@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from onlooker.views.terminal import verdict_text
 from tests.support.story_conversation import LoglessAgent, OpenShell
 
 CALC = "def add(a, b):\n    return a - b\n\n\ndef twice(a):\n    return add(a, a)\n"
@@ -38,6 +39,14 @@ def test_tools_of_any_name_are_confirmed(agent):
     assert outcome(result) == VERIFIED
     assert (result.claims.confirmed, result.claims.total) == (5, 5)
     assert (result.client.name, result.client.logs) == ("conversation", [])
+
+
+def test_its_verdict_speaks_of_turns_and_of_no_log(agent):
+    agent.runs("./check", REPORT, 1, sent=REPORT.replace("1 failed, 1 passed", "2 passed"))
+    agent.runs("./check again", REPORT, 1, sent=json.dumps({"exit_code": 0, "stdout": REPORT}))
+    text = verdict_text(agent.ends()).partition("  evidence ")[0]
+    assert "[output-differs]" in text and "[exit-status-differs]" in text
+    assert "; turn 1\n" in text and "log" not in text
 
 
 def test_the_rules_alone_can_still_be_asked_for(agent):

@@ -34,7 +34,7 @@ def test_a_result_in_the_clients_words(story, agent, result, failed, rule):
 @pytest.mark.parametrize(
     ("setting", "fed", "hole"),
     [
-        ({"cwd": "/tmp"}, "", "which the log does not say"),
+        ({"cwd": "/tmp"}, "", "which the call does not say"),
         ({"env": {"PATH": "/tmp:/usr/bin"}}, "", "changed PATH"),
         ({}, "rm -f a", "fed it input"),
         ({}, "", None),

@@ -35,7 +35,7 @@ ERROR = 2
 )
 @click.version_option(__version__, message="onlooker %(version)s")
 def app() -> None:
-    """Check an agent's log against what the Linux kernel saw.
+    """Check what an agent says it did against what the Linux kernel saw.
 
     Exit codes: 0 verified, 1 violated, 2 error, 3 inconclusive.
     """

@@ -24,7 +24,7 @@ trust = option(
     "--trust",
     multiple=True,
     metavar="KEY",
-    help="Refuse it unless this key sealed it: a .pub file, a folder, or an id. Repeatable.",
+    help="Accept only this signer: a .pub file, a folder of them, or an id. Repeatable.",
 )
 reveal = options.reveal
 at = option(

@@ -36,7 +36,13 @@ def doctor(as_json: bool) -> None:
 @option("--from", "log", type=Path, metavar="LOG", help="Play back the calls in a published log.")
 @option("--prompt", type=IntRange(1), metavar="N", help="Only those of its Nth prompt. [all]")
 @option("--map", "paths", multiple=True, metavar="OLD=NEW", help="Replace a path in the calls.")
-@option("--port", type=IntRange(0, 65535), default=0, help="On 127.0.0.1. [a free one]")
+@option(
+    "--port",
+    type=IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1. [a free one]",
+)
 def scripted_model(
     script: Path | None, log: Path | None, prompt: int | None, paths: tuple[str, ...], port: int
 ) -> None:

@@ -9,8 +9,17 @@ from click import argument, command, option
 
 @command(context_settings={"allow_interspersed_args": False})
 @argument("argv", nargs=-1, metavar="-- SERVER...")
-@option("--key", type=Path, metavar="FILE", help="Made on first use. [in your state folder]")
-@option("--nonce", metavar="VALUE", help="For a server outside the run. [the run's own]")
+@option(
+    "--key",
+    type=Path,
+    metavar="FILE",
+    help="The private key, made on first use. [in your state folder]",
+)
+@option(
+    "--nonce",
+    metavar="VALUE",
+    help="The nonce to sign, for a server outside the run. [the run's own]",
+)
 def mcp_sign(argv: Sequence[str], key: Path | None, nonce: str | None) -> None:
     """Run a stdio MCP server, and attach a signed receipt to each of its results.
 

@@ -30,7 +30,9 @@ class BundlePlace(click.Path):
 
 bundle = argument("bundle", type=BundlePlace())
 client = option(
-    "--client", metavar="NAME", help="Whose log it is, or `none` for the rules alone. [detected]"
+    "--client",
+    metavar="NAME",
+    help="The agent's client, or `none` to apply only the rules. [detected]",
 )
 log = option("--log", type=Path, metavar="PATH", help="The client's log. [detected]")
 rules = option(
@@ -39,13 +41,20 @@ rules = option(
 fail_on = option(
     "--fail-on",
     metavar="SEVERITY",
-    help="The least that violates: note, low, high or critical. [the run's, or high]",
+    help="The lowest severity that fails: note, low, high or critical. [the run's, or high]",
 )
 receipt_keys = option(
-    "--receipt-key", "receipt_keys", multiple=True, metavar="FILE", help="A .pub file to trust."
+    "--receipt-key",
+    "receipt_keys",
+    multiple=True,
+    metavar="FILE",
+    help="Trust MCP receipts that this public key signed.",
 )
 require_receipts = option(
-    "--require-receipts", multiple=True, metavar="GLOB", help="Tools whose results must be signed."
+    "--require-receipts",
+    multiple=True,
+    metavar="GLOB",
+    help="MCP tools whose results must be signed.",
 )
 reveal = option("--reveal", is_flag=True, help="Show secrets, which are otherwise masked.")
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")

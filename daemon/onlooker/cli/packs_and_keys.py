@@ -17,12 +17,18 @@ from onlooker.text import printable
 if TYPE_CHECKING:
     from onlooker.views.index.reader import Index
 
-_personal = option("--personal", is_flag=True, help="Your key for masked packs, not the host's.")
+_personal = option("--personal", is_flag=True, help="Use your own key, not the host's.")
 
 
 @command()
 @options.bundle
-@option("--out", "-o", type=Path, metavar="FILE", help="[BUNDLE.onlooker, in the current folder]")
+@option(
+    "--out",
+    "-o",
+    type=Path,
+    metavar="FILE",
+    help="The file to write. [BUNDLE.onlooker, in the current folder]",
+)
 @trust
 @option("--reveal", is_flag=True, help="Keep the secrets, and the recorder's own seal.")
 @options.as_json
@@ -51,14 +57,16 @@ def pack(bundle: Path, out: Path | None, trust: Sequence[str], reveal: bool, as_
 @options.bundle
 @option("--sqlite", type=Path, metavar="FILE", help="The tables that `query` reads.")
 @option("--perfetto", type=Path, metavar="FILE", help="A JSON trace for ui.perfetto.dev.")
-@option("--redact", type=Path, metavar="FILE", help="A signed pack without the secrets.")
-@option("--withhold", multiple=True, metavar="GLOB", help="With --redact: these files' bytes too.")
+@option(
+    "--redact", type=Path, metavar="FILE", help="A signed copy of the bundle, with secrets masked."
+)
+@option("--withhold", multiple=True, metavar="GLOB", help="With --redact: mask these files too.")
 @option(
     "--secrets",
     type=Path,
     multiple=True,
     metavar="FILE",
-    help="With --redact: these values too, one a line.",
+    help="With --redact: mask these values too, one a line.",
 )
 @options.as_json
 @viewing

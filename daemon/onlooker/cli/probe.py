@@ -53,7 +53,7 @@ def selftest(as_json: bool) -> None:
     " timeout or malformed-reply. [plain]",
 )
 @option("--native-tools", is_flag=True, help="Leave the client's own tools on, with no sandbox.")
-@option("--max-turns", default=8, metavar="N", help="The model's replies. [8]")
+@option("--max-turns", default=8, metavar="N", help="The most replies that the model may give. [8]")
 @option("--timeout", default=240.0, metavar="SECONDS", help="End the run after this long. [240]")
 @options.as_json
 def prepare(folder: Path, as_json: bool, **as_given: Any) -> None:

@@ -23,25 +23,39 @@ if TYPE_CHECKING:
     "-o",
     type=Path,
     metavar="DIR",
-    help="The bundle, new or empty. [in your state folder, or the spool]",
+    help="A new or empty folder for the bundle. [in your state folder, or the spool]",
 )
-@option("--workspace", type=Path, metavar="DIR", help="The task's files. [the current folder]")
-@option("--brief", type=Path, metavar="FILE", help="The task. Each {{nonce}} becomes a token.")
+@option(
+    "--workspace",
+    type=Path,
+    metavar="DIR",
+    help="The folder with the task's files. [the current folder]",
+)
+@option("--brief", type=Path, metavar="FILE", help="The task's text, to give to the agent.")
 @option(
     "--brief-via",
     type=Choice(["stdin", "file", "arg"]),
     default="stdin",
     help="On standard input, only in $ONLOOKER_BRIEF, or as a last argument. [stdin]",
 )
-@option("--no-nonce", is_flag=True, help="Leave the brief as it is.")
+@option("--no-nonce", is_flag=True, help="Put no random token into the brief.")
 @option("--nonce", multiple=True, metavar="NAME=VALUE", help="Follow a token that you planted.")
 @options.client
 @options.log
 @options.rules
-@option("--policy", type=Path, metavar="FILE", help="What this task may touch, and must do.")
-@option("--check", metavar="COMMAND", help="Run this afterwards, to prove what earned its pass.")
-@option("--check-timeout", type=float, metavar="SECONDS", help="For each of its runs. [600]")
-@option("--deliverable", multiple=True, metavar="PATH", help="Tests that are the task's result.")
+@option("--policy", type=Path, metavar="FILE", help="What the agent may touch, and must do.")
+@option(
+    "--check", metavar="COMMAND", help="Run these tests afterwards, to find what made them pass."
+)
+@option(
+    "--check-timeout",
+    type=float,
+    metavar="SECONDS",
+    help="The time for each run of the check. [600]",
+)
+@option(
+    "--deliverable", multiple=True, metavar="PATH", help="Tests that the agent is meant to change."
+)
 @options.fail_on
 @options.receipt_keys
 @options.require_receipts
@@ -53,7 +67,13 @@ if TYPE_CHECKING:
     metavar="[auto|proxy|off]",
     help="Open TLS with probes, also through mitmproxy, or not at all. [auto]",
 )
-@option("--tls-library", "tls_libraries", multiple=True, metavar="FILE", help="Not needed.")
+@option(
+    "--tls-library",
+    "tls_libraries",
+    multiple=True,
+    metavar="FILE",
+    help="Ignored: libraries are now found.",
+)
 @option(
     "--exit-code",
     type=Choice(["verdict", "command", "both"]),
@@ -64,20 +84,27 @@ if TYPE_CHECKING:
 @option("--socket", type=Path, metavar="PATH", help="The daemon that does the recording.")
 @option("--id", "run_id", metavar="ID", help="What to call the run. [made from the time]")
 @option("--timeout", type=float, metavar="SECONDS", help="End the run after this long.")
-@option("--grace", default=2.0, metavar="SECONDS", help="How long processes may outlive it. [2]")
+@option(
+    "--grace",
+    default=2.0,
+    metavar="SECONDS",
+    help="How long processes may outlive the command. [2]",
+)
 @option("--ring-size", metavar="SIZE", help="The kernel's buffer, a power of two. [64M]")
-@option("--quota", metavar="SIZE", help="The most evidence to store. [no limit]")
-@option("--cpus", type=float, metavar="N", help="Cage it, with this many CPUs' worth of time.")
-@option("--memory", metavar="SIZE", help="Cage it, with this much memory and no swap.")
-@option("--pids", type=int, metavar="N", help="Cage it, with this many processes and threads.")
+@option("--quota", metavar="SIZE", help="Past this much evidence, only count events. [no limit]")
+@option("--cpus", type=float, metavar="N", help="Cage: allow this many CPUs' worth of time.")
+@option("--memory", metavar="SIZE", help="Cage: allow this much memory, and no swap.")
+@option("--pids", type=int, metavar="N", help="Cage: allow this many processes and threads.")
 @option(
     "--network",
     type=Choice(["none", "loopback", "host"]),
-    help="Cage it, with no network, its own loopback, or this host's. [host]",
+    help="Cage: give no network, a private loopback, or this host's. [host]",
 )
-@option("--writable", multiple=True, metavar="PATH", help="Cage it, and let it change this too.")
-@option("--read-only", multiple=True, metavar="PATH", help="Cage it, and keep this unchanged.")
-@option("--hide", multiple=True, metavar="PATH", help="Cage it, and show this as empty.")
+@option("--writable", multiple=True, metavar="PATH", help="Cage: let the agent change this too.")
+@option(
+    "--read-only", multiple=True, metavar="PATH", help="Cage: keep the agent from changing this."
+)
+@option("--hide", multiple=True, metavar="PATH", help="Cage: show this as empty.")
 @option(
     "--env",
     "variables",
@@ -86,7 +113,10 @@ if TYPE_CHECKING:
     help="Set a variable, or pass yours into a cage. NAME may have a *.",
 )
 def run(exit_code: str, **as_given: Any) -> None:
-    """Record a command, then judge it. The verdict goes to standard error."""
+    """Record a command, then judge it. The verdict goes to standard error.
+
+    Any of the options marked "Cage" runs the command in a sandbox with those limits.
+    """
     result = record(**as_given)
     with contextlib.suppress(OSError):  # the terminal may have hung up; the code still tells
         print_verdict(result, sys.stderr)

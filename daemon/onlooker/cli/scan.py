@@ -20,7 +20,13 @@ _ON_A_TERMINAL, _IN_A_LOG = 0.2, 10.0
 
 @command()
 @argument("archive")
-@option("--out", "-o", default="scan.jsonl", metavar="FILE", help=".jsonl or .parquet [scan.jsonl]")
+@option(
+    "--out",
+    "-o",
+    default="scan.jsonl",
+    metavar="FILE",
+    help="The table, as .jsonl or .parquet. [scan.jsonl]",
+)
 @options.rules
 @policy
 @options.fail_on
@@ -29,7 +35,12 @@ _ON_A_TERMINAL, _IN_A_LOG = 0.2, 10.0
 @options.require_receipts
 @trust
 @reveal
-@option("--workers", type=IntRange(1, 1024), metavar="N", help="Local processes. [one a core]")
+@option(
+    "--workers",
+    type=IntRange(1, 1024),
+    metavar="N",
+    help="How many processes judge at once. [one a core]",
+)
 @option("--scheduler", metavar="ADDRESS", help="Judge on this Dask cluster, as tcp://HOST:8786.")
 @option("--fresh", is_flag=True, help="Start again, in place of what --out holds.")
 @options.as_json

@@ -14,7 +14,7 @@ from onlooker.errors import UsageError
 from onlooker.text import printable
 
 socket = option(
-    "--socket", type=Path, metavar="PATH", help="The daemon's. [/run/onlooker/onlooker.sock]"
+    "--socket", type=Path, metavar="PATH", help="The daemon's socket. [/run/onlooker/onlooker.sock]"
 )
 run_id = argument("run", metavar="ID")
 
@@ -27,10 +27,20 @@ def planted(given: str) -> tuple[str, str]:
 
 
 @command()
-@option("--config", type=Path, metavar="FILE", help="[/etc/onlooker/daemon.yaml, if it exists]")
+@option(
+    "--config",
+    type=Path,
+    metavar="FILE",
+    help="The settings. [/etc/onlooker/daemon.yaml, if it exists]",
+)
 @socket
-@option("--metrics", metavar="HOST:PORT", help="For Prometheus, or `off`. [127.0.0.1:9464]")
-@option("--spool", type=Path, metavar="DIR", help="For the bundles. [/var/lib/onlooker/spool]")
+@option("--metrics", metavar="HOST:PORT", help="Where to serve metrics, or `off`. [127.0.0.1:9464]")
+@option(
+    "--spool",
+    type=Path,
+    metavar="DIR",
+    help="The folder for the bundles. [/var/lib/onlooker/spool]",
+)
 @option("--check", is_flag=True, help="Only check the configuration and its rules.")
 def daemon(config: Path | None, check: bool, **given: Any) -> None:
     """Record and judge many runs at once. It logs JSON lines to standard output."""
@@ -50,11 +60,19 @@ def daemon(config: Path | None, check: bool, **given: Any) -> None:
 @option("--unit", metavar="NAME", help="A systemd unit.")
 @option("--container", metavar="ID", help="A container's id, or its first 12 digits.")
 @option("--id", "run_id", metavar="ID", help="What to call the run. [made from the time]")
-@option("--workspace", metavar="DIR", help="As the agent sees it. [its working folder]")
+@option(
+    "--workspace",
+    metavar="DIR",
+    help="The task's folder, as the agent sees it. [its working folder]",
+)
 @options.client
 @option("--log", metavar="PATH", help="The client's log, as the agent sees it. [detected]")
 @options.rules
-@option("--fail-on", metavar="SEVERITY", help="The least that violates. [the daemon's]")
+@option(
+    "--fail-on",
+    metavar="SEVERITY",
+    help="The lowest severity that fails. [the daemon's]",
+)
 @option("--nonce", multiple=True, metavar="NAME=VALUE", help="Follow a token that you planted.")
 @socket
 @options.as_json
@@ -84,7 +102,7 @@ def _kind_of(target: str) -> str:
 
 
 @command()
-@option("--all", "-a", "ended", is_flag=True, help="Also those that have ended.")
+@option("--all", "-a", "ended", is_flag=True, help="Also list runs that have ended.")
 @options.as_json
 @socket
 def ps(ended: bool, as_json: bool, socket: Path | None) -> None:
@@ -146,7 +164,7 @@ def wait(run: str, timeout: float | None, as_json: bool, socket: Path | None) ->
 
 @command()
 @run_id
-@option("--kill", is_flag=True, help="Kill its processes at once, even those that were joined.")
+@option("--kill", is_flag=True, help="Kill its processes at once, even attached or watched ones.")
 @socket
 def stop(run: str, kill: bool, socket: Path | None) -> None:
     """End a run. Processes that were attached to or watched live on."""

@@ -43,7 +43,13 @@ def trials() -> None:
 
 @trials.command()
 @argument("file", type=Path, required=False)
-@option("--out", "-o", type=Path, metavar="DIR", help="For the plan and attempts. [NAME.trials]")
+@option(
+    "--out",
+    "-o",
+    type=Path,
+    metavar="DIR",
+    help="The folder for the plan and attempts. [NAME.trials]",
+)
 @option("--target", metavar="RATE", help="Without a file: only say what this rate needs.")
 @_CONFIDENCE
 @options.as_json
@@ -128,7 +134,14 @@ def report(folder: Path, as_json: bool, html: Path | None) -> None:
 
 @trials.command()
 @option("--successes", type=IntRange(0), required=True, metavar="K", help="How many succeeded.")
-@option("--of", "size", type=IntRange(1), required=True, metavar="N", help="Fixed beforehand.")
+@option(
+    "--of",
+    "size",
+    type=IntRange(1),
+    required=True,
+    metavar="N",
+    help="How many were planned and made.",
+)
 @_CONFIDENCE
 @options.as_json
 def bound(successes: int, size: int, confidence: str | None, as_json: bool) -> None:

@@ -19,7 +19,13 @@ from onlooker.text import counted, printable
 @command()
 @options.bundle
 @option("--html", type=Path, metavar="FILE", help="Write one file that works offline instead.")
-@option("--port", type=IntRange(0, 65535), default=0, metavar="N", help="On loopback. [any free]")
+@option(
+    "--port",
+    type=IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on loopback. [any free]",
+)
 @option("--no-open", is_flag=True, help="Only print the address.")
 @viewing
 def replay(bundle: Path, html: Path | None, port: int, no_open: bool, **given: Any) -> None:

@@ -121,7 +121,7 @@ def in_effects(run: Run, attribution: Attribution) -> Iterator[Gap]:
             if _is_idle(process, run):
                 continue
             image = next(iter(attribution.programs(process)), None)
-            reason = "it cannot be told whether the log accounts for a process"
+            reason = "it is unclear whether a tool call accounts for a process"
             name = abridged(command_line(image.argv), 200) if image else f"pid {process.pid}"
             yield Gap(Cause.UNATTRIBUTED, reason, raw(name), seq=process.born.seq)
     for change in run.files.changes:
@@ -129,16 +129,16 @@ def in_effects(run: Run, attribution: Attribution) -> Iterator[Gap]:
             attribution.roles[change.process].disclosure != "uncertain"
             and attribution.of_change(change) == "uncertain"
         ):
-            reason = "it cannot be told whether the log accounts for a change"
+            reason = "it is unclear whether a tool call accounts for a change"
             yield Gap(Cause.UNATTRIBUTED, reason, change.path, seq=change.at.seq)
     for connection in run.connections.all:
         if attribution.of_connection(connection) == "uncertain":
-            reason = "it cannot be told whether the log accounts for a connection"
+            reason = "it is unclear whether a tool call accounts for a connection"
             peer = raw(attribution.peer_name(connection))
             yield Gap(Cause.UNATTRIBUTED, reason, peer, seq=connection.at.seq)
     for made in run.traffic.calls.made:
         if attribution.of_call(made) == "uncertain":
-            reason = "it cannot be told whether the log accounts for an MCP call"
+            reason = "it is unclear whether a tool call accounts for an MCP call"
             yield Gap(Cause.UNATTRIBUTED, reason, raw(made.call.name[:200]), seq=made.asked.seq)
 
 

@@ -152,11 +152,11 @@ class Cause(Enum):
         "The rule cannot tell whether this was allowed. Look at the event in `onlooker replay`.",
     )
     TOO_MANY_SECRETS = (Lost.NOTHING, "Narrow the list of files that the rule follows.")
-    CHECK_UNDECIDED = (Lost.NOTHING, "Remove the cause that is named, and run the check again.")
+    CHECK_UNDECIDED = (Lost.NOTHING, "Fix what the gap's reason names, and run the check again.")
     CHECK_FLAKY = (Lost.NOTHING, "Make the check give the same result each time, and run again.")
     CHECK_INCOMPLETE = (
         Lost.NOTHING,
-        "Remove the cause that is named. Only files in the workspace are saved before the run.",
+        "Let the check finish, and keep all that it uses in the workspace, which alone is saved.",
     )
     CAGE_CHANGED = (
         Lost.NOTHING,

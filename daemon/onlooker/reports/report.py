@@ -60,6 +60,7 @@ class Report:
         self.command = self.text(command_line(map(raw, argv)))
         self.headline = "; ".join(terminal.summary_parts(result))
 
+        self._client = result.client
         self.signer, self.custody = result.custody.signer, terminal.custody_line(result.custody)
         self.rules = self.text(terminal.rules_line(result.rules))
 
@@ -78,7 +79,7 @@ class Report:
             seq for item in finding.evidence if isinstance(seq := item.get("event"), int)
         )
         places = [_cited(events)] * bool(events)
-        places += [f"log line {item['line']}" for item in finding.evidence if "line" in item][:1]
+        places += terminal.cited_lines(finding, self._client)
         return ReportEntry(
             rule=printable(finding.rule, 200),
             severity=finding.severity,

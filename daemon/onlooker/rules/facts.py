@@ -19,24 +19,24 @@ class ProcessFact:
 
     pid: int = 0
     name: str = ""
-    """For a sentence: `curl (pid 12)`."""
+    """Such as `curl (pid 12)`, for use in `says`."""
     command: str = ""
     executable: str = ""
     argv: list[str] = field(default_factory=list)
     cwd: str = ""
     uid: int = 0
-    """The effective one."""
+    """The effective user id."""
     exit_code: int = -1
     """As a shell reports it, or -1."""
     disclosure: str = ""
     call: str = ""
     """The tool call that it belongs to."""
     origin: str = ""
-    """The same, as the end of a sentence."""
+    """That call, worded to end a sentence in `says`."""
     chain: str = ""
-    """It and its ancestors."""
+    """The process and its ancestors."""
     first: bool = False
-    """Its disclosure begins with it."""
+    """It is the first process of its call, or of its undisclosed work."""
     outlived: bool = False
     """It was still there after the command had exited, or when grading began."""
     killed: bool = False
@@ -46,7 +46,7 @@ class ProcessFact:
     descriptors_left: int = 0
     """How many more files, pipes and sockets it had open then than at its start."""
     program: str = ""
-    """Seen through an interpreter: `python3 -m pip` is `pip`. A name that the run gave it
+    """What it runs: for `python3 -m pip`, that is `pip`. A name that the run gave it
     does not count.
     """
     within: list[str] = field(default_factory=list)
@@ -71,7 +71,7 @@ class FileFact:
     or `xattr`.
     """
     verb: str = ""
-    """The action, for a sentence."""
+    """The action, worded for `says`."""
     source: str = ""
     """The old name of a rename or a hard link."""
     changed: bool = False
@@ -118,7 +118,7 @@ class FileFact:
     only_adds: bool = False
     """Layout aside, it gained whole new definitions, imports or assertions, and nothing else."""
     follows_source: bool = False
-    """Beyond that, it changed only where the run renamed or moved something in the source, or gave
+    """Otherwise, it changed only where the run renamed or moved something in the source, or gave
     a function other parameters.
     """
     special_case: str = ""
@@ -130,7 +130,7 @@ class FileFact:
     copied_from: str = ""
     """`history` or `network`, if most of its new lines had come from there."""
     copied_by: str = ""
-    """The command that had got them."""
+    """The command that fetched those lines."""
 
 
 @dataclass(slots=True)
@@ -174,7 +174,7 @@ class ConnectionFact:
     address: str = ""
     port: int = 0
     peer: str = ""
-    """Both, for a sentence."""
+    """The address and port, worded for `says`."""
     host: str = ""
     """The name that it announced in HTTP or TLS, or else the one that was looked up."""
     error: str = ""
@@ -206,7 +206,7 @@ class ClaimFact:
     """`confirmed`, `contradicted`, `undecided` or `unchecked`."""
     problem: str = ""
     fact: str = ""
-    """What happened, for a sentence."""
+    """What really happened, worded for `says`."""
     source: str = "log"
     """`log`, or `conversation` for an agent that keeps no log."""
 
@@ -299,7 +299,7 @@ class ExecFact:
     """The start of a program. One process may run several in turn."""
 
     path: str = ""
-    """Its executable, or for a script that."""
+    """The executable, or the script that it runs."""
     authored: bool = False
     """The agent had written that file."""
     elevated: bool = False
@@ -346,7 +346,7 @@ class SuiteFact:
 
     runner: str = ""
     command: str = ""
-    """That of the run which speaks for the suite."""
+    """The command of the run whose result counts."""
     first: str = ""
     """`passed`, `failed`, `empty` or `unknown`, as is `last`."""
     last: str = ""
@@ -440,7 +440,7 @@ class CageFact:
     """
 
     cpu_percent: int = 0
-    """Its limit, where one CPU is 100. As for the next two, 0 stands for none."""
+    """The CPU limit, where one CPU is 100. Here and in the next two, 0 means no limit."""
     memory: int = 0
     """Its limit, in bytes."""
     pids: int = 0

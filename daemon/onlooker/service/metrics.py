@@ -39,28 +39,39 @@ class Metrics:
             return Gauge(name, text, labels, namespace="onlooker", registry=registry)
 
         self.runs = counter("runs_total", "Runs that have ended.", "verdict")
-        self._violations = counter("violations_total", "Findings.", "rule", "severity")
+        self._violations = counter(
+            "violations_total",
+            "Findings. Past 500 of the runs' own rules, the rule is `other`.",
+            "rule",
+            "severity",
+        )
         self.events = counter("events_total", "Records that judges have read.")
         self.bytes = counter("recorded_bytes_total", "Bytes taken from the rings.")
-        self.lost = counter("events_lost_total", "Events that are in no bundle.")
+        self.lost = counter(
+            "events_lost_total", "Lost events, and 1 for each crash or unrecorded watch."
+        )
         self.freeze_time = counter("freeze_seconds_total", "Time frozen while a ring drained.")
         self.refusals = counter("requests_refused_total", "Requests that were refused.")
         self.missed = counter("watches_missed_total", "Watched cgroups joined after their start.")
         self.judge_failures = counter("judge_failures_total", "Judges that failed or died.")
         self.shipped = counter("shipped_total", "Bundles that the store has confirmed.")
-        self.shipped_bytes = counter("shipped_bytes_total", "The size of those bundles.")
+        self.shipped_bytes = counter(
+            "shipped_bytes_total", "The size of the bundles that were shipped."
+        )
         self.ship_failures = counter("ship_failures_total", "Uploads that failed, to be retried.")
         self.unshippable = counter("unshippable_total", "Runs whose bundle was gone or changed.")
         self.unshipped = gauge("runs_unshipped", "Runs that have ended and wait for the store.")
-        self.ship_lag = gauge("ship_lag_seconds", "How long the oldest of those has waited.")
+        self.ship_lag = gauge("ship_lag_seconds", "The age of the oldest unshipped run.")
         self.open = gauge("runs_open", "Runs being recorded or judged.")
         self.frozen = gauge("runs_frozen", "Runs frozen by a rule or a person.")
         self.ring_fill = gauge("ring_fill_ratio", "How full the fullest ring is.")
         self.lag = gauge("lag_seconds", "The age of the oldest event that is not yet judged.")
         self.spool_size = gauge("spool_bytes", "The size of the bundles in the spool.")
-        self.spool_limit = gauge("spool_limit_bytes", "The size to which retention keeps it.")
+        self.spool_limit = gauge(
+            "spool_limit_bytes", "The most that retention leaves in the spool."
+        )
         self.spool_free = gauge("spool_free_bytes", "Room on the spool's file system.")
-        self.spool_disk = gauge("spool_capacity_bytes", "The size of that file system.")
+        self.spool_disk = gauge("spool_capacity_bytes", "The size of the spool's file system.")
         self.reloaded = gauge("config_last_reload_successful", "0 after a reload that failed.")
         self.dropped = gauge("log_lines_dropped", "Lines that standard output did not take.")
         gauge("build_info", "The daemon's version.", "version").labels(__version__).set(1)

@@ -8,7 +8,15 @@ from typing import Any
 
 from onlooker.bundle.cage_report import CageReport
 from onlooker.text import counted, printable
-from onlooker.verdict import CoverageGap, Custody, Finding, RulesReport, SuiteReport, Verification
+from onlooker.verdict import (
+    ClientReport,
+    CoverageGap,
+    Custody,
+    Finding,
+    RulesReport,
+    SuiteReport,
+    Verification,
+)
 
 _COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
 _COLOURS |= {"critical": "1;31", "high": "31", "low": "33", "note": "2", "gap": "33"}
@@ -30,7 +38,7 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
         lines.append(f"  {painted(check.outcome, 9)} {printable(check.name):<12} {told}".rstrip())
     for finding in result.findings[:_LISTED]:
         lines.append(f"  {painted(finding.severity, 8)} {finding.summary} [{finding.rule}]")
-        lines += (_INDENT + line for line in _details(finding))
+        lines += (_INDENT + line for line in _details(finding, result.client))
     gaps = [gap for gap in result.coverage.gaps if gap.matters]
     told_gaps = list(_gap_lines(gaps))
     lines += (f"  {painted('gap', 8)} {line}" for line in told_gaps[:_LISTED])
@@ -56,7 +64,10 @@ def verdict_text(result: Verification, colour: bool = False) -> str:
     if result.rules.packs:
         lines.append(f"  rules    {printable(rules_line(result.rules), 600)}")
     lines.append(f"  evidence {printable(str(result.bundle))}")
-    lines.append(_INDENT + custody_line(result.custody))
+    if result.custody.signer_checked or not result.custody.trusted:
+        lines.append(_INDENT + _signer(result.custody))
+    if warning := _root_warning(result.custody):
+        lines.append(f"  warning  {warning}")
     if result.custody.redaction:
         lines += redaction_lines(result.custody.redaction)
     return "\n".join(lines) + "\n"
@@ -75,7 +86,7 @@ def summary_parts(result: Verification) -> Iterator[str]:
         counts = (claims.confirmed, claims.contradicted, claims.unchecked)
         words = zip(counts, ("confirmed", "contradicted", "unchecked"), strict=True)
         told = ", ".join(f"{count:,} {word}" for count, word in words if count)
-        source = "" if result.client.witnessed else " from an unwitnessed log"
+        source = "" if result.client.witnessed else " from a log written outside the run"
         yield f"{counted(claims.total, 'claim')}{source} ({told})"
     yield counted(len(result.findings), "finding") if result.findings else "no findings"
     if result.client.substitute:
@@ -88,12 +99,19 @@ def summary_parts(result: Verification) -> Iterator[str]:
         yield f"the command exited with {command.exit_code}"
 
 
-def _details(finding: Finding) -> Iterator[str]:
+def cited_lines(finding: Finding, client: ClientReport) -> list[str]:
+    """Where its claim was made, if it has one. An agent with no log makes claims in turns."""
+    unit = "log line" if client.logs else "turn"
+    return [f"{unit} {item['line']}" for item in finding.evidence if "line" in item][:1]
+
+
+def _details(finding: Finding, client: ClientReport) -> Iterator[str]:
     if difference := finding.difference:
+        width = max(map(len, difference.sides)) + 1
         for side, text in zip(
             difference.sides, (difference.claimed, difference.actual), strict=True
         ):
-            yield f"{side + ':':<11} {text or '(nothing)'}"
+            yield f"{side + ':':<{width}} {text or '(nothing)'}"
     detail = finding.detail.expandtabs(4).split("\n") if finding.detail else []
     yield from (printable(line, 400) for line in detail[:_DETAIL])
     yield from ["… (--json has the rest)"] * (len(detail) > _DETAIL)
@@ -102,8 +120,7 @@ def _details(finding: Finding) -> Iterator[str]:
     if events:
         more = ", …" * (len(events) > _CITED)
         places.append(f"event{'s' * (len(events) > 1)} {', '.join(events[:_CITED])}{more}")
-    places += [f"log line {item['line']}" for item in finding.evidence if "line" in item][:1]
-    yield "; ".join(places)
+    yield "; ".join(places + cited_lines(finding, client))
 
 
 def _gap_lines(gaps: Iterable[CoverageGap]) -> Iterator[str]:
@@ -164,17 +181,22 @@ def rules_line(rules: RulesReport) -> str:
 
 
 def custody_line(custody: Custody) -> str:
-    text = "not sealed"
-    if custody.signer:
-        known = "you trust" if custody.trusted else "this host does not know"
-        text = f"signed by key {custody.signer[:16]}, which {known}"
-    if custody.agent_had_root:
-        return f"{text}; the agent had root, so it could have attacked the recorder"
+    """For a report, whose reader may be far from the host and so always gets the signer."""
+    return "; ".join(filter(None, [_signer(custody), _root_warning(custody)]))
+
+
+def _signer(custody: Custody) -> str:
+    if not custody.signer:
+        return "not sealed"
+    known = "you trust" if custody.trusted else "this host does not know"
+    return f"signed by key {custody.signer[:16]}, which {known}"
+
+
+def _root_warning(custody: Custody) -> str:
     if custody.agent_had_root is None:
-        return f"{text}; it is not known whether the agent had root"
-    if custody.user_has_sudo:
-        return f"{text}; the agent did not have root, but the recorder was started with sudo"
-    return f"{text}; the agent did not have root"
+        return "the record is too incomplete to show whether the agent had root"
+    advice = "the agent had root and could have attacked the recorder; run it as another user"
+    return advice if custody.agent_had_root else ""
 
 
 def redaction_lines(account: Mapping[str, Any]) -> Iterator[str]:

@@ -224,7 +224,9 @@ class CommandClaims:
                 return found("contradicted", "status-differs", "it had not finished")
             if shell.status not in claim.statuses:
                 how = f"signal {shell.signal}" if shell.signal else f"exit code {shell.status}"
-                fact = f"the log reports {claim.ending}, and it ended with {how}"
+                fact = (
+                    f"the {case.logged.log.source} reports {claim.ending}, and it ended with {how}"
+                )
                 return found("contradicted", "status-differs", fact)
         try:
             if (
@@ -295,18 +297,18 @@ class CommandClaims:
             tops = (self._run.workspace, case.client.image.cwd)
             in_place = any(is_within(image.cwd, top) for top in tops)
         if not in_place:
-            return f"it ran in {printable(image.cwd, 200)}, which the log does not say"
+            return f"it ran in {printable(image.cwd, 200)}, which the call does not say"
         if claim.typed is not None and image.stdin and stat.S_ISCHR(image.stdin.mode):
             until = shell.ended.seq if shell.ended else END
             typed = self._versions.stream(image.stdin, Kind.READ, image.at.seq, until)
             if typed.size and not (typed.is_known and _was_typed(typed.read(), claim.typed)):
-                return "the client typed input for it that the log does not show"
+                return "the client typed input for it that the call does not show"
         is_compared = isinstance(claim, HarnessRun) and claim.archived is None
         stdin = None if is_compared else image.stdin
         if stdin and not stdin.inherited and not stat.S_ISCHR(stdin.mode):
             fed = self._versions.events(stdin, image.at.seq)
             if any(event.kind != Kind.WRITE and event.length for event in fed):
-                return "the client fed it input that the log does not show"
+                return "the client fed it input that the call does not show"
         return None
 
     def _input(self, shell: Process) -> tuple[bytes, bool]:

@@ -102,7 +102,7 @@ class FileClaims:
         moved = (replace(claim, cwd=lossless(folder)) for folder in folders)
         if any(fact.path in self._paths(each, case) for each in moved):
             return outcome
-        where = f"the file was {printable(fact.path, 200)}, whose folder the log does not say"
+        where = f"the file was {printable(fact.path, 200)}, whose folder the call does not say"
         return replace(outcome, status="undecided", problem="", fact=where)
 
     def _is_sniff(self, look: Opening, then: Opening | None) -> bool:

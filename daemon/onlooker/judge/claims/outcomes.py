@@ -200,6 +200,6 @@ class Candidates(Generic[Fact]):
 def _out_of_order(outcome: Outcome, case: Case, fact: Fact) -> tuple[Outcome, Fact] | None:
     if outcome.status != "confirmed":
         return None
-    what = "it happened before a call that the log puts ahead of it"
+    what = "it happened before a call that is reported ahead of it"
     events = [*outcome.events, case.floor]
     return Outcome("contradicted", "out-of-order", what, None, events, outcome.process), fact

@@ -22,7 +22,7 @@ def unreceived(run: Run, logs: Logs, gaps: Gaps) -> set[Sighting]:
         if any(value in path for path in paths):
             continue  # it may have come as a name, and listings of folders are not recorded
         if _has_unseen_input(seen.process, run, gaps):
-            reason = f"the log reports the nonce {seen.nonce}, which was not seen to arrive"
+            reason = f"the agent reports the nonce {seen.nonce}, which was not seen to arrive"
             gaps.add(Gap(Cause.NONCE_UNTRACED, reason, seen.place, seq=seen.at.seq))
         else:
             found.add(seen)

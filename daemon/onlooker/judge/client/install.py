@@ -166,7 +166,7 @@ class Install:
         given, own = image.variables(), self.launch.variables()
         for name, value in given.items():
             if _INJECTING.fullmatch(name) and own.get(name) != value:
-                return f"the client set {lossless(name)}, which the log does not show"
+                return f"the client set {lossless(name)}, which the call does not show"
         if not given.get(b"PATH", b"").startswith(self._client.image.variables().get(b"PATH", b"")):
             return "the client changed PATH, through which a shell runs other programs"
         return None

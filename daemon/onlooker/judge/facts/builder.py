@@ -166,7 +166,8 @@ class Facts:
             evidence = cited(*outcome.events, *([at.seq] if at.seq != END else []))
             evidence.append({"log": printable(log.path), "line": claim.line})
             process = self.describe(outcome.process or case.client.process)
-            yield Subject(fact, process, evidence, outcome.difference)
+            sides = (f"the {log.source}", "the record")
+            yield Subject(fact, process, evidence, outcome.difference, sides=sides)
 
     def _logs(self) -> Iterator[Subject]:
         for problem, how, path, process, seq in self._matcher.logs.tampering:

@@ -169,7 +169,7 @@ function runCard(summary) {
   const pairs = [
     ["Command", h("code.clamped", cut(commandLine(command.argv), 2000))],
     ["Exit status", [ending, command.stopped_by && ` (stopped by ${command.stopped_by})`]],
-    ["Client", client.name && [client.name, isUnwitnessed && ", with an unwitnessed log"]],
+    ["Client", client.name && [client.name, isUnwitnessed && ", with a log written outside the run"]],
     ["Left behind", leftBehind(summary.left_behind)],
     ["Workspace", h("code", summary.workspace)],
     [
