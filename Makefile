@@ -13,7 +13,7 @@ TESTING := bpftool bubblewrap busybox-static chromium cpio curl gcc git golang-g
 # Ubuntu has no such package.
 TESTING += $(if $(wildcard /etc/dpkg/origins/ubuntu),,firefox-esr)
 
-.PHONY: demo test test-thorough test-kernels lint bench clean
+.PHONY: demo test test-thorough test-kernels lint docs bench clean
 
 demo: .venv/installed
 	$(BIN)/onlooker demo
@@ -32,6 +32,11 @@ lint: .venv/developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build
+
+docs: .venv/developing
+	$(BIN)/python -m tests.docs.reference
+	$(BIN)/mkdocs build
 
 bench: .venv/developing
 	tools/packages bpftrace

@@ -1,4 +1,4 @@
-"""A checker written from docs/evidence.md alone. It uses none of Onlooker's code."""
+"""A checker written from docs/format.md alone. It uses none of Onlooker's code."""
 
 import base64
 import hashlib

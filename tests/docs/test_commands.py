@@ -21,10 +21,10 @@ from tests.support.seaweed import seaweed
 from tests.support.stage import CLAUDE
 from tests.support.toolprobe import PROGRAMS
 
-QUICK = ("usage.md", "replay.md", "evidence.md")
+QUICK = ("usage.md", "replay.md", "dispute.md")
 NOT_HERE = {
     r"make ": "they are what runs this test",
-    r"(.*/)?pip install|sudo (python3 -m venv|ln -s)": "tests/test_installed.py",
+    r"(.*/)?pip install|(sudo )?(python3 -m venv|ln -s|apt-get)": "tests/test_installed.py",
     r"sudo onlooker install-service": "tests/service/test_systemd.py",
     r"onlooker phase ID": "it needs a run under way, as in tests/service",
     r"systemd-run --user": "it needs a user's systemd",
@@ -49,10 +49,10 @@ BEFORE = {
         "cp harbor.py agent.py; rm -r BUNDLE;"
         " onlooker run --out ../again --brief task.md -- python3 agent.py; ln -s ../again BUNDLE"
     ),
-    r"onlooker export BUNDLE --redact run.onlooker": "rm run.onlooker",
     r"onlooker probe verify": "onlooker probe run p claude-code --scripted",
 }
 EXIT_CODES = {
+    r"onlooker run --client none --timeout": 3,
     r"onlooker run .*--policy": 1,  # the scripted agent does not do this task
 }
 SERVES = r"onlooker (replay(?!.* --html)|scripted-model) |dask "
@@ -113,6 +113,7 @@ class Reader:
     def run(self, command, expected=0):
         process, output = self.start(command)
         assert process.wait() == expected, f"{command}\n{output.read_text()}"
+        return output.read_text()
 
     def serve(self, command):
         process, output = self.start("exec " + command.removesuffix("&"))
@@ -152,7 +153,8 @@ def reader(recorded):
     [
         pytest.param(page, marks=[] if page in QUICK else [pytest.mark.thorough])
         for page in manual.PAGES
-        if not all(found_in(NOT_HERE, command) for command in manual.commands(page))
+        if page != "tutorial.md"
+        and not all(found_in(NOT_HERE, command) for command in manual.commands(page))
     ],
 )
 def test_its_commands_work(reader, page, request):
@@ -178,6 +180,26 @@ def test_its_commands_work(reader, page, request):
             reader.serve(command)
         else:
             reader.run(filled_in(command), found_in(EXIT_CODES, command) or 0)
+
+
+def without_numbers(text):
+    return re.sub(r"[\d.]*\d| +", " ", text).split()
+
+
+def test_the_tutorial_prints_what_it_shows(reader):
+    reader.env["HOME"] = str(reader.stage.work)
+    doctor, enter = [c for c in manual.commands("tutorial.md") if not found_in(NOT_HERE, c)][:2]
+    reader.run(doctor)
+    for name, text in manual.files("tutorial.md").items():
+        reader.stage.put(f"tutorial/task/{name}", text)
+    for step in "".join(manual.blocks("tutorial.md", "console")).split("$ ")[1:]:
+        command, *shown = step.splitlines()
+        if re.match(SERVES, command):
+            reader.serve(f"env -C tutorial/task {command}")
+            continue
+        printed = reader.run(f"{enter} && {command}", int("onlooker: violated" in step))
+        for line in shown:
+            assert without_numbers(line) in map(without_numbers, printed.splitlines()), printed
 
 
 @pytest.mark.thorough

@@ -4,7 +4,7 @@ import click
 import pytest
 
 from onlooker.cli import app
-from tests.docs import manual
+from tests.docs import manual, reference
 from tests.support import ROOT
 
 
@@ -37,6 +37,11 @@ def test_its_commands_and_options_exist(page):
 @pytest.mark.parametrize("page", manual.PAGES)
 def test_no_command_is_in_a_block_that_is_never_run(page):
     assert not [text for text in manual.blocks(page, "") if re.search(r"onlooker \w+ -", text)]
+
+
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_the_reference_is_what_the_code_gives(page):
+    assert manual.PAGES[page].read_text() == reference.text(page), "run: make docs"
 
 
 def test_the_readme_lists_every_page():

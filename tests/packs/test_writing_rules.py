@@ -9,7 +9,6 @@ import yaml
 
 import onlooker
 from onlooker.bundle.manifest import Assignment
-from onlooker.rules import reference
 from onlooker.rules.engine import failed_examples
 from onlooker.rules.packs import RuleSet, load_rules, shipped_packs
 from tests.packs.corpus import POLICY
@@ -134,13 +133,6 @@ def test_overriding_a_list_does_not_fail_the_shipped_examples(stage):
     policy = stage.put("p.yaml", POLICY + "lists: {test_paths: [spec/**]}\n")
     done = stage.cli("rules", "test", policy)
     assert (done.returncode, done.stdout.count("\n")) == (0, 1), done.stdout
-
-
-def test_the_reference_in_the_docs_is_the_one_that_the_code_gives():
-    made = "\n".join(reference.facts_as_markdown()) + "\n"
-    assert "| `only_adds` | bool | Layout aside" in made
-    page = TESTS.parent / "docs/facts.md"
-    assert page.read_text() == made, "run: onlooker rules facts > docs/facts.md"
 
 
 def rules_over(tmp_path, lists, field, cases):
