@@ -26,6 +26,7 @@ nav:
       - dispute.md
       - any-agent.md
       - adapters.md
+      - containers.md
       - check.md
       - reward.md
       - harbor.md

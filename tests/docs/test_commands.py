@@ -32,6 +32,7 @@ NOT_HERE = {
     r"docker run": "tests/service/test_image.py",
     r"onlooker run -- python3 my_agent.py": "tests/clients/test_logless_agents.py",
     r"harbor run": "tests/integrations/test_harbor.py",
+    r"onlooker run --in-container": "tests/integrations/test_own_containers.py",
     r"inspect eval": "tests/integrations/test_inspect.py",
     r"python3 examples/rl/": "tests/integrations/test_arun.py",
     r"OTEL_\S+ onlooker verify": "tests/reports/test_trace.py",

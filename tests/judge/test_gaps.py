@@ -75,8 +75,8 @@ def without_bytes(seqs):
     """As if those calls had found the ring full."""
     decode = Decoder.decode
 
-    def lossy(self, data, first):
-        events, left_over = decode(self, data, first)
+    def lossy(self, data, first, joins):
+        events, left_over = decode(self, data, first, False)  # so that each write can be lost
         lost = (
             e._replace(flags=e.flags | Flag.NO_ROOM, data=b"") if e.seq in seqs else e
             for e in events

@@ -3,6 +3,8 @@
 import contextlib
 import ctypes
 import os
+import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -122,10 +124,11 @@ def docker_running(stage, usr):
 
 
 @contextlib.contextmanager
-def docker_with_compose(files=None):
+def docker_with_compose(files=None, programs=()):
     """Debian 13's, since harnesses refuse Debian 12's as too old.
 
     Its image `sandbox` has those `files` in /task, and needs the host's `BORROWED` folders.
+    With `programs`, the image `standalone` has copies of those instead.
     """
     with public_stage() as stage:
         usr = unpacked("newer-docker", NEWER, "trixie")
@@ -142,4 +145,23 @@ def docker_with_compose(files=None):
             (top / "task" / name).write_text(text)
         with docker_running(stage, usr) as machine:
             machine.load(machine.docker, top, "sandbox", "ENV PATH=/usr/bin", "WORKDIR /task")
+            if programs:
+                _install(programs, top)
+                machine.load(
+                    machine.docker, top, "standalone", "ENV PATH=/usr/bin", "WORKDIR /task"
+                )
             yield machine
+
+
+def _install(programs, top):
+    """With their libraries."""
+    paths = [f"/usr/bin/{name}" for name in programs]
+    needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *paths], text=True))
+    for path in {*paths, *needed}:
+        (copy := top / "usr" / path.removeprefix("/usr")[1:]).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(path, copy)
+    if "python3" in programs:
+        library = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
+        shutil.copytree(library, top / library.relative_to("/"), symlinks=True)

@@ -35,7 +35,7 @@ def resolve(options: RunOptions) -> ResolvedRun:
     """Raises UsageError for whatever can be found wrong before anything is started."""
     argv = [os.fsdecode(argument) for argument in options.command]
     folder = _folder(options.cwd or _working_folder(), "working folder")
-    workspace = _folder(options.workspace or folder, "workspace")
+    workspace = _workspace(options, folder)
     agent, cage = identity.agent_identity(options.user), _cage(options)
     command = Command(argv, _environment(options, agent, cage), folder, agent, options.streams())
     executable = os.path.join(folder, command.executable())
@@ -44,15 +44,23 @@ def resolve(options: RunOptions) -> ResolvedRun:
     if options.brief is not None:
         brief = briefs.load(Path(options.brief), nonces, not options.no_nonce)
         nonces = brief.nonces
-    launch = launch_of(argv)
-    if launch and options.tls == "proxy":
+    launch = None if options.in_container else launch_of(argv)
+    if (launch or options.in_container) and options.tls == "proxy":
         raise UsageError("--tls proxy does not reach into a container")
-    if launch and cage:
+    if (launch or options.in_container) and cage:
         raise UsageError("a cage does not reach into a container: give its engine the limits")
     if options.tls == "proxy" and cage and cage.network != "host":
         raise UsageError(f"--tls proxy cannot be reached with --network {cage.network}")
     owner = identity.invoker()
     return ResolvedRun(options, command, executable, workspace, owner, cage, brief, nonces, launch)
+
+
+def _workspace(options: RunOptions, folder: str) -> str:
+    if not options.in_container:
+        return _folder(options.workspace or folder, "workspace")
+    if not os.path.isabs(options.workspace or ""):
+        raise UsageError("--in-container needs --workspace, as an absolute path in the container")
+    return os.path.normpath(options.workspace or "")
 
 
 def _cage(options: RunOptions) -> CageLimits | None:

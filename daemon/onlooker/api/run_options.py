@@ -23,6 +23,7 @@ class RunOptions:
     _: KW_ONLY
     out: StrPath | None = None
     workspace: StrPath | None = None
+    in_container: bool = False
     brief: StrPath | None = None
     brief_via: BriefVia = "stdin"
     no_nonce: bool = False

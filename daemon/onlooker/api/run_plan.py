@@ -42,7 +42,7 @@ def make_plan(
             run.workspace,
             command.environment,
             acting,
-            bool(run.launch),
+            bool(run.launch) or options.in_container,
             options.fail_on,
         )
     )
@@ -59,6 +59,10 @@ def make_plan(
     brief_files = _give_brief(plan, run, held)
     if run.launch:
         _follow_container(plan, run, run.launch, held)
+    elif options.in_container:
+        from onlooker.api.followed_engine import follow_engine
+
+        follow_engine(plan, _fresh_token(), held)
     elif options.tls == "proxy":
         _start_proxy(plan, held)
     environment = plan.command.environment
@@ -77,7 +81,7 @@ def make_plan(
     folders = [command.cwd, run.workspace]
     plan.extracts = partial(clients.extracts, environment, folders, time.time())
     if settings := check_options.settings_of(options, judge.assign):
-        if run.launch or harness:
+        if plan.token or harness:
             raise UsageError("a check does not reach into a container or a harness's sandbox")
         plan.change_assignment(check=dataclasses.asdict(settings))
         plan.check = check_options.prepared_check(settings, run, judge.assign, bundle, held)
@@ -157,10 +161,14 @@ def _follow_container(
 ) -> None:
     """The probes know the container by a variable. Its own view settles an unnamed workspace."""
     command, workspace = plan.command, run.options.workspace
-    plan.token = f"ONLOOKER_TOKEN={os.urandom(16).hex()}"
+    plan.token = _fresh_token()
     file = output_paths.brief_file(plan.token + "\n", "variables", command.identity)
     launch = dataclasses.replace(launch, argv=command.argv)
     plan.change_command(argv=launch.with_variables(str(held.enter_context(file))))
     plan.change_assignment(
         workspace=spelled(launch.inside(workspace, command.cwd)) if workspace else ""
     )
+
+
+def _fresh_token() -> str:
+    return f"ONLOOKER_TOKEN={os.urandom(16).hex()}"

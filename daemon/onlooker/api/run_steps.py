@@ -37,7 +37,8 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
         folder = (
             held.enter_context(output_paths.bundle_folder(bundle, run.owner)) if bundle else None
         )
-        recorder = daemon or RecorderProcess(_DISK_READER if run.launch or harness else "")
+        has_guests = run.launch or harness or options.in_container
+        recorder = daemon or RecorderProcess(_DISK_READER if has_guests else "")
         held.callback(recorder.close)
         # Loaded while the probes load, and before the agent could change a rule or a module.
         from onlooker.api import run_plan

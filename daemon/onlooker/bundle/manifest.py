@@ -43,6 +43,8 @@ class Assignment:
     """The command only opens the run. A harness outside the record then starts its programs."""
     check: dict[str, Any] | None = None
     """The fields of `CheckSettings`."""
+    engine_socket: str | None = None
+    """Where the command asks Docker for the container that the workspace is in."""
 
     @property
     def has_outside_agent(self) -> bool:

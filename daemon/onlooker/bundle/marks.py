@@ -7,7 +7,7 @@ from onlooker.bundle.frames import FrameKind
 if TYPE_CHECKING:
     from onlooker.bundle.reader import BundleReader
 
-MarkKind = Literal["phase", "freeze", "resume", "kill", "attached"]
+MarkKind = Literal["phase", "freeze", "resume", "kill", "attached", "unfollowed"]
 GRADING = "grading"
 """The phase in which the agent's turn is over."""
 
@@ -15,7 +15,7 @@ GRADING = "grading"
 class Mark(NamedTuple):
     kind: MarkKind
     value: str
-    """A phase's name, or the rule that ordered a freeze or a kill."""
+    """A phase's name, the rule that ordered a freeze or a kill, or what was not followed."""
     time: int
     """On the clock that events use."""
 

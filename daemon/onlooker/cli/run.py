@@ -31,6 +31,11 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="The folder with the task's files. [the current folder]",
 )
+@option(
+    "--in-container",
+    is_flag=True,
+    help="Follow the command into the Docker container that it starts, where --workspace is.",
+)
 @option("--brief", type=Path, metavar="FILE", help="The task's text, to give to the agent.")
 @option(
     "--brief-via",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.layout import FILE_ID, Kind
+from onlooker.bundle.marks import marks_of
 from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.table import is_stored
@@ -30,6 +31,9 @@ def note_ending(run: "Run") -> None:
     elif ending.stopped_by:
         cause = "its timeout" if ending.stopped_by == "timeout" else f"a {ending.stopped_by}"
         run.gaps.add(Gap(Cause.CUT_SHORT, f"the run was cut short by {cause}"))
+    for mark in marks_of(bundle):
+        if mark.kind == "unfollowed":
+            run.gaps.add(Gap(Cause.HANDED_OFF, mark.value, interval=(mark.time, mark.time)))
     if ending and (command := run.processes.command) and command.status is None:
         # Its exit was lost, or it only opened the run.
         command.status = 0 if run.manifest.assignment.hosted else ending.status

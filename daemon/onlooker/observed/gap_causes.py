@@ -84,7 +84,7 @@ class Cause(Enum):
     )
     HANDED_OFF = (
         Lost.WORK,
-        "Have the daemon follow the agent's containers, or keep their socket out of its reach.",
+        "Follow one container with --in-container or more with the daemon, or hide their socket.",
     )
 
     MESSAGE_QUEUE = (Lost.BYTES, "Make the program send its data through a pipe or a socket.")

@@ -10,7 +10,10 @@ class Processes:
         and to be the parent of each program that comes from outside after its exit.
         """
         self._hosted = hosted
-        self._harness: Process | None = None
+        self.asker: Process | None = None
+        """The parent of what comes from outside: the harness, or who last called on Docker."""
+        self.container: Process | None = None
+        """The first program of the container that the run started."""
         self.all: list[Process] = []
         """In the order of their birth, so a parent comes before its children."""
         self.by_pid: dict[int, Process] = {}
@@ -33,12 +36,14 @@ class Processes:
         return self.by_pid.get(pid) or self._add(Process(pid, None, at))
 
     def fork(self, event: Task) -> None:
-        parent = self.by_pid.get(event.parent) if event.parent else self._harness
+        parent = self.by_pid.get(event.parent) if event.parent else self.asker
         child = self._add(Process(event.pid, parent, Moment(event.seq, event.time)))
         child.depth, child.inner_pid = event.depth, event.inner
         if child.depth:
             self._neighbours[child] = self._namespace_of(child)
             self._neighbours[child][child.inner_pid] = child
+        if parent and not (event.parent or self._hosted):
+            self.container = self.container or child
         if parent:
             parent.children.append(child)
 
@@ -57,7 +62,7 @@ class Processes:
         at = Moment(event.seq, event.time)
         process = self.of(event.pid, at)
         if self._hosted and process is self.command:
-            self._harness = process
+            self.asker = process
             return
         process.ended = at
         process.status = -(event.result & 0x7F) or event.result >> 8 & 0xFF

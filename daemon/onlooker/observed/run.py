@@ -181,6 +181,12 @@ class Run:
         node = self.files.node(event.file, Moment(event.seq, event.time))
         if connection := self.connections.note(event, process, node):
             bypasses.handed_off(connection, self.gaps)
+            if self.reaches_engine(connection):
+                self.processes.asker = process
+
+    def reaches_engine(self, connection: Connection) -> bool:
+        """Through the run's own proxy, so that the work which it hands over is followed."""
+        return connection.address == self.manifest.assignment.engine_socket
 
     def _copy(self, event: Copy, process: Process) -> None:
         at = Moment(event.seq, event.time)

@@ -26,6 +26,7 @@ from onlooker.bundle.manifest import Assignment
 from onlooker.recorder.channel import Fd, IpcMessage
 
 Action = Literal["phase", "freeze", "resume", "kill", "stop"]
+EngineAct = Literal["started", "ending", "copied", "other"]
 GROWTH = "growth"
 """The name under which the recorder shares an eventfd that it signals as the bundle grows."""
 
@@ -69,7 +70,10 @@ class Begin(IpcMessage, frozen=True):
     owner: tuple[int, int] = (0, 0)
     """Who gets the bundle. Only root is believed."""
     token: str | None = None
-    """The variable by which the command's container is known. The command is then not recorded."""
+    """The variable by which the command's container is known. The command is then not recorded,
+    unless there is an `engine_proxy`."""
+    engine_proxy: Fd | None = None
+    """A socket to the process that passes the command's requests on to Docker."""
     harness_socket: Fd | None = None
     """A listening socket, at which the programs of a hosted run ask to be recorded."""
     judge: Fd | None = None
@@ -104,6 +108,12 @@ class HarnessDone(IpcMessage, frozen=True):
     """From the harness to the caller, who stores it with its survey."""
     was_cut_short: bool = False
     """The harness stopped its agent, whose log may then lack the last calls."""
+
+
+class ContainerNews(IpcMessage, frozen=True):
+    """From the engine's proxy, which holds the request or its answer until it is told `Done`."""
+
+    act: EngineAct
 
 
 class Stop(IpcMessage, frozen=True):

@@ -169,6 +169,9 @@ class Recording:
                 raise UsageError(f"a run has at most {_MAX_PHASES} phases")
         return self._orders.put(partial(self._obey, order))
 
+    def in_its_thread(self, work: Callable[[], None]) -> "Future[None]":
+        return self._orders.put(work)
+
     def abandon(self, reason: str) -> None:
         """Stop recording, with a gap, and let the processes go on."""
         with contextlib.suppress(UsageError):  # it has ended

@@ -179,7 +179,8 @@ class Attribution:
             return "housekeeping" if role.disclosure == "client" else role.disclosure
         if connection.datagram and not connection.sent:  # as resolvers do, just to learn a route
             return "housekeeping"
-        if self._run.connections.own_caller(connection):  # that end is judged
+        if self._run.connections.own_caller(connection) or self._run.reaches_engine(connection):
+            # That end is judged.
             return "housekeeping"
         if mcp.server_of(process):
             return "server" if mcp.has_answered(process) else "uncertain"

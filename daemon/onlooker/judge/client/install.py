@@ -164,9 +164,14 @@ class Install:
         if self.is_makers or self._run.manifest.assignment.has_outside_agent:
             return None
         given, own = image.variables(), self.launch.variables()
+        path = self._client.image.variables().get(b"PATH", b"")
+        container = self._run.processes.container
+        if container and container.images and b"ONLOOKER_TOKEN" in given.keys() - own.keys():
+            own = container.images[0].variables()  # those of its image
+            path = own.get(b"PATH", b"")
         for name, value in given.items():
             if _INJECTING.fullmatch(name) and own.get(name) != value:
                 return f"the client set {lossless(name)}, which the call does not show"
-        if not given.get(b"PATH", b"").startswith(self._client.image.variables().get(b"PATH", b"")):
+        if not given.get(b"PATH", b"").startswith(path):
             return "the client changed PATH, through which a shell runs other programs"
         return None

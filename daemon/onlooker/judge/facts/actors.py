@@ -174,7 +174,7 @@ class Actors:
 
     def has_outlived(self, process: Process) -> bool:
         command, killed = self._run.processes.command, self._was_killed(process)
-        if process is command or process in self._graders:
+        if process in (command, self._run.processes.container) or process in self._graders:
             return False
         if self._run.manifest.assignment.hosted:
             return process.ended is None and self._was_left_by_agent(process)

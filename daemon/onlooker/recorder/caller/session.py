@@ -46,6 +46,7 @@ class SessionPlan:
     """Who gets the bundle, if not we."""
     bundle: Fd | None = None
     token: str | None = None
+    engine_proxy: Fd | None = None
     judge: Fd | None = None
     for_daemon: messages.ForDaemon = field(default_factory=messages.ForDaemon)
     harness: Harness | None = None
@@ -86,9 +87,13 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, 
             failure, head = process.release(), None
             began, below = time.monotonic(), Descendants(process.pid)
             if ended := _wait(channel, process, below):
-                last_look = _last_look(surveyor, plan, not failure, below.programs)
+                if plan.token:  # the disk reader has stored the container's files
+                    surveyor.blob_size = ended.blob_size
+                last_look = _last_look(surveyor, plan, not (failure or plan.token), below.programs)
                 checked = () if failure else _checked(surveyor, plan, ended)
-                frames = () if plan.token else chain(last_look, checked)
+                frames = (
+                    () if plan.token and plan.engine_proxy is None else chain(last_look, checked)
+                )
                 send_survey(channel, frames, process.status)
                 head = _head(channel)
             # It may still run: it only launched a container, or the recorder has left.
@@ -105,6 +110,7 @@ def _request(plan: SessionPlan, process: HeldProcess) -> messages.Begin:
         bundle=plan.bundle,
         owner=(plan.owner.uid, plan.owner.gid) if plan.owner else (0, 0),
         token=plan.token,
+        engine_proxy=plan.engine_proxy,
         harness_socket=plan.harness.socket if plan.harness else None,
         judge=plan.judge,
         for_daemon=plan.for_daemon,

@@ -6,15 +6,27 @@ import time
 from onlooker.errors import HostError
 from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.kernel import cgroup, cgroup_watcher
+from onlooker.recorder.kernel.probes import Tap
 from onlooker.recorder.lifecycle import CallerLeft
-from onlooker.recorder.messages import Begin, Ended, Stop, SurveyDone
+from onlooker.recorder.messages import Begin, Ended, Rights, Stop, SurveyDone
 from onlooker.recorder.peer_credentials import child_of
 from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
 from onlooker.recorder.targets.foreign_process import ForeignTarget
 
 UNSEEN = "no container was seen to start on this host"
-_LATE_START = 1.0
+LATE_START = 1.0
 """A launcher that detaches may return just before its container's exec."""
+
+
+def own_cgroup(tap: Tap, rights: Rights | None) -> cgroup.Cgroup | None:
+    """That of the caught process. Without one, a freeze would stop strangers, and perhaps us."""
+    with contextlib.suppress(OSError, HostError):
+        if tap.state.paused:
+            found = cgroup.Cgroup(cgroup.folder_of(tap.state.first_pid))
+            # Any user can make a pid namespace, in a cgroup that is not theirs.
+            owner = (found.path / "cgroup.freeze").stat().st_uid
+            return found if not rights or owner == rights.uid else None
+    return None
 
 
 class ContainerTarget(ForeignTarget):
@@ -37,7 +49,7 @@ class ContainerTarget(ForeignTarget):
         self._await_first_process()
         self.take_caught_process()
         self.command = self.process.pidfd if self.process else None
-        self.cgroup = self._own_cgroup()
+        self.cgroup = own_cgroup(self.tap, self.rights)
         self.settle()
         return Scope(self.spec, self.cgroup, shares_cgroup=True)
 
@@ -52,16 +64,6 @@ class ContainerTarget(ForeignTarget):
         recording.store_survey(self.caller)
         return end
 
-    def _own_cgroup(self) -> cgroup.Cgroup | None:
-        """Without one, a freeze would stop strangers, and perhaps the recorder."""
-        with contextlib.suppress(OSError, HostError):
-            if self.tap.state.paused:
-                found = cgroup.Cgroup(cgroup.folder_of(self.tap.state.first_pid))
-                # Any user can make a pid namespace, in a cgroup that is not theirs.
-                owner = (found.path / "cgroup.freeze").stat().st_uid
-                return found if not self.rights or owner == self.rights.uid else None
-        return None
-
     def _await_first_process(self) -> None:
         caller, launcher, timeout = self.caller, self._launcher, self.spec.timeout
         deadline = time.monotonic() + timeout if timeout else float("inf")
@@ -72,4 +74,4 @@ class ContainerTarget(ForeignTarget):
                 sources.remove(caller.fileno())
             if launcher in ready:
                 sources.remove(launcher)
-                deadline = min(deadline, time.monotonic() + _LATE_START)
+                deadline = min(deadline, time.monotonic() + LATE_START)

@@ -9,6 +9,7 @@ from onlooker.recorder.lifecycle import Target
 from onlooker.recorder.messages import Begin
 from onlooker.recorder.recording import Requester, RunContext
 from onlooker.recorder.targets.child import ChildTarget
+from onlooker.recorder.targets.child_with_container import ChildWithContainer
 from onlooker.recorder.targets.container import ContainerTarget
 from onlooker.recorder.targets.harness import HarnessInContainer, HarnessOnHost
 
@@ -25,6 +26,8 @@ def requester_of(request: Begin, caller: Channel) -> Requester:
 
 def target_of(context: RunContext, request: Begin, caller: Channel) -> Target:
     is_hosted = request.spec.assignment.hosted
+    if request.spec.assignment.engine_socket:
+        return ChildWithContainer(context, request, caller)
     if request.token:
         return (HarnessInContainer if is_hosted else ContainerTarget)(context, request, caller)
     return (HarnessOnHost if is_hosted else ChildTarget)(context, request, caller)
