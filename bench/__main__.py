@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench import replay, scale, tools, wire
+from bench import judging, replay, scale, tools, wire
 from bench.workloads import WORKLOADS, Workload
 
 Timings = dict[str, list[tools.Timing]]
@@ -79,7 +79,7 @@ def show(rows: Iterable[list[str]]) -> None:
 
 
 def main() -> None:
-    parts = [*WORKLOADS, "scale", "wire", "replay", "help"]
+    parts = [*WORKLOADS, "scale", "judging", "wire", "replay", "help"]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     peers = [name for name in tools.TOOLS if name not in ("bare", "onlooker")]
@@ -91,6 +91,9 @@ def main() -> None:
         show(overhead(chosen, ["bare", "onlooker", *options.beside], max(options.rounds, 2)))
     if "scale" in options.only:
         show(scale.rows(options.factor))
+    if "judging" in options.only:
+        show(judging.rows(options.factor, options.rounds))
+        show(judging.live_rows(options.rounds))
     if "wire" in options.only:
         show(wire.rows(options.rounds))
     if "replay" in options.only:

@@ -2,12 +2,14 @@
 
 import sys
 
+from onlooker.collector import collector_paused
 from onlooker.import_path import import_paths
 
 
 def main() -> None:
     sys.path[:] = import_paths()
-    from onlooker import cli
+    with collector_paused():
+        from onlooker import cli
 
     cli.main()
 

@@ -92,7 +92,7 @@ def test_a_request_is_parsed_only_from_where_it_is_new(indent):
         parsed = json.loads(shortening.shorten(json.dumps(body, indent=indent).encode()))
         shortening.remember()
         assert api.news(parsed) == api.news(body)
-        assert [*shortening.past.prompts, *api.request(parsed).prompts] == ["Do the task."]
+        assert [*shortening.prompts, *api.request(parsed).prompts] == ["Do the task."]
         return api.request(parsed).results
 
     assert [len(ask(talk(turns))) for turns in range(20, 24)] == [20, 4, 4, 4]

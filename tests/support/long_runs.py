@@ -82,6 +82,26 @@ def project(story, calls):
     agent.say("The tests pass.")
 
 
+def builds(story, calls):
+    """Commands that each start ten programs, one every seven seconds"""
+    agent = _agent(story)
+    for number in range(100):
+        story.put(f"/usr/lib/{number}.so", "code")
+
+    def build(shell):
+        for unit in range(10):
+            compiler = shell.spawn("cc", f"{unit}.c")
+            for number in range(10):
+                compiler.read_file(f"/usr/lib/{10 * unit + number}.so")
+            compiler.write_file(f"/tmp/{story.number()}.o", "object")
+            compiler.exit()
+
+    for step in range(calls):
+        story.wait(7)
+        agent.bash(f"make part{step}", "built\n", does=build)
+        agent.write(f"m{step % 50}.py", f"STEP = {step}\n")
+
+
 def conversation(story, calls, kept=None):
     """Commands, with the model's traffic and a log"""
     agent = _agent(story)
@@ -113,8 +133,8 @@ def logless(story, calls, kept=None):
 
 def _compact(messages, kept):
     """Each request repeats the conversation, so the record is linear only if that is cut short."""
-    if kept:
-        del messages[1:-kept]
+    if kept and len(messages) > kept:
+        del messages[1:-2]
 
 
 SHAPES = edits, replacements, appends, commands, project, conversation, logless

@@ -10,6 +10,7 @@ from onlooker.api import output_paths
 from onlooker.api.control import Daemon
 from onlooker.api.resolved_run import ResolvedRun, resolve
 from onlooker.api.run_options import RunOptions
+from onlooker.collector import collector_paused
 from onlooker.errors import BundleError, HostError
 from onlooker.recorder.caller.session import Harness, record
 from onlooker.recorder.channel import Fd
@@ -41,10 +42,11 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
         recorder = daemon or RecorderProcess(_DISK_READER if has_guests else "")
         held.callback(recorder.close)
         # Loaded while the probes load, and before the agent could change a rule or a module.
-        from onlooker.api import run_plan
+        with collector_paused():
+            from onlooker.api import run_plan
 
-        judge = _judge_for(options)
-        plan = run_plan.make_plan(run, judge, bundle, harness, held)
+            judge = _judge_for(options)
+            plan = run_plan.make_plan(run, judge, bundle, harness, held)
         plan.bundle = None if folder is None else Fd(folder)
         if daemon:
             run_plan.add_daemon_options(plan, run, judge)

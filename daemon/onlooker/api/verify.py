@@ -1,8 +1,6 @@
 """Judge a bundle."""
 
-import contextlib
 import dataclasses
-import gc
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +10,7 @@ from onlooker.api import format_1
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched, located
+from onlooker.collector import collector_paused
 from onlooker.errors import UsageError
 from onlooker.import_path import own_imports
 from onlooker.judge.client.log_watch import LogWatch
@@ -168,18 +167,6 @@ def listed(given: StrPath | Iterable[StrPath]) -> list[str]:
     return [
         os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)
     ]
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Events hold no cycles and facts live to the end, so collecting would only cost time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def named_log(log: StrPath | None) -> NamedLog | None:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from onlooker.api.verify import Judge, collector_paused, listed, named_log
+from onlooker.api.verify import Judge, listed, named_log
 from onlooker.bundle.pack import new_file
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched
+from onlooker.collector import collector_paused
 from onlooker.judge.judgement import Judgement
 from onlooker.judge.trust import Trust
 from onlooker.observed.entities import END

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onlooker import __version__
-from onlooker.api.verify import Judge, collector_paused
+from onlooker.api.verify import Judge
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import StoreError, fetched, is_url
 from onlooker.bundle.stores.store import Denied
+from onlooker.collector import collector_paused
 from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
 from onlooker.fleet.rows import ScanRow
 from onlooker.progress import silent

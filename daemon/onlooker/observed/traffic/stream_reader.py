@@ -226,7 +226,7 @@ class StreamReader:
             for key, result in request.results.items():
                 conversation.results.setdefault(key, {}).setdefault(result, self._at.seq)
             news = pending.api.news(mapping(document))
-            skipped = pending.shortening.past.prompts if pending.shortening else ()
+            skipped = pending.shortening.prompts if pending.shortening else ()
             prompts = [*skipped, *request.prompts][:OPENING_PROMPTS]
             openings = frozenset(text[:60] for text in prompts)
             turn.listed = ModelTurn(pending.api.name, news, self.stream, self._at, openings)

@@ -22,8 +22,11 @@ class Past(NamedTuple):
     start: bytes = b""
     repeated: slice = slice(0, 0)
     """The messages before that one."""
+    key: str = ""
+    """The field that lists them."""
     prompts: tuple[str, ...] = ()
-    """The first few among those."""
+    """The first few among those messages, as far as `read`."""
+    read: int = 0
 
 
 class Shortening:
@@ -31,16 +34,21 @@ class Shortening:
 
     def __init__(self, api: Api, known: deque[Past]) -> None:
         self._api, self._known = api, known
-        self.past, self._data = Past(), b""
+        self._past, self._data = Past(), b""
+        self.prompts: tuple[str, ...] = ()
+        """The first few of those that were left out."""
 
     def shorten(self, data: bytes) -> bytes:
         self._data = data
-        self.past = next((past for past in self._known if data.startswith(past.start)), Past())
-        return data[: self.past.repeated.start] + data[self.past.repeated.stop :]
+        past = self._past = next((p for p in self._known if data.startswith(p.start)), Past())
+        unread = parsed(b"[%s{}]" % data[past.read : past.repeated.stop])
+        prompts = *past.prompts, *self._api.request({past.key: unread}).prompts
+        self.prompts = prompts[:OPENING_PROMPTS]
+        return data[: past.repeated.start] + data[past.repeated.stop :]
 
     def remember(self) -> None:
         """Once the model has answered, the next request need not repeat this one."""
-        data, past, self._data = self._data, self.past, b""
+        data, past, self._data = self._data, self._past, b""
         if len(data) < _WORTHWHILE:
             return
         short = data[: past.repeated.start] + data[past.repeated.stop :]
@@ -50,12 +58,10 @@ class Shortening:
         if last is None or (past.start and places[0].start != past.repeated.start):
             return
         first, skipped = places[0].start, len(data) - len(short)
-        added = self._api.request({key: parsed(b"[%s{}]" % short[first : last.start])}).prompts
-        prompts = (*past.prompts, *added)[:OPENING_PROMPTS]
         with contextlib.suppress(ValueError):
             self._known.remove(past)
-        repeated = slice(first, last.start + skipped)
-        self._known.appendleft(Past(data[: last.stop + skipped], repeated, prompts))
+        start, repeated = data[: last.stop + skipped], slice(first, last.start + skipped)
+        self._known.appendleft(Past(start, repeated, key, self.prompts, first + skipped))
         while len(self._known) > _THREADS:
             self._known.pop()
 
