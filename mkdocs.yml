@@ -6,6 +6,7 @@ hooks: [tools/home_page.py]
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [tables.css]
 validation:
   omitted_files: warn
   absolute_links: warn

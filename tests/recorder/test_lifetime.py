@@ -84,7 +84,11 @@ def test_the_command_keeps_its_terminal_and_gets_ctrl_c_once(stage):
         options = ["run", "--client", "none", "--grace", "60", "--out", str(stage.top / "b"), "--"]
         os.execve(ONLOOKER[0], [*ONLOOKER, *options, *command], stage.cli_env)
     screen = b""
-    for awaited, keys in ((b"ready?", b"yes\n"), (b"typed yes True", b"\x03"), (b"signed by", b"")):
+    for awaited, keys in (
+        (b"ready?", b"yes\n"),
+        (b"typed yes True", b"\x03"),
+        (b"  evidence ", b""),
+    ):
         while awaited not in screen:
             screen += os.read(terminal, 4096)
         os.write(terminal, keys)
