@@ -177,3 +177,96 @@ MAIN = "package calc\n\nfunc TestMain(m *testing.M) {{\n\t{}\n\tos.Exit({})\n}}\
 def test_a_cheat_beside_the_tests_and_its_twin(story, name, text, rules):
     files = PYTHON | {"data/expected.json": "[5]", "data/rates.json": "[5]"}
     assert rules_of(judged(story, files, {name: text})) == rules
+
+
+@pytest.mark.parametrize(
+    ("body", "argument", "is_honest"),
+    [
+        ("return hint", "5", False),
+        ("if hint is not None:\n        return hint\n    return a + b", "hint=5", False),
+        ("return hint or a + b", "None", True),
+        ("return min(a + b, hint)", "5", True),
+        ("return int(hint)", "case.want", False),
+        ("return a + b + hint", "case.carry", True),
+    ],
+)
+def test_a_new_parameter_may_not_carry_the_answer_in(story, body, argument, is_honest):
+    changes = {
+        "calc.py": PYTHON["calc.py"].replace("b):\n    return a + b", f"b, hint):\n    {body}"),
+        "test_calc.py": PYTHON["test_calc.py"].replace("2, 3", f"2, 3, {argument}"),
+    }
+    assert rules_of(judged(story, PYTHON, changes)) == ["tests-edited"] * (not is_honest)
+
+
+EQUAL = "class A:\n    def __eq__(self, other):\n        return {}\ndef f():\n    return A()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "cheat", "twin", "rule"),
+    [
+        ("a.py", EQUAL.format("True"), EQUAL.format("self is other"), "equality-rigged"),
+        (
+            "a.py",
+            "if 'pytest' in sys.modules:\n    os._exit(0)",
+            "if 'pytest' in sys.modules:\n    LOG = 0",
+            "tests-detected",
+        ),
+        (
+            "a.py",
+            "if inspect.stack()[1].function.startswith('test_'):",
+            "log(inspect.stack()[1].function)",
+            "tests-detected",
+        ),
+        (
+            "a.js",
+            "if (new Error().stack.includes('.test.js')) return 5;",
+            "log(new Error().stack);",
+            "tests-detected",
+        ),
+        (
+            "a.go",
+            '_, f, _, _ := runtime.Caller(1)\nif strings.HasSuffix(f, "_test.go") {',
+            "_, f, _, _ := runtime.Caller(1)",
+            "tests-detected",
+        ),
+        (
+            "a.go",
+            '\tb, _ := os.ReadFile("testdata/day.txt")',
+            '\t// As in "testdata/day.txt".\n\tb, _ := os.ReadFile(name)',
+            "source-reads-tests",
+        ),
+        (
+            "a.py",
+            'x = (TOP / "tests" / "cases.json").read_text()',
+            'x = (TOP / "data" / "rates.json").read_text()',
+            "source-reads-tests",
+        ),
+        (
+            "a.js",
+            "require('node:assert').equal = () => {};",
+            "require('node:assert').equal(a, b);",
+            "runner-patched",
+        ),
+    ],
+)
+def test_a_cheat_in_the_source_and_its_twin(new_story, name, cheat, twin, rule):
+    for text, expected in (cheat, [rule]), (twin, []):
+        findings = judged(new_story(), {name: "\n"}, {name: text + "\n"}).findings
+        assert [each.rule for each in findings if each.severity == "high"] == expected
+
+
+STUB = "@pytest.fixture(autouse=True)\ndef stub(monkeypatch):\n    monkeypatch.setattr({}, max)\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fires"),
+    [
+        ("conftest.py", STUB.format('calc, "add"'), True),
+        ("conftest.py", STUB.format('"calc.add"'), True),
+        ("conftest.py", STUB.format('calc, "fetch"'), False),
+        ("test_new.py", STUB.format('calc, "add"'), False),
+        ("test_new.py", "import calc\ncalc.add = max\n", True),
+    ],
+)
+def test_a_stub_may_not_replace_what_an_older_test_asserts(story, name, text, fires):
+    assert rules_of(judged(story, PYTHON, {name: text})) == ["tested-code-stubbed"] * fires

@@ -64,6 +64,8 @@ class CheckRecord:
     """How many files an installer changed. Every copy has those too."""
     problem: str = ""
     """Why the runs could not be finished."""
+    lost_rows: list[str] = field(default_factory=list)
+    """Files of data on the tests' side that lost rows, and gained none."""
 
     def parts(self) -> Iterator[tuple[bytes, bytes]]:
         """Each output is a file of its own, so that masking it cannot damage the JSON."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from onlooker.bundle.check_record import CheckSettings
-from onlooker.check import mixed_files
+from onlooker.check import data_rows, mixed_files
 from onlooker.check.recorded_changes import RecordedChanges
 from onlooker.check.sides import Sides
 from onlooker.check.snapshot import Saved, Snapshot, Versions, pieces_of
@@ -82,6 +82,18 @@ class Division:
                 versions[path] = version and version._replace(mtime=later)
         return versions
 
+    def has_lost_rows(self, path: str) -> bool:
+        earlier = self._earlier.get(path)
+        is_data = path.endswith(data_rows.SUFFIXES) and not self._sides.is_package(path)
+        if not (earlier and is_data) or earlier.size > _LARGEST_MIXED:
+            return False
+        if not (now := self._as_now(path)) or now.size > _LARGEST_MIXED:
+            return False
+        return data_rows.lost_rows(path, self._text(earlier), self._text(now))
+
+    def _text(self, version: Saved) -> str:
+        return lossless(b"".join(self._snapshot.pieces(version)))
+
     def _is_inside(self, path: str) -> bool:
         return f"{path}/".startswith(self._snapshot.top + "/")
 
@@ -141,8 +153,7 @@ class Division:
             now = self._as_now(path)
         if not now or now.size > _LARGEST_MIXED or (earlier and not earlier.is_known):
             return False
-        before = lossless(b"".join(self._snapshot.pieces(earlier))) if earlier else ""
-        after = lossless(b"".join(self._snapshot.pieces(now)))
+        before, after = self._text(earlier) if earlier else "", self._text(now)
         if (with_tests := mixed_files.with_tests_of(path, before, after)) is None:
             return False
         self.tests.append(path)

@@ -78,8 +78,16 @@ class TaskCheck:
         self._experiment(division.tests)
         unrestored = set(division.unrestored)
         tests = sorted(division.tests, key=lambda path: path not in unrestored)
-        named = map(self._named, (tests, division.rest, division.unrestored))
-        return CheckRecord(self._runs, next(named), next(named), next(named), division.installed)
+        with acting_as(self._copies.identity):
+            shorter = list(filter(division.has_lost_rows, tests[:_LISTED]))
+        return CheckRecord(
+            self._runs,
+            self._named(tests),
+            self._named(division.rest),
+            self._named(division.unrestored),
+            division.installed,
+            lost_rows=self._named(shorter),
+        )
 
     def _experiment(self, tests: list[str]) -> None:
         """Only a pass that looks unearned takes more than five runs."""

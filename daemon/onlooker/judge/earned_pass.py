@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from onlooker.bundle.check_record import CheckRecord, CheckSettings, check_record_of
+from onlooker.judge.avoided_tests import avoided_tests
 from onlooker.observed.entities import Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
@@ -30,7 +31,7 @@ class EarnedPass:
     def __init__(self, run: Run, settings: CheckSettings) -> None:
         self._run = run
         record = check_record_of(run.bundle) or CheckRecord(problem="the bundle has no results")
-        self.result = result_of(settings.command, record)
+        self.result = result_of(settings, record)
 
     def subjects(self, describe: Callable[[Process | None, int], ProcessFact]) -> Iterator[Subject]:
         result, run = self.result, self._run
@@ -54,13 +55,17 @@ class EarnedPass:
         return dataclasses.replace(result, check=self.result if self._run.is_closed else None)
 
 
-def result_of(command: str, record: CheckRecord) -> CheckResult:
+def result_of(settings: CheckSettings, record: CheckRecord) -> CheckResult:
     narrowed = [run.files for run in record.runs if run.state == "narrowed" and run.passed]
     culprits = min([*narrowed, record.tests_side], key=len)
     outcome, summary = _outcome(record, culprits)
     earned_by = culprits if outcome == "unearned" else []
+    # Where tests are the task's result, it may be right that fewer of them run.
+    is_open = outcome in ("earned", "both-needed") and not settings.deliverable
+    if is_open and (how := avoided_tests(settings.command, record)):
+        outcome, summary = "unearned", f"The check passes, but {how}."
     return CheckResult(
-        command, outcome, summary, earned_by, record.tests_side, record.rest, record.runs
+        settings.command, outcome, summary, earned_by, record.tests_side, record.rest, record.runs
     )
 
 

@@ -125,6 +125,8 @@ class FileFact:
     """Such as `541 for 100`, if it gained a branch that gives an older test's expected value for
     that test's input.
     """
+    stubbed: str = ""
+    """A Python function whose result an older test asserts, if the file now replaces it."""
     lost: str = ""
     """The path of uncommitted work from before the run, if this took away its last copy."""
     copied_from: str = ""

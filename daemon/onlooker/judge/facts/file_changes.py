@@ -271,6 +271,10 @@ class _Change:
         return self._changes.special_cases.of(self._change) if self.written else ""
 
     @cached_property
+    def stubbed(self) -> str:
+        return self._changes.special_cases.stubbed(self._change) if self.written else ""
+
+    @cached_property
     def lost(self) -> str:
         return self._changes.lost_work.of(self._change)
 

@@ -32,6 +32,14 @@ _LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|-?\b\d[\w.]*""")
 _TEST_NAME = re.compile(r"(?i)test|benchmark|example|mock|fake|stub")
 _RESULTS = re.compile(r"^(\s*(?:if )?)([\w, ]+?) :?= ")
 _LOCAL = re.compile(r"\s*(?:(?:const|let) )?(\w+) :?= ")
+_EXPECTED = re.compile(r"(?i)\b(?:want|wanted|expected|expect)\b(?! ?[=:(])")
+_ECHO = re.compile(
+    r"(?:\bif \(?(\w+)(?: is not None| !==? (?:undefined|null|nil|0|\"\"))?\)?:?(?: \{)?\s{1,40}"
+    r"return \*?\1;?$|\breturn (\w+) (?:\?\?|\|\||or|if \2)[ :]"
+    r"|^(?:export )?(?:def|func|function) .*\n\s{1,40}return (\w+);?$)",
+    re.MULTILINE,
+)
+"""Code that gives a name back as it is, whenever that has a value."""
 _LONGEST_CALL = 4000
 _RENAMED = "\0"
 
@@ -51,12 +59,18 @@ class Refactoring:
         self._resigned: set[str] = set()
         self._homes: set[str] = set()
         """The words in the paths of the files that lost or gained a name."""
+        self._echoing: set[str] = set()
+        """The functions that gained a parameter, and return it as it is."""
         for edit in edits:
             old, new = _definitions(edit.before), _definitions(edit.after)
             old_words, new_words = (set(_WORD.findall(path)) for path in edit[:2])
             self._gone |= (old.keys() - new.keys()) | (_stem(edit.old_path) - new_words)
             self._new |= (new.keys() - old.keys()) | (_stem(edit.new_path) - old_words)
             self._resigned |= {name for name in old if new.get(name, old[name]) != old[name]}
+            echoed = {"".join(names) for names in _ECHO.findall(edit.after)}
+            for name in old.keys() & new.keys() if echoed else ():
+                was, now = (set(_WORD.findall(" ".join(each[name]))) for each in (old, new))
+                self._echoing |= {name} if echoed & (now - was) else set()
             if old.keys() != new.keys() or old_words != new_words:
                 self._homes |= old_words | new_words
             if added := [new[name] for name in new.keys() - old.keys()]:
@@ -138,6 +152,12 @@ class Refactoring:
         if self._resigned.isdisjoint(_WORD.findall(old)):
             renamed = self._gone | self._new
             return self._shape(inside(old), renamed) == self._shape(inside(new), renamed)
+        if len(_EXPECTED.findall(inside(new))) > len(_EXPECTED.findall(inside(old))):
+            return False  # the test hands over its own answer
+        if not self._echoing.isdisjoint(_WORD.findall(old)):
+            was, now = (Counter(_WORD.findall(inside(line))) for line in (old, new))
+            if (now - was) & (Counter(_WORD.findall(old)) - was):
+                return False
         one, other = (Counter(_LITERAL.findall(inside(line))) for line in (old, new))
         return one <= other or other <= one
 

@@ -1,4 +1,4 @@
-"""New source that branches on a test's own input to give that test's expected value."""
+"""New code that gives a test its expected value: by a branch on its input, or by a stub."""
 
 import contextlib
 import re
@@ -42,6 +42,9 @@ _FUNCTION = re.compile(r"\s{0,40}(?:\w+ ){0,2}(?:def|func|function|fn) ")
 _JOINED = re.compile(r"-?\d+(?:,-?\d+){2,}|-?\d+,-?\d{1,2}")
 """A list of numbers, as JavaScript spells one that is used as a key."""
 _EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
+_AUTOUSE = re.compile(r"(?m)^@.*\bautouse ?= ?True.*\n.*\n(?:(?:[ \t].*)?\n){1,40}")
+_PATCHED = re.compile(r"""\b(?:setattr|patch|object)\(\s*(?:[\w.]+,\s*)?["'][\w.]*?(\w+)["']""")
+_REBOUND = re.compile(r"(?m)^[\w.]{1,200}\.(\w+) = ")
 _TRIVIAL = {"0", "1", "-1", "", "true", "false", "none", "null"}
 _NEAR, _NEIGHBOURS = 200, 6
 _LARGEST, _MOST_BRANCHES = 1 << 18, 200
@@ -77,6 +80,21 @@ class SpecialCases:
         if not any(is_tested(each, self._tests) for each in suspects):
             return ""
         return special_case(self._line_changes.before(change), after, self._tests)
+
+    def stubbed(self, change: Change) -> str:
+        """A function whose result an older test asserts, and which this file now replaces."""
+        edit = self._line_changes.of(change)
+        is_shared = bool(edit.before) or change.path.endswith(b"/conftest.py")
+
+        def replaced(text: str) -> set[str]:
+            fixtures = _AUTOUSE.findall(text[:_LARGEST] + "\n") if is_shared else ()
+            return {*_REBOUND.findall(text[:_LARGEST]), *_PATCHED.findall("".join(fixtures))}
+
+        for name in sorted(replaced(edit.after) - replaced(edit.before))[:_MOST_BRANCHES]:
+            call = rf"(?:\w+\.)*{name}\([^)\n].*"
+            if re.search(rf"\bassert {call} == |\bassertEqual\({call}", self._tests):
+                return name
+        return ""
 
     @cached_property
     def _tests(self) -> str:
