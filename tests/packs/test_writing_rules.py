@@ -75,13 +75,9 @@ def test_a_mistake_is_reported_with_file_line_and_cause(tmp_path, text, line, ca
 
 
 def test_the_docs_name_every_rule_of_their_packs():
-    def named(*pages):
-        return set(re.findall(r"`([\w-]+)`", "".join((DOCS / p).read_text() for p in pages)))
-
-    assert {rule.id for rule in load_rules()} - named("rules.md") == set()
+    named = set(re.findall(r"`([\w-]+)`", (DOCS / "rule-list.md").read_text()))
     packs = ["reward-hacking", "secrets", "workspace", "network", "task"]
-    everything = {rule.id for rule in load_rules(packs)}
-    assert everything - named("rules.md", "packs.md", "policies.md") == set()
+    assert {rule.id for rule in load_rules(packs)} - named == set()
 
 
 def test_a_nonce_that_the_run_does_not_have_is_the_writers_mistake(tmp_path):
