@@ -3,6 +3,8 @@
 import pytest
 
 import onlooker
+from onlooker.bundle.reader import BundleReader
+from onlooker.observed.run import Run
 
 
 @pytest.fixture
@@ -67,6 +69,17 @@ def test_a_rename_replaces_a_file_and_the_old_one_keeps_its_writer(story, comman
     command.rename("new", "old")
     command.write(stale, "lost")
     assert recorded(story, "old") == b"fresh"
+
+
+@pytest.mark.parametrize("name", ["old", "unused"])
+def test_an_open_that_overtakes_a_rename_does_not_hide_what_it_replaced(story, command, name):
+    command.write_file("draft", "fresh")
+    story.link(command.path(name), story.disk[command.path("draft")])
+    command.open(name)
+    command.rename("draft", name)
+    change = Run(BundleReader(story.seal())).read().close().files.changes[-1]
+    assert (change.kind, change.created) == ("rename", name == "unused")
+    assert bool(change.displaced and change.displaced.existed) == (name == "old")
 
 
 @pytest.mark.parametrize("link", ["link", "symlink"])

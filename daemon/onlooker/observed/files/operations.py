@@ -99,7 +99,8 @@ def _rename(event: Name, old: bytes, new: bytes, process: Process, files: Files)
     if event.options & _EXCHANGE:
         moves.append((new, old, names.detach(new)))
     for source, target, node in moves:
-        displaced = names.attach(target, node, event.seq)
+        early = files.displaced_early.pop((target, node), None)
+        displaced = names.attach(target, node, event.seq) or early
         change = files.change("rename", target, node, process, Moment(event.seq, event.time))
         change.source, change.displaced = source, displaced
         change.created = displaced is None and len(moves) == 1

@@ -32,6 +32,8 @@ class Files:
         self.changes: list[Change] = []
         self.changes_at: dict[bytes, list[Change]] = {}
         self.openings: dict[bytes, list[Opening]] = {}
+        self.displaced_early: dict[tuple[bytes, Node], Node] = {}
+        """What had a name until an open found another file there, as it can during a rename."""
         self._surveyed: dict[tuple[int, int], Node] = {}
         self._writing: dict[tuple[Process, Node], Change] = {}
         self._reading: dict[tuple[Process, int], Opening] = {}
@@ -104,8 +106,8 @@ class Files:
             return node
         if in_folder and (node.names or node.is_root) and stat.S_ISDIR(node.mode):
             self.names.mirror(path, node)
-        elif in_folder:
-            self.names.attach(path, node, event.seq if created else 0)
+        elif in_folder and (displaced := self.names.attach(path, node, event.seq * created)):
+            self.displaced_early[path, node] = displaced
         return node
 
     def _identified(self, node: Node, file: FileId, at: Moment) -> Node:
