@@ -64,6 +64,7 @@ def test_a_claude_code_log_gives_its_calls_without_its_last_words(saved, encodin
     ]
     with pytest.raises(UsageError, match="has no prompt 3: the last with calls is 2"):
         load_playback(log, 3)
+    assert load_playback(saved(SESSION), 1).turns == [FIRST]
 
 
 @pytest.mark.parametrize(("prompt", "first"), [("Fix it.", "Looking."), ("Look around.", "Done.")])

@@ -94,8 +94,10 @@ def _read(data: bytes, name: str) -> Sequence[Playback]:
     match records := list(_documents(data, name)):
         case [{"steps": steps, "agent": agent}]:
             return [_atif(string(mapping(agent).get("name")), mappings(steps))]
-        case [{"messages": messages}] | [[*messages]]:
+        case [{"messages": messages}] | [[{"role": _}, *_] as messages]:
             return [_mini_trajectory(mappings(messages))]
+        case [[*listed]]:
+            records = listed
     return _claude_code(mappings(records))
 
 
