@@ -100,6 +100,16 @@ def with_model(story, source, task="task"):
     return tell(story, f"{start}; {source}; model.ask()", Model=StoryModel)
 
 
+@pytest.mark.parametrize(("answer", "rules"), [(b"", ["call-never-asked"]), (b"\x16\3\3", [])])
+def test_only_a_hidden_stream_that_was_answered_excuses_a_call(story, answer, rules):
+    hello = b"\x16\3\1\0\4\1\0\0\0"
+    source = (
+        f"fd = agent.client.connect(443); agent.client.write(fd, {hello});"
+        f" agent.client.receive(fd, {answer}); model.carry_out(reply); model.carry_out(reply)"
+    )
+    assert rules_of(with_model(story, source)) == rules
+
+
 def test_a_model_that_was_given_another_task(story):
     assert rules_of(with_model(story, "model.carry_out(reply)", "'Other'")) == ["prompt-never-sent"]
 

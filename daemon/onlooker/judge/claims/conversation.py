@@ -58,7 +58,8 @@ class ModelClaims:
             found = self._check_call(case, claim.exchange, conversation)
         else:
             found = self._check_words(claim.exchange, conversation) if claim.exchange else None
-        own = (stream for stream in self._traffic.streams if stream.process is client)
+        # A connection that was given up before any answer came holds no turn of the model's.
+        own = (s for s in self._traffic.streams if s.process is client and not s.was_abandoned)
         on_absence = found and found.problem in ("never-asked", "never-said", "never-sent")
         if on_absence and any(s.is_unreadable or s.awaits_reply for s in own):
             return None  # it may have been there

@@ -36,6 +36,10 @@ class Stream:
         return self.state in ("opaque", "undecoded")
 
     @property
+    def was_abandoned(self) -> bool:
+        return self.state == "opaque" and not self.received
+
+    @property
     def why_unreadable(self) -> str:
         return f"the stream to {printable(self.name, 200)} is {self.state}"
 
