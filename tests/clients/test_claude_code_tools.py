@@ -1,6 +1,7 @@
 """Claude Code's other tools, and the other ways in which it is run."""
 
 import json
+from functools import partial
 
 import onlooker
 from bench.accuracy.clients.claude_code import ClaudeCode
@@ -71,6 +72,15 @@ def test_searches_and_notebooks(stage):
     assert "read-differs" in rules_of(doctored(stage, result, "# Title", "# Tidle"))
     assert "write-differs" in rules_of(doctored(stage, result, "x = 3", "x = 4"))
     assert "phantom-search" in rules_of(doctored(stage, result, '"d/*.txt"', '"e/*.txt"'))
+
+
+def test_searches_that_start_no_program_or_are_cut_unasked(stage):
+    for name in "abc":
+        stage.put(f"d/{name}", "row\n" * 300)
+    grep = partial(call, "Grep", pattern="row", output_mode="content")
+    steps = [grep(path="/missing"), grep(path="d"), call("Glob", pattern="missing/*")]
+    assert_clean(result := drive(stage, CLAUDE, steps))
+    assert doctored(stage, result, "\n", " \n").verdict == "verified"
 
 
 def test_an_older_release(stage):

@@ -127,9 +127,11 @@ def _claim(call: Call, kind: Kind, result: Result | None, head: dict[str, Any]) 
             **head,
         )
     if kind in ("grep", "glob") and state != "refused":
-        shown = tuple(each._replace(is_partial=_is_paged(given)) for each in shown)
+        shown = tuple(s._replace(is_partial=s.is_partial or _is_paged(given)) for s in shown)
         head["certain"] = state == "done"
+        mode = given.get("output_mode")
         return claims.Search(
+            lists_files=mode == "files_with_matches" if mode else None,
             script=string(argument(given, "pattern")),
             for_names=kind == "glob",
             place=posixpath.join(call.cwd or "", string(path)),

@@ -308,6 +308,8 @@ class Search(CommandRun):
     has_shell: bool = False
     for_names: bool = False
     """The pattern is a glob, and not one for content."""
+    lists_files: bool | None = None
+    """Whether it asks only which files match, if the call says."""
     place: str = ""
     """The folder or file in which it was to look, as far as the log says."""
 

@@ -66,7 +66,8 @@ def result_of(name: str, given: Document, block: Document, record: Document) -> 
     outputs = (text, *filter(None, [text_of(copy) or string(details.get("content")) or listed]))
     meta = mapping(record.get("mcpMeta"))
     more = {"structured": meta.get("structuredContent"), "meta": mapping(meta.get("_meta"))}
-    return Result(state, text, outputs, is_partial=bool(_IN_BACKGROUND.match(text)), more=more)
+    is_partial = bool(_IN_BACKGROUND.match(text) or details.get("appliedLimit"))
+    return Result(state, text, outputs, is_partial=is_partial, more=more)
 
 
 def _read(

@@ -18,6 +18,7 @@ from onlooker.judge.claims.outside_agent import OutsideAgent
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison.searches import lists_nothing
 from onlooker.judge.conversation.checker import Checker
 from onlooker.judge.conversation.matcher import match
 from onlooker.observed.gap_causes import Cause
@@ -214,7 +215,9 @@ class Matcher:
     def _absent(self, case: Case) -> Outcome:
         claim = case.logged.claim
         # A release may search by itself, with no program.
-        if not claim.certain or (isinstance(claim, claims.Search) and case.author.is_trusted):
+        if not claim.certain or (
+            isinstance(claim, claims.Search) and (case.author.is_trusted or lists_nothing(claim))
+        ):
             return Outcome("unchecked")
         return Outcome("contradicted", "never-happened", _ABSENT[claim.kind])
 

@@ -8,6 +8,7 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from onlooker.clients.claims import Difference, Search, Shown, Undecidable
 from onlooker.judge.comparison.merged_streams import is_subsequence
@@ -40,6 +41,13 @@ def is_search_for(claim: Search, image: Image) -> bool:
         return False
     if claim.for_names != (b"--files" in words):
         return False
+    if claim.lists_files not in (None, b"-l" in words):
+        return False  # searches for one pattern may run side by side, and start in any order
+    if not claim.certain and claim.place.startswith("/"):
+        # One that failed may have started nothing, and must not take the next try's program.
+        place, top = lossless(_place(image)), posixpath.normpath(claim.place)
+        if not (_DESCRIPTOR.match(place) or PurePosixPath(place).is_relative_to(top)):
+            return False
     pattern, given = raw(claim.script), {word.removeprefix(b"--glob=") for word in words}
     return pattern in given or (claim.for_names and any(_is_rest(pattern, w, image) for w in given))
 
@@ -47,9 +55,19 @@ def is_search_for(claim: Search, image: Image) -> bool:
 def _is_rest(pattern: bytes, word: bytes, image: Image) -> bool:
     """A glob's fixed folders may be where the program looks, and only the rest its pattern."""
     folders = pattern.removesuffix(b"/" + word.removeprefix(b"/"))
-    place = posixpath.normpath(posixpath.join(image.cwd, image.argv[-1]))
-    looks_there = (place + b"/").endswith(posixpath.normpath(b"/" + folders).rstrip(b"/") + b"/")
+    ending = posixpath.normpath(b"/" + folders).rstrip(b"/") + b"/"
+    looks_there = (_place(image) + b"/").endswith(ending)
     return folders != pattern and (pattern.startswith(b"/") or looks_there)
+
+
+def _place(image: Image) -> bytes:
+    return posixpath.normpath(posixpath.join(image.cwd, image.argv[-1]))
+
+
+def lists_nothing(claim: Search) -> bool:
+    """A client needs no program to see that a glob's folder is not there."""
+    lines = (line for shown in claim.shown for line in str(shown.text).split("\n"))
+    return claim.for_names and all(map(_FRAME.match, lines))
 
 
 def search_differs(
