@@ -65,6 +65,7 @@ def test_a_flag_is_spelled_and_repeated_the_same_everywhere():
             if isinstance(option, click.Option) and option.opts[0] not in ("--all", "--pid"):
                 forms[option.opts[0]].add((tuple(option.opts), option.is_flag, option.multiple))
     del forms["--nonce"]  # a run has several, and a server signs one
+    del forms["--check"]  # a run has a command for it, and the daemon checks its configuration
     assert {flag: seen for flag, seen in forms.items() if len(seen) > 1} == {}
 
 

@@ -250,7 +250,7 @@ def test_a_policy_that_many_runs_carry_is_compiled_once():
     plain = onlooker.open_bundle(FIXTURES / "honest").manifest.assignment
 
     def rules_under(text):
-        return judge.rules_for(dataclasses.replace(plain, digest={"policy": [["task.yaml", text]]}))
+        return judge.rules_for(dataclasses.replace(plain, terms={"policy": [["task.yaml", text]]}))
 
     assert rules_under("packs: [secrets]") is rules_under("packs: [secrets]")
     assert len(rules_under("packs: [secrets]")) > len(rules_under("packs: []"))

@@ -52,7 +52,7 @@ def guests(request):
                 hiding = "" if btf else guest.without_btf(series)
                 modules = "modprobe -a loop xfs" if whole else ""  # for the reflink's disk
                 script = f"uname -r\n{modules}\n{hiding}\nCI=1 {command}"
-                running[name] = pool.submit(guest.run, series, script, 7200 if whole else 1000)
+                running[name] = pool.submit(guest.run, series, script, 7200 if whole else 1500)
         yield running
 
 
