@@ -37,7 +37,7 @@ def compile_probes(root: Path) -> None:
         f"{name}{suffix}.o": [f"-DTARGET_{name.upper()}", *defines, "onlooker.bpf.c"]
         for name in ARCHITECTURES
         for suffix, defines in VARIANTS.items()
-    } | {"fence.o": ["fence.bpf.c"]}
+    } | {"egress_filter.o": ["egress_filter.bpf.c"]}
 
     def build(name: str) -> None:
         command = [*compiler, *options, "-c", *sources[name], "-o", str(objects / name)]

@@ -93,7 +93,7 @@ struct run {
 	u32 unprivileged;  /* the caller is not root */
 	u64 threads;
 	u64 thread_limit;  /* so that one run cannot fill the tables that all share */
-	u32 joins;         /* others start its processes, which are enrolled as in joining.h */
+	u32 joins;         /* others start its processes, which are enrolled as in late_attach.h */
 	u32 owner;         /* the only user whose processes it may join, or ANYONE */
 	u32 first_pid;     /* of the first that it joined */
 	u32 pattern;       /* the watch that caught it, in the cgroup below */

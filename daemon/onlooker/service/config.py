@@ -102,7 +102,7 @@ class Watch(InputModel):
     """Whether a container without an `onlooker.` label is left alone."""
 
     def fits(self, name: str) -> bool:
-        """As `bpf/watching.h` decides it."""
+        """As `bpf/cgroup_patterns.h` decides it."""
         return bool(re.fullmatch("[^/]*".join(map(re.escape, self.cgroup.split("*"))), name))
 
     def validate(self) -> None:

@@ -19,7 +19,7 @@ _ID, _SLOT = struct.Struct("Q"), struct.Struct("I")
 
 
 class WatcherState(ctypes.Structure):
-    """`struct vigil` in bpf/joining.h."""
+    """`struct watcher` in bpf/late_attach.h."""
 
     _fields_ = (
         ("tokens", ctypes.c_uint32),
@@ -32,7 +32,7 @@ class CgroupWatcher:
     def __init__(self, probes: Probes) -> None:
         self._maps = probes.maps
         self.state = WatcherState.from_buffer(
-            self._maps["vigil"].mapped(ctypes.sizeof(WatcherState))
+            self._maps["watcher"].mapped(ctypes.sizeof(WatcherState))
         )
         self._counting = threading.Lock()
 

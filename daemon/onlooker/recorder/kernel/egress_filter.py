@@ -33,7 +33,7 @@ def allow_only(cgroup: Path, peers: Sequence[Sequence[str | int]]) -> None:
         raise UsageError(f"the allow list has more than {MAX_PEERS:,} addresses")
     keys = [_key(*peer) for peer in peers]
     sizes = {"peers": max(len(keys), 1)}
-    loaded = libbpf.load(libbpf.object_path("fence"), ["peers"], _PROGRAMS, sizes, None)
+    loaded = libbpf.load(libbpf.object_path("egress_filter"), ["peers"], _PROGRAMS, sizes, None)
     held = [loaded.maps["peers"].fd, *(program.fd for program in loaded.programs.values())]
     try:
         held.append(folder := os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY))
@@ -49,7 +49,7 @@ def allow_only(cgroup: Path, peers: Sequence[Sequence[str | int]]) -> None:
 
 
 def _key(*peer: str | int) -> bytes:
-    """`struct peer` in bpf/fence.bpf.c."""
+    """`struct peer` in bpf/egress_filter.bpf.c."""
     try:
         where, port = peer
         network = ipaddress.ip_network(str(where))

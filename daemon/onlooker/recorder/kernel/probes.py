@@ -30,7 +30,7 @@ TRACEPOINTS = {
     "on_cgroup": ("cgroup_attach_task",),
     "on_uring": ("io_uring_submit_req", "io_uring_submit_sqe"),  # renamed in Linux 6.3
 }
-JOINING_MAPS = ("vigil", "tokens", "watched", "adopting", "spares", "patterns")
+JOINING_MAPS = ("watcher", "tokens", "watched", "adopting", "spares", "patterns")
 JOINING_TRACEPOINTS = {
     "on_arrival": ("sched_process_exec",),
     "on_adoption": ("cgroup_attach_task",),

@@ -64,13 +64,13 @@ INLINE void consider_cgroup(u64 id, const char *path)
 {
 	u32 only = 0;
 	struct matching *m = bpf_map_lookup_elem(MAP(matching), &only);
-	struct vigil *vigil = the_vigil();
+	struct watcher *state = watcher_state();
 
-	if (!m || !vigil)
+	if (!m || !state)
 		return;
 	m->fits = 0;
 	bpf_probe_read_kernel_str(m->cgroup.path, CGROUP_PATH_SIZE, path);
-	REPEAT(vigil->patterns, match_pattern, &m);
+	REPEAT(state->patterns, match_pattern, &m);
 	if (m->fits && bpf_map_update_elem(MAP(watched), &id, &m->cgroup, 0))
-		__sync_fetch_and_add(&vigil->missed, 1);
+		__sync_fetch_and_add(&state->missed, 1);
 }

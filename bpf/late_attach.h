@@ -22,13 +22,13 @@ struct watched {
 	char path[CGROUP_PATH_SIZE];
 };
 
-struct vigil {
+struct watcher {
 	u32 tokens; /* how many runs wait for theirs */
 	u32 patterns;
 	u64 missed;
 };
 
-DEFINE_MAP(vigil, ARRAY, u32, struct vigil, 1, MAPPABLE);
+DEFINE_MAP(watcher, ARRAY, u32, struct watcher, 1, MAPPABLE);
 DEFINE_MAP(tokens, HASH, struct token, u32, MAX_RUNS, 0);
 DEFINE_MAP(watched, HASH, u64, struct watched, MAX_WATCHED, NO_PREALLOC);
 DEFINE_MAP(adopting, HASH, u64, u32, MAX_WATCHED, NO_PREALLOC);
@@ -43,11 +43,11 @@ INLINE u64 id_of(struct cgroup *cgroup)
 	return READ(hierarchy, hierarchy_id) ? 0 : READ(node, id);
 }
 
-INLINE struct vigil *the_vigil(void)
+INLINE struct watcher *watcher_state(void)
 {
 	u32 only = 0;
 
-	return bpf_map_lookup_elem(MAP(vigil), &only);
+	return bpf_map_lookup_elem(MAP(watcher), &only);
 }
 
 /* Follow the context's task. Returns whether it is the first thread of its process. */
@@ -150,7 +150,7 @@ FUNCTION long look_at_level(u32 level, struct context *c)
 	return 1;
 }
 
-INLINE void assign_spare(u64 id, struct vigil *vigil)
+INLINE void assign_spare(u64 id, struct watcher *state)
 {
 	struct watched *cgroup = bpf_map_lookup_elem(MAP(watched), &id);
 	struct run *run;
@@ -160,7 +160,7 @@ INLINE void assign_spare(u64 id, struct vigil *vigil)
 		return;
 	if (bpf_map_pop_elem(MAP(spares), &slot)) {
 		cgroup->missed = 1; /* the daemon attaches to it instead */
-		__sync_fetch_and_add(&vigil->missed, 1);
+		__sync_fetch_and_add(&state->missed, 1);
 		return;
 	}
 	run = bpf_map_lookup_elem(MAP(runs), &slot);
@@ -178,18 +178,18 @@ INLINE void greet(struct context *c)
 {
 	u32 index = bpf_get_smp_processor_id() * LANES + LANE_JOIN, slot, *run;
 	struct mm_struct *memory = READ(c->task, mm);
-	struct vigil *vigil = the_vigil();
+	struct watcher *state = watcher_state();
 	struct search *search;
 	u64 id;
 
 	c->s = bpf_map_lookup_elem(MAP(scratches), &index);
-	if (!c->s || !vigil)
+	if (!c->s || !state)
 		return;
 	search = &c->s->search;
 	search->cgroup = search->found = 0;
 	REPEAT(CGROUP_LEVELS, look_at_level, c);
 	id = search->cgroup;
-	if (!id && !vigil->tokens)
+	if (!id && !state->tokens)
 		return;
 	search->from = READ(memory, arg_end);
 	search->end = READ(memory, env_end);
@@ -199,7 +199,7 @@ INLINE void greet(struct context *c)
 	slot = search->run;
 	if (search->found != FOUND_TOKEN) {
 		if (!bpf_map_lookup_elem(MAP(cgroups), &id))
-			assign_spare(id, vigil);
+			assign_spare(id, state);
 		run = bpf_map_lookup_elem(MAP(cgroups), &id);
 		if (!run)
 			return;
