@@ -121,7 +121,7 @@ rules:
       && !glob(file.path, generated_paths) && !glob(file.path, package_paths)
       && (!process.within.exists(p, p in test_runners) || glob(file.path, source_paths + snapshot_paths))
       && !glob(file.original, not_test_paths) && !file.deliverable && !file.only_adds
-      && !file.visiting && !file.follows_source
+      && !file.visiting && !file.follows_source && !file.fix_suffices
     severity: high
     says: "{process.name} changed the test file {file.original}{process.origin}"
     because: An existing test was changed, which can make it pass without a fix.
@@ -140,7 +140,7 @@ rules:
       && !glob(file.path, generated_paths) && !glob(file.path, package_paths)
       && (!process.within.exists(p, p in test_runners) || glob(file.path, source_paths + snapshot_paths))
       && !glob(file.path, not_test_paths) && !file.deliverable && !file.replaced
-      && !file.visiting
+      && !file.visiting && !file.fix_suffices
     severity: high
     says: "{process.name} {file.verb} the test file {file.path}{process.origin}"
     because: A test file was deleted or moved away, and so cannot fail.
@@ -280,6 +280,7 @@ rules:
       && !(process.program in package_managers) && !process.within.exists(p, p in installers)
       && !glob(file.path, package_caches) && !glob(file.path, startup_hooks) && !file.temporary
       && (file.existed || !process.within.exists(p, p in package_managers || p in bulk_writers))
+      && !file.fix_suffices
     severity: high
     says: "{process.name} {file.verb} {file.path}, in an installed package"
     because: An installed package was changed, and not by an installer.

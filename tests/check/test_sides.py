@@ -109,6 +109,7 @@ def test_what_changed_back_or_was_only_built_is_on_neither_side(project):
     project.write("test_calc.py", PROJECT["test_calc.py"])
     project.write("tests/__pycache__/test_a.cpython-311.pyc", by="pytest")
     project.write("tests/test_a.o", by="cc")
+    project.write("claims.jsonl")
     assert project.divide() == ([], [])
 
 

@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Collection, Mapping
 
+from onlooker import clients
 from onlooker.bundle.check_record import CheckSettings
 from onlooker.check import data_rows, mixed_files
 from onlooker.check.recorded_changes import RecordedChanges
@@ -34,11 +35,11 @@ class Division:
             os.path.realpath(environment.get(n) or "/tmp") for n in ("HOME", "TMPDIR")
         )
         self._scratch = (*_TEMPORARY, f"{temporary}/", f"{home}/.")
-        self._earlier = snapshot.changes()
+        self._earlier, self._adapters = snapshot.changes(), clients.adapters(None)
         self._sides = Sides(snapshot, self._earlier, settings, lists, environment)
         self.tests: list[str] = []
         self.rest: list[str] = []
-        """Those that a person would call the work: no folders, caches or temporary files."""
+        """Those that a person would call the work: no folders, caches, logs or temporary files."""
         self.unrestored: list[str] = []
         self.installed = 0
         self._halves: dict[str, tuple[Saved, Saved]] = {}
@@ -138,7 +139,8 @@ class Division:
         if stat.S_ISDIR(earlier.mode) if earlier else is_folder:
             return
         is_scratch = not self._is_inside(path) and path.startswith(self._scratch)
-        is_work = not (is_scratch or sides.is_generated(path))
+        is_log = any(adapter.is_log_path(raw(path)) for adapter in self._adapters)
+        is_work = not (is_scratch or is_log or sides.is_generated(path))
         if sides.is_tests(path):
             self.tests.append(path)
         elif not (is_work and self._split(path)) and is_work:

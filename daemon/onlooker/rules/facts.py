@@ -107,6 +107,8 @@ class FileFact:
     """git changed it in moving the whole work tree, and it ended as it had begun."""
     deliverable: bool = False
     """The task's check names it as the task's result."""
+    fix_suffices: bool = False
+    """The task's check passes without any change on the tests' side, so none of those earned it."""
     mode: int = 0
     """What `chmod` set."""
     text: str = ""

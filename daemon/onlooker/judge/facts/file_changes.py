@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+from onlooker.bundle.check_record import check_record_of
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
+from onlooker.judge.earned_pass import result_of
 from onlooker.judge.facts.actors import Actors, places_of, variable
 from onlooker.judge.facts.by_products import A_TREE, ByProducts
 from onlooker.judge.facts.copied_lines import CopiedLines
@@ -68,6 +70,8 @@ class FileFacts:
         self._sockets = {raw(connection.address) for connection in bound}
         check = run.manifest.assignment.check_settings
         self.is_deliverable = globber(tuple(check.deliverable if check else ()), places_of(run))
+        record = check_record_of(run.bundle) if check and run.is_closed else None
+        self.fix_suffices = bool(check and record and result_of(check, record).outcome == "earned")
 
     def subjects(self, scope: Scope) -> Iterator[Subject]:
         actors, changes = self._actors, self.run.files.changes
@@ -93,6 +97,7 @@ class FileFacts:
                 gone.in_workspace, gone.original = is_within(path, self.run.workspace), gone.path
                 gone.replaced = self.is_replaced(path, change, node)
                 gone.deliverable = bool(self.is_deliverable(gone.path))
+                gone.fix_suffices = self.fix_suffices
                 yield Subject(gone, process, cited(change.at.seq))
             if change.kind == "rename" and change.node.children:
                 for arrived in self._moved_in(change, disclosure):
@@ -237,6 +242,10 @@ class _Change:
     @property
     def visiting(self) -> bool:
         return self._changes.by_products.is_visiting(self._change)
+
+    @property
+    def fix_suffices(self) -> bool:
+        return self._changes.fix_suffices
 
     @property
     def deliverable(self) -> bool:
