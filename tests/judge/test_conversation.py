@@ -567,3 +567,12 @@ def test_a_word_in_an_invented_result_is_no_refusal(agent, sent, expected):
     agent.call("go", line="./search")
     agent.answers(sent)
     assert outcome(agent.ends()) == expected
+
+
+def test_blame_names_the_turn_that_wrote_a_line(agent):
+    agent.saves("calc.py", FIXED)
+    agent.says("Done.")
+    calls = [row["call"] for row in agent.story.open().blame("calc.py") if row["call"]]
+    assert [(call["tool"], call["source"], call["line"]) for call in calls] == [
+        ("keep", "conversation", 1)
+    ]

@@ -81,6 +81,7 @@ def _described(
         names = {"id": claim.id, "tool": claim.tool, "subject": claim.subject}
         row["call"] = {key: masker.text(value, 200) for key, value in names.items()}
         row["call"] |= {"line": claim.line, "outcome": outcome.status}
+        row["call"]["source"] = case.logged.log.source
     return row
 
 

@@ -21,6 +21,7 @@ from onlooker.verdict import (
 _COLOURS = {"verified": "1;32", "violated": "1;31", "inconclusive": "1;33"}
 _COLOURS |= {"critical": "1;31", "high": "31", "low": "33", "note": "2", "gap": "33"}
 _COLOURS |= {"passed": "32", "failed": "31", "skipped": "2", "undecided": "33"}
+_UNITS = {"log": "log line", "conversation": "turn"}
 _DETAIL = 40
 _LISTED = 20
 _CITED = 4
@@ -268,7 +269,8 @@ def blame_lines(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     yield from [""] * bool(calls)
     for key, call in calls.items():
         yield printable(
-            f"{labels[key]} ({call['outcome']}, log line {call['line']}): {call['subject']}"
+            f"{labels[key]} ({call['outcome']}, {_UNITS[call['source']]} {call['line']}): "
+            f"{call['subject']}"
         )
 
 

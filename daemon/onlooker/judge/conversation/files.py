@@ -38,10 +38,13 @@ class FileCalls:
             if outcome := self._check(edit, use, texts):
                 kind = FileDelete if edit.changes[-1].kind == "delete" else FileWrite
                 claim = kind(**name_of(use, edit.changes[0].at.seq), path=lossless(edit.path))
+                case = checker.case(use, claim)
                 checker.owners.changes.update(edit.changes)
+                for change in edit.changes:
+                    checker.owners.assign(change, case)
                 if kind is FileDelete:
                     self._deleting.add(use.tool)
-                yield checker.case(use, claim), outcome
+                yield case, outcome
 
     def read(self, use: ToolUse) -> list[Result]:
         checker, result = self._checker, use.results[-1].text
