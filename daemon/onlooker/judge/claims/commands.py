@@ -299,7 +299,9 @@ class CommandClaims:
         if not in_place:
             return f"it ran in {printable(image.cwd, 200)}, which the call does not say"
         if claim.typed is not None and image.stdin and stat.S_ISCHR(image.stdin.mode):
-            until = shell.ended.seq if shell.ended else END
+            # While it runs, a later claim tells of the keys that follow.
+            told = case.logged.at.seq if case.logged.at.seq < END or claim.statuses else 0
+            until = min(shell.ended.seq if shell.ended else END, told)
             typed = self._versions.stream(image.stdin, Kind.READ, image.at.seq, until)
             if typed.size and not (typed.is_known and _was_typed(typed.read(), claim.typed)):
                 return "the client typed input for it that the call does not show"
