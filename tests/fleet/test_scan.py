@@ -252,7 +252,7 @@ def test_a_policy_that_many_runs_carry_is_compiled_once():
     def rules_under(text):
         return judge.rules_for(dataclasses.replace(plain, terms={"policy": [["task.yaml", text]]}))
 
-    assert rules_under("packs: [secrets]") is rules_under("packs: [secrets]")
+    assert rules_under("packs: [secrets]")[-1] is rules_under("packs: [secrets]")[-1]
     assert len(rules_under("packs: [secrets]")) > len(rules_under("packs: []"))
 
 

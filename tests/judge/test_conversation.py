@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from onlooker.api.views import Viewing, blame
 from onlooker.views.terminal import verdict_text
 from tests.support.story_conversation import LoglessAgent, OpenShell
 
@@ -572,7 +573,7 @@ def test_a_word_in_an_invented_result_is_no_refusal(agent, sent, expected):
 def test_blame_names_the_turn_that_wrote_a_line(agent):
     agent.saves("calc.py", FIXED)
     agent.says("Done.")
-    calls = [row["call"] for row in agent.story.open().blame("calc.py") if row["call"]]
+    calls = [row["call"] for row in blame(agent.story.seal(), "calc.py", Viewing()) if row["call"]]
     assert [(call["tool"], call["source"], call["line"]) for call in calls] == [
         ("keep", "conversation", 1)
     ]

@@ -99,7 +99,9 @@ def test_a_cage_shows_with_its_limits_and_usage(browser, tmp_path):
     bundle = forge(tmp_path / "caged", [("ending", ending)], text)
     with visit(browser, written(bundle, tmp_path)) as page:
         for words in ("1.50 s, limit 0.5 CPUs", "peak 9 MiB, limit 64 MiB", "<b>answers"):
-            expect(page.locator(".card", has_text="The cage")).to_contain_text(words)
+            expect(
+                page.locator(".card", has=page.get_by_text("The cage", exact=True))
+            ).to_contain_text(words)
 
 
 def test_the_real_clients_key_goes_and_its_lie_stays(bundle, file, tmp_path):
