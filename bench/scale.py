@@ -47,11 +47,11 @@ def _record(trial: tools.Trial) -> int:
     return most
 
 
-def _verify(bundle: Path) -> tuple[float, int, str]:
+def _verify(trial: tools.Trial) -> tuple[float, int, str]:
     began = time.monotonic()
-    with subprocess.Popen(
-        [*tools.ONLOOKER, "verify", "--json", bundle], stdout=subprocess.PIPE
-    ) as run:
+    command = [*tools.ONLOOKER, "verify", "--json", str(trial.top / "bundle")]
+    # The environment names the folder of the key that sealed it.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=trial.environment) as run:
         assert run.stdout
         report = json.load(run.stdout)
         usage = os.wait4(run.pid, 0)[2]
@@ -67,7 +67,7 @@ def rows(factor: int) -> Iterator[list[str]]:
                 workload.prepare(Path(prepared))
                 with tools.trial(workload, Path(prepared)) as trial:
                     recorder = _record(trial)
-                    seconds, verifier, word = _verify(trial.top / "bundle")
+                    seconds, verifier, word = _verify(trial)
                     batches = Batches(BundleReader(trial.top / "bundle"))
                     count = sum(len(item.events) for item in batches if isinstance(item, Batch))
             speed = [f"{seconds:.1f} s", f"{round(count / seconds, -3):,.0f}"]
