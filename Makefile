@@ -46,10 +46,12 @@ clean:
 	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/recorder/kernel/objects \
 		daemon/launcher/onlooker
 
+# pip compiles nothing in an editable install, and the recorder, being root, writes no bytecode.
 .venv/installed: pyproject.toml $(COMPILED)
 	tools/packages $(RUNNING)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q daemon
 	touch $@
 
 .venv/developing: .venv/installed tests/pinned/package-lock.json Makefile
