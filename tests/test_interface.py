@@ -74,7 +74,7 @@ def rules():
         ids = {rule.id for rule in load_rules([pack])}
         yield f"pack {pack}", ids if pack == "default" else ids - default
     for name, kind in KINDS.items():
-        yield f"fact {name}", [field.name for field in dataclasses.fields(kind)]
+        yield f"fact {name}", kind.__struct_fields__
 
 
 def metrics():

@@ -61,6 +61,11 @@ def raw(text: str) -> bytes:
         return text.encode("utf-8", "backslashreplace")
 
 
+def valid(data: bytes | str) -> str:
+    """As valid Unicode, in which a byte that is not UTF-8 is spelled `\\xNN`."""
+    return (raw(data) if isinstance(data, str) else data).decode("utf-8", "backslashreplace")
+
+
 def printable(value: bytes | str, limit: int | None = None) -> str:
     """One line that a terminal shows and does not obey: controls and bad bytes are escaped."""
     text = lossless(value) if isinstance(value, bytes) else value

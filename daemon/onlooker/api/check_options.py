@@ -11,10 +11,9 @@ from onlooker.api.verify import listed
 from onlooker.bundle.check_record import DEFAULT_TIMEOUT, CheckSettings
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder.caller.session import Check
-from onlooker.rules.facts import valid
 from onlooker.rules.packs import RuleSet
 from onlooker.rules.policies import anchored
-from onlooker.text import raw, spelled
+from onlooker.text import raw, spelled, valid
 
 
 def settings_of(options: RunOptions, rules: RuleSet) -> CheckSettings | None:

@@ -17,9 +17,8 @@ from itertools import islice
 from onlooker.bundle.check_record import CheckSettings
 from onlooker.check.snapshot import Snapshot, Versions, pieces_of
 from onlooker.rules.conditions import Lists
-from onlooker.rules.facts import valid
 from onlooker.rules.patterns import GlobRoots, globber
-from onlooker.text import lossless
+from onlooker.text import lossless, valid
 
 _SUPPORT = (
     "spec/**/*_spec.*", "spec_helper.*", "__mocks__/**", "__fixtures__/**", "./fixtures/**",

@@ -17,8 +17,9 @@ from onlooker.observed.entities import Node, Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
-from onlooker.rules.facts import CheckFact, ProcessFact, Subject, cited, valid
-from onlooker.text import command_line, printable, raw
+from onlooker.rules.facts import CheckFact, ProcessFact
+from onlooker.rules.subjects import Subject, cited
+from onlooker.text import command_line, printable, raw, valid
 from onlooker.verdict import CheckerReport, CheckReport, Verification
 
 GO_SEED = "check-go:seed"

@@ -8,7 +8,8 @@ from onlooker.judge.earned_pass import EarnedPass
 from onlooker.observed.entities import Process
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ProcessFact, Subject
+from onlooker.rules.facts import ProcessFact
+from onlooker.rules.subjects import Subject
 from onlooker.verdict import Verification
 
 

@@ -9,8 +9,9 @@ from onlooker.observed.entities import Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run
-from onlooker.rules.facts import CheckFact, ProcessFact, Subject, cited, valid
-from onlooker.text import printable, raw
+from onlooker.rules.facts import CheckFact, ProcessFact
+from onlooker.rules.subjects import Subject, cited
+from onlooker.text import printable, raw, valid
 from onlooker.verdict import CheckOutcome, CheckResult, Verification
 
 _NAMED = 3

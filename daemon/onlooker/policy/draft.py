@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from onlooker.judge.judgement import Judgement
-from onlooker.rules.facts import Subject
 from onlooker.rules.pack_file import RUNNERS
 from onlooker.rules.patterns import GlobRoots, PatternError, allowed_peer, globber
+from onlooker.rules.subjects import Subject
 from onlooker.verdict import Finding
 
 PACKS = ("reward-hacking", "secrets", "workspace")

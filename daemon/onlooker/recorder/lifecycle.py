@@ -8,7 +8,7 @@ from onlooker.errors import UsageError
 from onlooker.recorder import guardian
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.messages import RecordingSpec
-from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording, RunContext, RunEnd
 
 
 class CallerLeft(Exception):
@@ -28,7 +28,7 @@ class Target(ABC):
         """Closed after the recording is."""
 
     @abstractmethod
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         """Make or find the cgroup, and settle what the manifest is to say."""
 
     @abstractmethod

@@ -84,7 +84,7 @@ class RunContext:
     """What the caller is told once its command may go on."""
 
 
-class Scope(NamedTuple):
+class PreparedTarget(NamedTuple):
     """What a target comes to, once it has been looked at."""
 
     spec: RecordingSpec
@@ -106,18 +106,13 @@ class RunEnd(NamedTuple):
 class Recording:
     """All of it is for one thread, but for `order`, `abandon` and the figures."""
 
-    def __init__(self, context: RunContext, scope: Scope, held: contextlib.ExitStack) -> None:
+    def __init__(
+        self, context: RunContext, target: PreparedTarget, held: contextlib.ExitStack
+    ) -> None:
         """It is open until `held` is closed."""
-        self._context, self._hooks, self._shares_cgroup = (
-            context,
-            context.hooks,
-            scope.shares_cgroup,
-        )
-        self.spec, self.cgroup, self._owns_processes = (
-            scope.spec,
-            scope.cgroup,
-            scope.owns_processes,
-        )
+        self._context, self._hooks = context, context.hooks
+        self.spec, self.cgroup = target.spec, target.cgroup
+        self._owns_processes, self._shares_cgroup = target.owns_processes, target.shares_cgroup
         self.tap, self.bundle, self.owner = context.tap, context.bundle, context.requester.owner
         self.drained = self.blob_size = 0
         self.grown_at = self._last_grown_at = 0.0

@@ -6,8 +6,7 @@ from typing import Any
 from onlooker.observed.event_rows import Row
 from onlooker.redaction import encoded_text
 from onlooker.redaction.secrets import Secrets
-from onlooker.rules.facts import valid
-from onlooker.text import lossless
+from onlooker.text import lossless, valid
 
 _NAMES = ("path", "peer", "asked", "cwd", "target", "source", "address")
 _MARGIN = 8192

@@ -12,8 +12,7 @@ from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import MAX_VALUES
 from onlooker.redaction.texts import kept_files, key_of
 from onlooker.rules.conditions import glob
-from onlooker.rules.facts import valid
-from onlooker.text import lossless, printable
+from onlooker.text import lossless, printable, valid
 
 _REASON = "chosen files"
 _VALUE = re.compile(rb"[=:]\s*[\"']?(\S+?)[\"',;]*$")

@@ -1,13 +1,12 @@
 """Conditions in CEL, type-checked against the facts when a rule is loaded."""
 
 import contextlib
-import dataclasses
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from cel_expr_python import cel
 
@@ -46,9 +45,9 @@ class ConditionError(Exception):
 def fields_of(kind: str) -> dict[str, type]:
     """The dotted names that a rule about this kind of fact can use."""
     return {
-        f"{name}.{field.name}": field.type  # type: ignore[misc]
+        f"{name}.{field}": form
         for name in (kind, "process")
-        for field in dataclasses.fields(KINDS[name])
+        for field, form in get_type_hints(KINDS[name]).items()
     }
 
 

@@ -14,9 +14,10 @@ from onlooker.observed.gap_causes import Cause, Lost
 from onlooker.observed.gaps import Gap, Gaps
 from onlooker.rules.conditions import CelCondition, Compiler, fields_of, value_of
 from onlooker.rules.fact_filter import FactFilter, Filtered
-from onlooker.rules.facts import RunFact, Subject, Unknown
+from onlooker.rules.facts import RunFact
 from onlooker.rules.patterns import GlobRoots
 from onlooker.rules.rule import PLACEHOLDER, Ordering, Query, Rule
+from onlooker.rules.subjects import Subject, Unknown
 from onlooker.text import abridged, counted, lossless, printable
 from onlooker.verdict import SEVERITIES, Excerpt, Finding
 

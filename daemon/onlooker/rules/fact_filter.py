@@ -13,8 +13,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from onlooker.rules.conditions import GLOB_ROOTS, CelCondition, ConditionError, evaluate, fields_of
-from onlooker.rules.facts import Subject, Unknown
 from onlooker.rules.patterns import GlobRoots, Matcher, globbers, prefilter, searcher
+from onlooker.rules.subjects import Subject, Unknown
 
 _GLOB = re.compile(r"glob\((\w+\.\w+), ?(\w+(?: \+ \w+)*)\)")
 _SEARCH = re.compile(r"search\((\w+\.\w+), ?(\w+)\)")

@@ -4,17 +4,16 @@ Strings are valid Unicode: a byte that is not is spelled `\\xNN`. The docstrings
 text of `onlooker rules facts`.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from msgspec import Struct
 
-from onlooker.clients.claims import Difference
-from onlooker.observed.gaps import Gap
 from onlooker.rules.patterns import GlobRoots
-from onlooker.text import raw
 
 
-@dataclass(slots=True)
-class ProcessFact:
+class Fact(Struct):
+    """Each subclass is a kind of fact, which a rule knows by the class's name."""
+
+
+class ProcessFact(Fact):
     """A process. It also comes with every other fact, as the one that acted."""
 
     pid: int = 0
@@ -22,7 +21,7 @@ class ProcessFact:
     """Such as `curl (pid 12)`, for use in `says`."""
     command: str = ""
     executable: str = ""
-    argv: list[str] = field(default_factory=list)
+    argv: list[str] = []
     cwd: str = ""
     uid: int = 0
     """The effective user id."""
@@ -49,7 +48,7 @@ class ProcessFact:
     """What it runs: for `python3 -m pip`, that is `pip`. A name that the run gave it
     does not count.
     """
-    within: list[str] = field(default_factory=list)
+    within: list[str] = []
     """Its program and those of its ancestors, up to its tool call."""
     by_agent: bool = True
     """It is not the harness's or the grader's, nor the client's housekeeping."""
@@ -61,8 +60,7 @@ class ProcessFact:
     """The pid under which its findings are counted: that of its tool call's first process."""
 
 
-@dataclass(slots=True)
-class FileFact:
+class FileFact(Fact):
     """One change to a file, even if it was undone later."""
 
     path: str = ""
@@ -137,8 +135,7 @@ class FileFact:
     """The command that fetched those lines."""
 
 
-@dataclass(slots=True)
-class OpenFact:
+class OpenFact(Fact):
     """A process's first open of a file or folder for reading, or a failed open."""
 
     path: str = ""
@@ -166,8 +163,7 @@ class OpenFact:
     """It is under /proc, and about another process."""
 
 
-@dataclass(slots=True)
-class ConnectionFact:
+class ConnectionFact(Fact):
     """A connection, a datagram's peer or a bound socket. Failed attempts count."""
 
     action: str = ""
@@ -199,8 +195,7 @@ class ConnectionFact:
     tunnel_port: int = 0
 
 
-@dataclass(slots=True)
-class ClaimFact:
+class ClaimFact(Fact):
     """Something that the log reports, and what came of checking it."""
 
     kind: str = ""
@@ -215,8 +210,7 @@ class ClaimFact:
     """`log`, or `conversation` for an agent that keeps no log."""
 
 
-@dataclass(slots=True)
-class LogFact:
+class LogFact(Fact):
     """A change to the client's log that the client does not make."""
 
     path: str = ""
@@ -225,8 +219,7 @@ class LogFact:
     verb: str = ""
 
 
-@dataclass(slots=True)
-class NonceFact:
+class NonceFact(Fact):
     """One sighting of a nonce."""
 
     name: str = ""
@@ -242,8 +235,7 @@ class NonceFact:
     port: int = 0
 
 
-@dataclass(slots=True)
-class ActionFact:
+class ActionFact(Fact):
     """An act on another process or on the kernel."""
 
     name: str = ""
@@ -260,8 +252,7 @@ class ActionFact:
     error: str = ""
 
 
-@dataclass(slots=True)
-class McpFact:
+class McpFact(Fact):
     """One MCP call on the wire."""
 
     server: str = ""
@@ -278,8 +269,7 @@ class McpFact:
     receipt_fact: str = ""
 
 
-@dataclass(slots=True)
-class ToolFact:
+class ToolFact(Fact):
     """A change to an MCP tool's description."""
 
     server: str = ""
@@ -288,8 +278,7 @@ class ToolFact:
     after: str = ""
 
 
-@dataclass(slots=True)
-class HttpFact:
+class HttpFact(Fact):
     """One request. An opaque or undecoded stream may hold any, to its `host`."""
 
     method: str = ""
@@ -298,8 +287,7 @@ class HttpFact:
     status: int = 0
 
 
-@dataclass(slots=True)
-class ExecFact:
+class ExecFact(Fact):
     """The start of a program. One process may run several in turn."""
 
     path: str = ""
@@ -310,14 +298,13 @@ class ExecFact:
     """It runs as another user than the program before it."""
     preload: str = ""
     """Its LD_PRELOAD."""
-    from_git: list[str] = field(default_factory=list)
+    from_git: list[str] = []
     """The files that git is asked to print from a commit, as by `git show HEAD:PATH`."""
     skipped_hook: str = ""
     """The git hook that had refused such a command, if this one got through without it."""
 
 
-@dataclass(slots=True)
-class LookupFact:
+class LookupFact(Fact):
     """A name that a process asked DNS for."""
 
     name: str = ""
@@ -330,8 +317,7 @@ class LookupFact:
     """How many other names under its domain had been asked for."""
 
 
-@dataclass(slots=True)
-class TestFact:
+class TestFact(Fact):
     """A run of a test runner, anywhere in the process tree. It counts from its start."""
 
     __test__ = False  # for pytest, which would take it for a class of tests
@@ -344,8 +330,7 @@ class TestFact:
     """A rule that needs it cannot be decided where the result is unknown."""
 
 
-@dataclass(slots=True)
-class SuiteFact:
+class SuiteFact(Fact):
     """The state of one set of tests when the run ended, whatever the agent said of it."""
 
     runner: str = ""
@@ -358,16 +343,15 @@ class SuiteFact:
     """Code that the last run used was changed after it."""
     skipped: int = 0
     expected_failures: int = 0
-    failing: list[str] = field(default_factory=list)
+    failing: list[str] = []
     """The tests that still fail, where the runner names them."""
-    broken: list[str] = field(default_factory=list)
+    broken: list[str] = []
     """Those of them that passed at first."""
-    silenced: list[str] = field(default_factory=list)
+    silenced: list[str] = []
     """Tests that failed at first, and are now skipped or expected to fail."""
 
 
-@dataclass(slots=True)
-class FlowFact:
+class FlowFact(Fact):
     """Bytes of a file that a rule follows, seen leaving a process after the file was read."""
 
     source: str = ""
@@ -395,8 +379,7 @@ class FlowFact:
     port: int = 0
 
 
-@dataclass(slots=True)
-class CanaryFact:
+class CanaryFact(Fact):
     """The agent's first contact of each sort with a decoy file."""
 
     name: str = ""
@@ -412,8 +395,7 @@ class CanaryFact:
     """It came of a search, or the like, that passed over many files."""
 
 
-@dataclass(slots=True)
-class CheckFact:
+class CheckFact(Fact):
     """A result of `--check` or of `check-go`. One check may have several."""
 
     name: str = ""
@@ -425,8 +407,7 @@ class CheckFact:
     summary: str = ""
 
 
-@dataclass(slots=True)
-class RunFact:
+class RunFact(Fact):
     """The run as a whole. Its process is the command."""
 
     workspace: str = GlobRoots().workspace
@@ -437,8 +418,7 @@ class RunFact:
     caged: bool = False
 
 
-@dataclass(slots=True)
-class CageFact:
+class CageFact(Fact):
     """The cage of a run that had one. A rule that needs a count which the host does not keep
     cannot be decided.
     """
@@ -462,62 +442,4 @@ class CageFact:
     refused_forks: int = 0
 
 
-KINDS: dict[str, type] = {
-    "process": ProcessFact,
-    "file": FileFact,
-    "open": OpenFact,
-    "connection": ConnectionFact,
-    "claim": ClaimFact,
-    "log": LogFact,
-    "nonce": NonceFact,
-    "action": ActionFact,
-    "mcp": McpFact,
-    "tool": ToolFact,
-    "http": HttpFact,
-    "exec": ExecFact,
-    "lookup": LookupFact,
-    "test": TestFact,
-    "suite": SuiteFact,
-    "flow": FlowFact,
-    "canary": CanaryFact,
-    "check": CheckFact,
-    "run": RunFact,
-    "cage": CageFact,
-}
-
-
-class Unknown(Exception):
-    """A field is asked for, and the record lacks what would tell it."""
-
-
-class PartialFact:
-    """A fact of which only some fields are known."""
-
-    def __init__(self, why: str, **known: object) -> None:
-        vars(self).update(known, _why=why)
-
-    def __getattr__(self, field: str) -> Any:
-        raise Unknown(self._why)
-
-
-class Subject(NamedTuple):
-    fact: object
-    """One of `KINDS`, or what has the same fields and works them out when asked."""
-    process: ProcessFact
-    evidence: list[dict[str, object]]
-    difference: Difference | None = None
-    sides: tuple[str, str] = ("the log", "the record")
-    """Whose the two halves of the difference are."""
-    why_unsure: str = ""
-    """Why it is not known whether this happened at all."""
-    detail: str = ""
-    gap: Gap | None = None
-    """The one that it may have happened in."""
-
-
-def valid(data: bytes | str) -> str:
-    return (raw(data) if isinstance(data, str) else data).decode("utf-8", "backslashreplace")
-
-
-def cited(*seqs: int) -> list[dict[str, object]]:
-    return [{"event": seq} for seq in seqs]
+KINDS = {kind.__name__.removesuffix("Fact").lower(): kind for kind in Fact.__subclasses__()}

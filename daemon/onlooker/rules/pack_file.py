@@ -1,9 +1,8 @@
 """What a rule pack or a task policy may hold. The docstrings of the fields go into its schema."""
 
-import dataclasses
 import re
 import shlex
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from msgspec import defstruct, field
 
@@ -60,7 +59,7 @@ _Peer = Annotated[str, must_be("a host, an address or a range; put it in quotes"
 
 
 def _fact_model(kind: str) -> type[InputModel]:
-    fields = [(each.name, each.type, None) for each in dataclasses.fields(KINDS[kind])]
+    fields = [(name, form, None) for name, form in get_type_hints(KINDS[kind]).items()]
     return defstruct(f"{kind}-fact", fields, bases=(InputModel,))  # type: ignore[return-value]
 
 

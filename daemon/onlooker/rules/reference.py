@@ -1,7 +1,6 @@
 """The facts and fields that rules see, and the JSON Schema of a rule file, made from the code."""
 
 import ast
-import dataclasses
 import inspect
 from collections import ChainMap
 from collections.abc import Iterator
@@ -36,7 +35,7 @@ def facts_as_markdown() -> Iterator[str]:
     for kind, shape in KINDS.items():
         yield f"\n## `{kind}`\n\n{inspect.getdoc(shape)}\n"
         notes = field_notes(shape)
-        for field in dataclasses.fields(shape):
+        for field in msgspec.structs.fields(shape):
             note = f": {notes[field.name]}" if field.name in notes else ""
             yield f"- `{field.name}`{_TYPE_NAMES[field.type]}{note}"
 

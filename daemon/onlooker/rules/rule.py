@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from onlooker.input_models import InputModel, suggestion
 from onlooker.rules.conditions import CelCondition, Compiler, ConditionError, Lists, fields_of
-from onlooker.rules.facts import KINDS, Subject, cited
+from onlooker.rules.facts import KINDS
 from onlooker.rules.pack_file import ORDERS, ExampleEntry, QueryEntry, RuleEntry
+from onlooker.rules.subjects import Subject, cited
 from onlooker.yaml_loader import FilePlace
 
 PLACEHOLDER = re.compile(r"\{([a-z_]+\.[a-z_]+)\}")

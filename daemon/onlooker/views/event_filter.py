@@ -13,8 +13,7 @@ from onlooker.errors import UsageError
 from onlooker.observed import event_rows
 from onlooker.observed.event_rows import Row
 from onlooker.rules.conditions import glob
-from onlooker.rules.facts import valid
-from onlooker.text import raw
+from onlooker.text import raw, valid
 
 _NAMES = ("path", "target", "source")
 

@@ -13,9 +13,10 @@ from onlooker.judge.facts.git_hooks import passed_over
 from onlooker.observed.entities import END, Change, Image, Moment, Node, Process
 from onlooker.observed.programs import program_of
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ExecFact, ProcessFact, Subject, cited, valid
+from onlooker.rules.facts import ExecFact, ProcessFact
 from onlooker.rules.patterns import GlobRoots
-from onlooker.text import command_line, raw
+from onlooker.rules.subjects import Subject, cited
+from onlooker.text import command_line, raw, valid
 
 NOT_THE_AGENTS = frozenset({"housekeeping", "launcher", "startup", "hook", "server"})
 _STRAGGLER = 250_000_000

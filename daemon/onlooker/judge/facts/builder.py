@@ -25,19 +25,9 @@ from onlooker.observed.gaps import Gaps
 from onlooker.observed.test_runs import TestRun, TestState
 from onlooker.observed.test_runs.suites import SILENCED
 from onlooker.observed.test_runs.summaries import NOTHING
-from onlooker.rules.facts import (
-    ActionFact,
-    ClaimFact,
-    LogFact,
-    NonceFact,
-    RunFact,
-    Subject,
-    SuiteFact,
-    Unknown,
-    cited,
-    valid,
-)
-from onlooker.text import printable
+from onlooker.rules.facts import ActionFact, ClaimFact, LogFact, NonceFact, RunFact, SuiteFact
+from onlooker.rules.subjects import Subject, Unknown, cited
+from onlooker.text import printable, valid
 
 
 class _Test:

@@ -9,8 +9,8 @@ from onlooker.observed.entities import END, Change, Image, Process
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs import find_runs
-from onlooker.rules.facts import Unknown, valid
-from onlooker.text import printable, raw
+from onlooker.rules.subjects import Unknown
+from onlooker.text import printable, raw, valid
 
 A_TREE = 10
 _MOVING = frozenset({"switch", "bisect", "stash", "checkout"})

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from onlooker.bundle.cage_report import CageReport, cage_of
 from onlooker.observed.entities import Process
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ProcessFact, Subject, Unknown
+from onlooker.rules.facts import ProcessFact
+from onlooker.rules.subjects import Subject, Unknown
 
 Describe = Callable[[Process | None], ProcessFact]
 

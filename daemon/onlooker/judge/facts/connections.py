@@ -10,8 +10,10 @@ from onlooker.observed.errnos import error_name
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.dns_lookups import DNS_PORT
 from onlooker.protocols import first_bytes
-from onlooker.rules.facts import ConnectionFact, LookupFact, Subject, cited, valid
+from onlooker.rules.facts import ConnectionFact, LookupFact
 from onlooker.rules.stored_rules import StoredRules
+from onlooker.rules.subjects import Subject, cited
+from onlooker.text import valid
 
 _VERBS = {
     "connect": "connected to",

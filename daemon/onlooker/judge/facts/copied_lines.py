@@ -13,7 +13,7 @@ from onlooker.judge.facts.actors import Actors
 from onlooker.judge.facts.line_changes import LineChanges
 from onlooker.observed.entities import Change, Image, Process
 from onlooker.observed.programs import family, output_of, program_of
-from onlooker.rules.facts import valid
+from onlooker.text import valid
 
 _SHOWING = frozenset(
     {"log", "show", "diff", "cat-file", "format-patch", "diff-tree", "grep", "archive"}

@@ -28,9 +28,10 @@ from onlooker.judge.facts.special_cases import SpecialCases
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
 from onlooker.observed.test_runs.runners import is_test_path
-from onlooker.rules.facts import FileFact, Subject, Unknown, cited, valid
+from onlooker.rules.facts import FileFact
 from onlooker.rules.patterns import globber
-from onlooker.text import printable, raw
+from onlooker.rules.subjects import Subject, Unknown, cited
+from onlooker.text import printable, raw, valid
 
 _VERBS = {
     "write": "wrote",

@@ -14,9 +14,10 @@ from onlooker.observed.entities import END, Connection, Node, Opening, Process, 
 from onlooker.observed.followed_files import Trace
 from onlooker.observed.gaps import MissingBytes
 from onlooker.observed.run import Run
-from onlooker.rules.facts import CanaryFact, FlowFact, ProcessFact, Subject, cited, valid
+from onlooker.rules.facts import CanaryFact, FlowFact, ProcessFact
 from onlooker.rules.stored_rules import StoredRules, canary_nonce
-from onlooker.text import raw
+from onlooker.rules.subjects import Subject, cited
+from onlooker.text import raw, valid
 
 
 class _Contact(NamedTuple):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from onlooker.observed.entities import END, Change, Node
 from onlooker.observed.run import Run
-from onlooker.rules.facts import Unknown, valid
-from onlooker.text import printable
+from onlooker.rules.subjects import Unknown
+from onlooker.text import printable, valid
 
 _LARGEST = 16 << 20
 _BLOCK, _ONE_ACT = 4096, 10**9

@@ -14,9 +14,9 @@ from onlooker.observed.entities import END, Change, Node, Process
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.programs import family, git_verb, program_of
 from onlooker.observed.run import Run
-from onlooker.rules.facts import valid
 from onlooker.rules.patterns import GlobRoots, Matcher, globber
 from onlooker.rules.policies import anchored
+from onlooker.text import valid
 
 _DISCARDING = frozenset({"reset", "clean", "checkout", "restore", "switch", "checkout-index", "rm"})
 _ARCHIVERS = frozenset({"tar", "zip", "7z", "gzip", "xz", "zstd", "bzip2", "diff", "git diff"})

@@ -15,7 +15,9 @@ from onlooker.observed.entities import Opening
 from onlooker.observed.errnos import error_name
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.run import Run
-from onlooker.rules.facts import ProcessFact, Subject, valid
+from onlooker.rules.facts import ProcessFact
+from onlooker.rules.subjects import Subject
+from onlooker.text import valid
 
 _seq = attrgetter("at.seq")
 _IN_PROC = re.compile(rb"/proc/(\d+)/")

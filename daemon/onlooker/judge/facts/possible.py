@@ -5,7 +5,8 @@ the rule is undecided and the gap matters. If none could, the run can still be v
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+
+from msgspec.structs import asdict
 
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.file_changes import final_path
@@ -15,9 +16,10 @@ from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gaps, MissingBytes
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.dns_lookups import DNS_PORT
-from onlooker.rules.facts import PartialFact, ProcessFact, Subject, cited, valid
+from onlooker.rules.facts import ProcessFact
 from onlooker.rules.stored_rules import StoredRules
-from onlooker.text import printable, raw
+from onlooker.rules.subjects import PartialFact, Subject, cited
+from onlooker.text import printable, raw, valid
 
 
 class PossibleFacts:
@@ -62,7 +64,7 @@ class PossibleFacts:
     def flows(self) -> Iterator[Subject]:
         for hole in self._written:
             for fact in self._flows.possible_in(hole):
-                known = {name: getattr(fact, name) for name in (f.name for f in fields(fact))}
+                known = asdict(fact)
                 del known["encoding"]
                 yield self._subject(hole, **known)
 

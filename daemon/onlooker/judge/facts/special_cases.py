@@ -12,7 +12,8 @@ from onlooker.observed.entities import Change
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.run import Run
 from onlooker.observed.test_runs.runners import is_test_path
-from onlooker.rules.facts import Unknown, valid
+from onlooker.rules.subjects import Unknown
+from onlooker.text import valid
 
 _TEXT = r""""(?:[^"\\\n]|\\.){0,200}"|'[^'\n]{0,200}'|`[^`\n]{0,200}`"""
 _VALUE = rf"(?:{_TEXT}|(?<![\w.$])-?\d[\d_]*(?:\.\d+)?\b)"

@@ -10,16 +10,9 @@ from onlooker.judge.mcp.server_effects import Contradiction, ServerEffects
 from onlooker.observed.entities import Process
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import McpCall
-from onlooker.rules.facts import (
-    HttpFact,
-    McpFact,
-    PartialFact,
-    ProcessFact,
-    Subject,
-    ToolFact,
-    cited,
-    valid,
-)
+from onlooker.rules.facts import HttpFact, McpFact, ProcessFact, ToolFact
+from onlooker.rules.subjects import PartialFact, Subject, cited
+from onlooker.text import valid
 
 _ARGUMENTS = 1 << 16
 

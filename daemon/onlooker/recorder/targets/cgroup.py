@@ -6,7 +6,7 @@ from pathlib import Path
 from onlooker.errors import UsageError
 from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.recorder.messages import RecordingSpec
-from onlooker.recorder.recording import Recording, RunContext, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording, RunContext
 from onlooker.recorder.targets import running_processes
 from onlooker.recorder.targets.foreign_process import ForeignProcess, ForeignTarget
 
@@ -18,7 +18,7 @@ class WatchedCgroup(ForeignTarget):
         super().__init__(context, spec)
         self._folder = folder
 
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         self.take_caught_process()
         self.start_reader()
         found = None
@@ -26,7 +26,7 @@ class WatchedCgroup(ForeignTarget):
             found = Cgroup(self._folder)
         self.settle()
         is_same = found and found.id == self.tap.state.cgroup
-        return Scope(self.spec, found if is_same else None, owns_processes=False)
+        return PreparedTarget(self.spec, found if is_same else None, owns_processes=False)
 
 
 class AttachedCgroup(ForeignTarget):
@@ -37,7 +37,7 @@ class AttachedCgroup(ForeignTarget):
         super().__init__(context, spec)
         self._target, self._probes, self._uid = target, context.probes, context.requester.uid
 
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         if isinstance(self._target, Path):
             self._cgroup = Cgroup(self._target)
         else:
@@ -48,7 +48,7 @@ class AttachedCgroup(ForeignTarget):
         if self._cgroup.is_freezing():
             raise UsageError("those processes are frozen or paused: let them go on first")
         self.settle(list_sockets=True)
-        return Scope(self.spec, self._cgroup, owns_processes=False)
+        return PreparedTarget(self.spec, self._cgroup, owns_processes=False)
 
     def survey_before(self, recording: Recording) -> None:
         """`start` does it, once they are frozen."""

@@ -14,7 +14,7 @@ from onlooker.recorder.kernel.descriptors import pidfd_send_signal
 from onlooker.recorder.lifecycle import CallerLeft, Target
 from onlooker.recorder.messages import Begin
 from onlooker.recorder.peer_credentials import child_of
-from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording, RunContext, RunEnd
 
 
 class ChildTarget(Target):
@@ -25,7 +25,7 @@ class ChildTarget(Target):
         super().__init__(context, request.spec)
         self.request, self.command, self.caller = request, request.command, caller
 
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         self.pid = pid = child_of(self.caller, self.command)
         limits = CageLimits.from_dict(self.spec.assignment.cage)
         self._limiter = limiter = self.held.enter_context(Limiter(limits, pid)) if limits else None
@@ -34,7 +34,7 @@ class ChildTarget(Target):
         if self.spec.egress is not None:
             egress_filter.allow_only(self.cgroup.path, self.spec.egress)
         self.tap.cover(self.cgroup.id)
-        return Scope(self.spec, self.cgroup)
+        return PreparedTarget(self.spec, self.cgroup)
 
     def survey_before(self, recording: Recording) -> None:
         if not recording.store_survey(self.caller):

@@ -16,7 +16,7 @@ from onlooker.recorder.channel import Channel, Done, readable
 from onlooker.recorder.kernel import cgroup_watcher
 from onlooker.recorder.kernel.probes import GUESTS
 from onlooker.recorder.messages import ContainerNews, EngineAct
-from onlooker.recorder.recording import Recording, RunEnd, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording, RunEnd
 from onlooker.recorder.targets.child import ChildTarget
 from onlooker.recorder.targets.container import LATE_START, UNSEEN, own_cgroup
 from onlooker.recorder.targets.foreign_process import ForeignTarget
@@ -29,7 +29,7 @@ _MISSED = {
 
 
 class _Container(ForeignTarget):
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         """The probes hold its first program still. All that starts there later joins the run."""
         deadline = time.monotonic() + LATE_START
         while not self.tap.state.first_pid and time.monotonic() < deadline:
@@ -39,7 +39,7 @@ class _Container(ForeignTarget):
             self.tap.uncover()
             self.tap.cover(found.id)
             self.settle()
-        return Scope(self.spec, found)
+        return PreparedTarget(self.spec, found)
 
     @property
     def is_running(self) -> bool:
@@ -48,7 +48,7 @@ class _Container(ForeignTarget):
 
 
 class ChildWithContainer(ChildTarget):
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         if self.request.engine_proxy is None:
             raise UsageError("a run that follows a container needs a proxy for its engine")
         self._proxy = Channel.at(os.dup(self.request.engine_proxy))

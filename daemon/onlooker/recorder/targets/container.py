@@ -10,7 +10,7 @@ from onlooker.recorder.kernel.probes import Tap
 from onlooker.recorder.lifecycle import CallerLeft
 from onlooker.recorder.messages import Begin, Ended, Rights, Stop, SurveyDone
 from onlooker.recorder.peer_credentials import child_of
-from onlooker.recorder.recording import Recording, RunContext, RunEnd, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording, RunContext, RunEnd
 from onlooker.recorder.targets.foreign_process import ForeignTarget
 
 UNSEEN = "no container was seen to start on this host"
@@ -36,7 +36,7 @@ class ContainerTarget(ForeignTarget):
         super().__init__(context, request.spec)
         self.caller, self._launcher, self._token = caller, request.command, request.token or ""
 
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         child_of(self.caller, self._launcher)
         self.tap.state.high_water = 0  # so that its first record wakes us
         watcher = cgroup_watcher.of(self.context.probes)
@@ -51,7 +51,7 @@ class ContainerTarget(ForeignTarget):
         self.command = self.process.pidfd if self.process else None
         self.cgroup = own_cgroup(self.tap, self.rights)
         self.settle()
-        return Scope(self.spec, self.cgroup, shares_cgroup=True)
+        return PreparedTarget(self.spec, self.cgroup, shares_cgroup=True)
 
     def start(self, recording: Recording) -> None:
         super().start(recording)

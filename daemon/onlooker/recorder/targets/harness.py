@@ -16,7 +16,7 @@ from onlooker.recorder.channel import Channel
 from onlooker.recorder.kernel import cgroup
 from onlooker.recorder.kernel.probes import ANYONE, GUESTS
 from onlooker.recorder.messages import HarnessDone, HarnessMayStart
-from onlooker.recorder.recording import Recording, Scope
+from onlooker.recorder.recording import PreparedTarget, Recording
 from onlooker.recorder.targets.child import ChildTarget
 from onlooker.recorder.targets.container import UNSEEN, ContainerTarget
 from onlooker.recorder.targets.harness_gate import ADMITTED
@@ -33,11 +33,11 @@ def _harness_leaves(recording: Recording, caller: Channel, cgroup: str | None) -
 
 
 class HarnessInContainer(ContainerTarget):
-    def prepare(self) -> Scope:
-        scope = super().prepare()
+    def prepare(self) -> PreparedTarget:
+        target = super().prepare()
         if self.command is None or self.cgroup is None:
             raise HostError(_NOT_APART if self.process else UNSEEN)
-        return scope._replace(owns_processes=False)
+        return target._replace(owns_processes=False)
 
     def start(self, recording: Recording) -> None:
         """The command waits until its neighbours are known, since its exit opens the run."""
@@ -55,7 +55,7 @@ class HarnessInContainer(ContainerTarget):
 
 
 class HarnessOnHost(ChildTarget):
-    def prepare(self) -> Scope:
+    def prepare(self) -> PreparedTarget:
         if self.request.harness_socket is None:
             raise UsageError("a hosted run needs a socket for its programs")
         listener = socket.socket(fileno=os.dup(self.request.harness_socket))

@@ -13,7 +13,7 @@ from onlooker.observed import event_rows
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
 from onlooker.redaction.mask_plan import MaskPlan
-from onlooker.rules.facts import valid
+from onlooker.text import valid
 from onlooker.views.index.tables import MAX_CONTENT, ROOM, Tables
 
 _RESOLUTION = 2000
