@@ -1,5 +1,6 @@
 """How a run ends, and what the command keeps as its own."""
 
+import errno
 import os
 import pty
 import signal
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import onlooker
+from onlooker.errors import HostError
+from onlooker.recorder.caller import held_command
 from tests.support import assert_clean, holes_of, need_root, rules_of
 from tests.support.live import LiveRun, wait_for
 from tests.support.stage import ONLOOKER, events, recorded
@@ -121,3 +124,19 @@ def test_two_runs_at_once_keep_apart(stage):
         results = first.result(), second.result()
     paths = [{row.get("path") for row in events(result, "write")} - {None} for result in results]
     assert paths == [{f"{stage.top}/one"}, {f"{stage.top}/two"}]
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("cage", [{}, {"network": "none"}], ids=["bare", "caged"])
+def test_an_error_after_the_fork_is_reported_and_leaves_no_process(stage, monkeypatch, cage):
+    forked = []
+
+    def refuse(pid):
+        forked.append(pid)
+        raise OSError(errno.ENFILE, os.strerror(errno.ENFILE))
+
+    monkeypatch.setattr(held_command, "pidfd_open", refuse)
+    with pytest.raises(HostError, match="cannot start the command's process: Too many open files"):
+        stage.shell("touch ran", **cage)
+    assert not os.path.exists(f"/proc/{forked[0]}")
+    assert not (stage.work / "ran").exists()

@@ -1,5 +1,6 @@
 """The command's process: forked by the caller, and held before its exec until it is enrolled."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
-from onlooker.errors import UsageError
+from onlooker.errors import HostError, UsageError
 from onlooker.inherited import restore_signals
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
 from onlooker.recorder.identity import Identity, restore_dumpable
@@ -45,21 +46,25 @@ class HeldProcess:
     def __init__(self, command: Command) -> None:
         self._name = command.argv[0]
         executable = command.executable()
-        gate, self._gate = os.pipe()
-        self._failure, failure = os.pipe()
         self.enclosure: Enclosure | None = None
-        become = partial(_wait_then_exec, command, executable, gate, self._gate, failure)
-        try:
-            self.pid = self._fork(command, become)
-        except BaseException:
-            os.close(self._gate)
-            os.close(self._failure)
-            raise
-        finally:
-            os.close(gate)
-            os.close(failure)
-        self.pidfd = pidfd_open(self.pid)
         self._released = False
+        try:
+            with contextlib.ExitStack() as undo, contextlib.ExitStack() as childs_ends:
+                gate, self._gate = os.pipe()
+                childs_ends.callback(os.close, gate)
+                undo.callback(os.close, self._gate)
+                self._failure, failure = os.pipe()
+                childs_ends.callback(os.close, failure)
+                undo.callback(os.close, self._failure)
+                become = partial(_wait_then_exec, command, executable, gate, self._gate, failure)
+                self.pid = self._fork(command, become)
+                # It has a copy of each of our sockets, so their peers would wait for it for ever.
+                undo.callback(self._reap)
+                undo.callback(os.kill, self.pid, signal.SIGKILL)
+                self.pidfd = pidfd_open(self.pid)
+                undo.pop_all()
+        except OSError as error:
+            raise HostError(f"cannot start the command's process: {error.strerror}") from None
 
     def _fork(self, command: Command, become: Callable[[], NoReturn]) -> int:
         if not command.cage:
@@ -98,12 +103,17 @@ class HeldProcess:
         if not self._released:
             self.send_signal(signal.SIGKILL)
         try:
+            self._reap()
+        finally:
+            for descriptor in (self._gate, self._failure, self.pidfd):
+                os.close(descriptor)
+
+    def _reap(self) -> None:
+        try:
             os.waitpid(self.pid, 0)
         except ChildProcessError:
             pass  # our own parent left SIGCHLD ignored
         finally:
-            for descriptor in (self._gate, self._failure, self.pidfd):
-                os.close(descriptor)
             if self.enclosure:
                 self.enclosure.close()
 
