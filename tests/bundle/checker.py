@@ -11,6 +11,7 @@ import msgpack
 import zstandard
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+MAGIC = bytes.fromhex("28b52ffd")
 TRANSFERS = {6, 7, 8, 31, 32}
 
 
@@ -38,14 +39,20 @@ def check(bundle):
     files = files_of(bundle)
     seal, head = open_seal(files["seal.json"]), hashlib.sha256(files["manifest.json"]).digest()
     assert head.hex() == seal["manifest"]
-    frames = []
+    frames, stream = [], None
     for number, size in enumerate(seal["segments"]):
         segment = files[f"segments/{number:06}.seg"]
         assert len(segment) == size
         for kind, body, digest in msgpack.Unpacker(io.BytesIO(segment)):
             head = hashlib.sha256(head + kind.encode() + b"\0" + body).digest()
             assert head == digest
-            frames.append((kind, zstandard.decompress(body)))
+            if body.startswith(MAGIC):
+                frames.append((kind, zstandard.decompress(body)))
+                continue
+            if body[4:].startswith(MAGIC):
+                stream = zstandard.ZstdDecompressor().decompressobj()
+            frames.append((kind, stream.decompress(body[4:])))
+            assert len(frames[-1][1]) == int.from_bytes(body[:4], "little")
     assert head.hex() == seal["head"]
     return seal, json.loads(files["manifest.json"]), frames
 

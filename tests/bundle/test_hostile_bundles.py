@@ -7,14 +7,16 @@ import shutil
 import tarfile
 
 import pytest
+import zstandard
 
 from onlooker.bundle.layout import RECORDS, Kind
 from onlooker.errors import UsageError
 from onlooker.observed.entities import END
-from tests.support.forging import HONEST, forge, manifest, new_file, record
+from tests.support.forging import Packed, HONEST, forge, manifest, new_file, record
 from tests.support.reading import assert_refused, command
 
 FILES = ["manifest.json", "seal.json", "segments/000000.seg"]
+FORK = record("task_record", kind=Kind.FORK)
 ENDING = ("ending", {"time": 1, "surveyed": True})
 
 
@@ -74,6 +76,16 @@ def survey(*entries):
     return "survey", {"phase": "before", "entries": entries}
 
 
+def stream(bodies, stated=None, window_log=22):
+    parameters = zstandard.ZstdCompressionParameters(window_log=window_log)
+    zstd = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    parts = []
+    for body in bodies:
+        packed = zstd.compress(body) + zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        parts.append(("events", Packed((stated or len(body)).to_bytes(4, "little") + packed)))
+    return parts
+
+
 @pytest.mark.parametrize(
     ("frames", "cause"),
     [
@@ -87,6 +99,13 @@ def survey(*entries):
         (lambda: [("ending", {"time": "late"})], "malformed ending"),
         (lambda: [("loss", [1, 2])], "malformed loss"),
         (lambda: [("events", record("task_record", kind=99))], "record 1 of the evidence"),
+        (lambda: stream([FORK] * 257), "oversized stream"),
+        (lambda: stream([bytes(2 << 20)] * 9), "oversized stream"),
+        (lambda: stream([bytes(3 << 20)]), "oversized stream"),
+        (lambda: stream([bytes(64 << 20)], stated=8), "longer than it states"),
+        (lambda: stream([FORK], stated=800), "shorter than it states"),
+        (lambda: stream([FORK] * 2)[1:], "cannot read a frame"),
+        (lambda: stream([FORK], window_log=27), "cannot read a frame"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -51,3 +51,32 @@ def test_records_past_the_quota_leave_none_of_their_frames(writer, tmp_path):
         writer.append_events(os.urandom(8 * FRAME_SIZE))
     writer.append(FrameKind.BLOB, b"more")
     assert bodies(tmp_path) == [kept, b"more"]
+
+
+def test_what_follows_records_that_were_not_kept_does_not_rest_on_them(writer, tmp_path):
+    writer.append_events(first := os.urandom(7 * FRAME_SIZE + FRAME_SIZE // 2))
+    with pytest.raises(OSError, match="quota"):
+        writer.append_events(lost := os.urandom(FRAME_SIZE).hex().encode())
+    writer.append_events(lost[:1000])
+    assert b"".join(bodies(tmp_path)) == first + lost[:1000]
+
+
+def test_a_conversation_that_each_request_repeats_is_stored_once_in_a_stream(writer, tmp_path):
+    conversation = random.Random(0).randbytes(100_000).hex().encode()
+    given = [conversation[: 2000 * turn] for turn in range(1, 101)]
+    for request in given:
+        writer.append_events(request)
+        writer.append(FrameKind.BLOB, b"between")
+    assert bodies(tmp_path)[::2] == given
+    assert writer.size < len(conversation)
+
+
+@pytest.mark.parametrize(("count", "size"), [(600, 100), (40, FRAME_SIZE)])
+def test_parts_of_several_streams_come_back_in_any_order(writer, tmp_path, count, size):
+    given = [b"%04d" % number * (size // 4) for number in range(count)]
+    for body in given:
+        writer.append_events(body)
+    reader = BundleReader(tmp_path)
+    assert len({frame.stream for frame in reader.frames}) == 3
+    for number in random.Random(0).sample(range(count), 40):
+        assert reader.body(reader.frames[number]) == given[number]

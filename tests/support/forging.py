@@ -5,7 +5,7 @@ import json
 import struct
 
 import msgpack
-import zstandard
+from zstandard import compress
 
 from onlooker.bundle import host_key
 from onlooker.bundle.frames import link
@@ -22,13 +22,17 @@ def manifest(**changes):
     return json.dumps(fields | {"started": 0} | changes).encode()
 
 
+class Packed(bytes):
+    """A body as it is stored."""
+
+
 def forge(folder, frames=(), text=None):
     """Each frame is a kind and its body, as bytes or as a value."""
     text = text or manifest()
     head, segment, packed = hashlib.sha256(text).digest(), b"", {}
     for kind, value in frames:
         body = value if isinstance(value, bytes) else msgpack.packb(value)
-        packed[body] = packed.get(body) or zstandard.compress(body)
+        packed[body] = body if type(body) is Packed else packed.get(body) or compress(body)
         head = link(head, kind, packed[body])
         segment += msgpack.packb((kind, packed[body], head))
     key = host_key.signing_key()

@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import hashlib
+import threading
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgpack
 import zstandard
 
+from onlooker.bundle import compression, validation
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
-from onlooker.bundle import validation
 from onlooker.bundle.frames import (
     DIGEST_SIZE,
     MAX_FRAME,
@@ -30,6 +31,7 @@ from onlooker.progress import Progress, silent
 
 _MAX_SIZES = {manifests.FILE_NAME: 128 << 20, seals.FILE_NAME: 16 << 20}
 _MAX_NOTE = 1 << 20
+_CACHED_STREAMS = 2
 _FREE_INFLATION = 2 << 30
 _RATIO = 8192
 """Writes of zeros, which shrink most, come to less than half of this."""
@@ -45,12 +47,34 @@ class Frame(NamedTuple):
     offset: int
     packed_size: int
     size: int
+    stream: "_Stream | None" = None
+    part: int = 0
+    """Its place in that stream."""
+
+    def packed(self) -> bytes:
+        return self.segment.read(self.offset, self.packed_size)
 
     def check_density(self, records: int) -> None:
         if records > _DENSITY * self.packed_size:
             raise _bomb(
                 f"{self.segment.name} has {records:,} records in {self.packed_size:,} bytes"
             )
+
+
+class _Stream:
+    """Frames that are compressed together."""
+
+    def __init__(self) -> None:
+        self.parts: list[Frame] = []
+        self.size = 0
+
+    def add(self, frame: Frame) -> Frame:
+        self.size += frame.size
+        is_full = self.size > compression.STREAM_SIZE or len(self.parts) == compression.STREAM_PARTS
+        if is_full or frame.size > compression.PART_SIZE:
+            raise BundleError(f"{frame.segment.name} has an oversized stream")
+        self.parts.append(frame._replace(stream=self, part=len(self.parts)))
+        return self.parts[-1]
 
 
 class BundleReader:
@@ -64,6 +88,9 @@ class BundleReader:
         self.members: list[Member] = []
         """The files that count as evidence."""
         self._room = _FREE_INFLATION
+        self._stream: _Stream | None = None
+        self._inflater = lru_cache(_CACHED_STREAMS)(lambda stream: compression.StreamInflater())
+        self._inflating = threading.Lock()
         try:
             self._load()
         except OSError as error:
@@ -128,12 +155,20 @@ class BundleReader:
                     following = link(self.head, FrameKind(kind), packed)
                     if digest != following:
                         raise _altered(f"{segment.name} breaks the chain at {whole}")
-                    size = zstandard.frame_content_size(packed)
+                    size = compression.stated_size(packed)
                     self._admit(segment, len(packed), size)
+                    offset = frames.tell() - DIGEST_SIZE - len(packed)
+                    frame = Frame(FrameKind(kind), segment, offset, len(packed), size)
+                    if compression.is_part(packed):
+                        frame = self._stream_of(packed).add(frame)
                     self.head, whole = following, frames.tell()
-                    offset = whole - DIGEST_SIZE - len(packed)
-                    self.frames.append(Frame(FrameKind(kind), segment, offset, len(packed), size))
+                    self.frames.append(frame)
         return whole
+
+    def _stream_of(self, part: bytes) -> _Stream:
+        if self._stream is None or compression.begins_stream(part):
+            self._stream = _Stream()
+        return self._stream
 
     def _admit(self, segment: Member, packed_size: int, size: int) -> None:
         if not 0 <= size <= MAX_FRAME:
@@ -144,8 +179,15 @@ class BundleReader:
 
     def body(self, frame: Frame) -> bytes:
         try:
-            return zstandard.decompress(frame.segment.read(frame.offset, frame.packed_size))
+            if frame.stream is None:
+                return zstandard.decompress(frame.packed())
+            with self._inflating:
+                inflater = self._inflater(frame.stream)
+                for part in frame.stream.parts[len(inflater.bodies) : frame.part + 1]:
+                    inflater.add(part.packed())
+                return inflater.bodies[frame.part]
         except (OSError, zstandard.ZstdError) as error:
+            self._inflater.cache_clear()
             raise BundleError(f"cannot read a frame of {frame.segment.name}: {error}") from None
 
     def loss(self, frame: Frame) -> Loss:

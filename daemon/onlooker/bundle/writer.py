@@ -5,19 +5,16 @@ import dataclasses
 import errno
 import hashlib
 import os
-import struct
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgpack
-import zstandard
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
+from onlooker.bundle.compression import Compressor, Pieces
 from onlooker.bundle.frames import (
-    DIGEST_SIZE,
     FRAME_SIZE,
     SEGMENTS,
     Ending,
@@ -29,12 +26,9 @@ from onlooker.bundle.frames import (
 
 _SEGMENT_SIZE = 256 << 20
 _BACKLOG = 4 << 20
-_LARGE, _SAMPLE, _SAMPLES = FRAME_SIZE // 4, 2048, 8
-_ZSTD_HEAD, _ZSTD_BLOCK = struct.Struct("<IBI"), 128 << 10
+_WORTH_A_THREAD = FRAME_SIZE // 4
 _RESERVE = "reserve"
 _RESERVE_SIZE = 128 << 10
-
-_Parts = list[bytes | memoryview]
 
 
 class BundleWriter:
@@ -74,8 +68,7 @@ class BundleWriter:
 
     def _prepare(self, folder: int, quota: int | None, on_file: Callable[[str], None]) -> None:
         self._folder, self._quota, self._on_file = folder, quota, on_file
-        self._compress = zstandard.ZstdCompressor(level=1).compress
-        self._compress_in_haste = zstandard.ZstdCompressor(level=-7).compress
+        self._compressor = Compressor()
         self._thread = ThreadPoolExecutor(1)  # which starts with the first large frame
 
     @property
@@ -95,21 +88,13 @@ class BundleWriter:
 
     def append_events(self, records: memoryview | bytes) -> None:
         """Append whole ring records. On OSError, none of them was kept."""
-        view, is_behind = memoryview(records), len(records) > _BACKLOG
-        frames = (view[at : at + FRAME_SIZE] for at in range(0, len(view), FRAME_SIZE))
-        self._append(FrameKind.EVENTS, (self._packed(frame, is_behind) for frame in frames))
+        view, kind = memoryview(records), FrameKind.EVENTS
+        bodies = (view[at : at + FRAME_SIZE] for at in range(0, len(view), FRAME_SIZE))
+        in_haste = len(view) > _BACKLOG
+        self._append(kind, (self._compressor.packed(kind, body, in_haste) for body in bodies))
 
     def append(self, kind: FrameKind, body: bytes) -> None:
-        self._append(kind, [self._packed(memoryview(body), is_behind=False)])
-
-    def _packed(self, body: memoryview, is_behind: bool) -> _Parts:
-        """A large body is left as it is if samples of it do not shrink."""
-        if len(body) >= _LARGE:
-            places = range(0, len(body), len(body) // _SAMPLES)
-            sample = b"".join(body[at : at + _SAMPLE] for at in places)
-            if len(self._compress(sample)) > 0.97 * len(sample):
-                return _uncompressed(body)
-        return [(self._compress_in_haste if is_behind else self._compress)(body)]
+        self._append(kind, [self._compressor.packed(kind, body)])
 
     def append_loss(self, loss: Loss) -> None:
         self.append(FrameKind.LOSS, msgpack.packb(dataclasses.asdict(loss)))
@@ -137,27 +122,32 @@ class BundleWriter:
         self._on_file(name)
         return segment
 
-    def _append(self, kind: FrameKind, bodies: Iterable[_Parts]) -> None:
+    def _append(self, kind: FrameKind, bodies: Iterable[Pieces]) -> None:
+        """A large frame is written in a thread, while the next is compressed and hashed."""
         if self._sizes[-1] >= _SEGMENT_SIZE:
             following = self._begin_segment(len(self._sizes))
             os.close(self._segment)
             self._segment = following
             self._sizes.append(0)
         head, size = self._head, self._sizes[-1]
+        writes: list[Future[None]] = []
         try:
-            for parts in bodies:
+            for body in bodies:
                 # As msgpack would write (kind, body, hash), but with no copy of the body.
-                length = sum(map(len, parts))
+                head, length = link(head, kind, *body), sum(map(len, body))
                 start = b"\x93" + msgpack.packb(kind.value) + _bytes_header(length)
-                end = size + len(start) + length
-                self._check_quota(end + DIGEST_SIZE)
-                write = partial(_write_all, self._segment, size, start, *parts)
-                writing = self._thread.submit(write) if length >= _LARGE else None
-                head = link(head, kind, *parts)
-                writing.result() if writing else write()
-                _write_all(self._segment, end, msgpack.packb(head))
-                size = end + DIGEST_SIZE
+                frame = [start, *body, msgpack.packb(head)]
+                position, size = size, size + sum(map(len, frame))
+                self._check_quota(size)
+                if writes or length >= _WORTH_A_THREAD:  # in order, since a judge may be reading
+                    writes.append(self._thread.submit(_write_all, self._segment, position, *frame))
+                else:
+                    _write_all(self._segment, position, *frame)
+            for write in writes:
+                write.result()
         except OSError:
+            wait(writes)
+            self._compressor.begin_stream()
             os.ftruncate(self._segment, self._sizes[-1])
             raise
         self._head, self._sizes[-1] = head, size
@@ -175,15 +165,6 @@ class BundleWriter:
             _write_all(file, 0, data)
         finally:
             os.close(file)
-
-
-def _uncompressed(body: memoryview) -> _Parts:
-    """A zstd frame of one segment that states its size, and has only raw blocks (RFC 8878)."""
-    parts: _Parts = [_ZSTD_HEAD.pack(zstandard.MAGIC_NUMBER, 0b10100000, len(body))]
-    for at in range(0, len(body), _ZSTD_BLOCK):
-        block, is_last = body[at : at + _ZSTD_BLOCK], at + _ZSTD_BLOCK >= len(body)
-        parts += (len(block) << 3 | is_last).to_bytes(3, "little"), block
-    return parts
 
 
 def _bytes_header(length: int) -> bytes:

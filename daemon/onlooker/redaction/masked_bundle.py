@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import msgpack
-import zstandard
 
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
 from onlooker.bundle.batches import Batches
+from onlooker.bundle.compression import Compressor
 from onlooker.bundle.events import Event, Task, Transfer
 from onlooker.bundle.frames import SEGMENTS, DiskEntry, FrameKind, link
 from onlooker.bundle.members import segment_path
@@ -46,11 +46,11 @@ def write(
     (folder / manifests.FILE_NAME).write_bytes(text)
     (folder / SEGMENTS).mkdir()
     first = head = hashlib.sha256(text).digest()
-    sizes, compress = [0], zstandard.ZstdCompressor().compress
+    sizes, compressor = [0], Compressor()
     for kind, body in _frames(bundle, masking):
         if sizes[-1] >= _SEGMENT_SIZE:
             sizes.append(0)
-        head = link(head, kind, packed := compress(body))
+        head = link(head, kind, packed := b"".join(compressor.packed(kind, body)))
         with (folder / segment_path(len(sizes) - 1)).open("ab") as segment:
             sizes[-1] += segment.write(msgpack.packb((kind.value, packed, head)))
     return seals.Seal(first.hex(), head.hex(), sizes, "", statement)
