@@ -60,7 +60,7 @@ def test_while_a_freeze_is_delayed_the_guardian_keeps_the_ring_empty(stage):
         guard.await_ready()
         script = "for n in $(seq 101); do printf '<%0200000d>' $n; sleep 0.001; done > out"
         subprocess.run(["bash", "-c", script], preexec_fn=lambda: own.add(os.getpid()))
-        records = b"".join(guard.take_records())
+        records = b"".join(map(bytes, guard.take_records()))
         os.read(switch, 1 << 16)
         guard.dismiss()
         freezer.remove_cgroup(own)

@@ -107,8 +107,10 @@ class BundleWriter:
         for loss in losses:
             self.append_loss(loss)
         self.append(FrameKind.ENDING, msgpack.packb(dataclasses.asdict(ending)))
-        os.fsync(self._segment)
         self.close()
+        for name in self.names:  # or a power cut could leave a seal without what it signs
+            with open(os.open(name, os.O_RDONLY, dir_fd=self._folder), "rb") as file:
+                os.fsync(file)
         public_key = key.public_key().public_bytes_raw().hex()
         seal = seals.Seal(self._manifest_hash.hex(), self._head.hex(), self._sizes, public_key)
         self._write_file(seals.FILE_NAME + ".new", seal.signed(key))

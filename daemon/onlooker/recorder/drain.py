@@ -32,7 +32,7 @@ class Drain:
         now, size = time.monotonic_ns(), 0
         for records in self._guardian.take_records():
             size += len(records)
-            if self._write(self._writer.append_events, memoryview(records)):
+            if self._write(self._writer.append_events, records):
                 self._last_stored = now
             else:
                 self._unstored += _count_calls(records)
@@ -88,7 +88,7 @@ class Drain:
         return not self._failure
 
 
-def _count_calls(span: bytes) -> int:
+def _count_calls(span: memoryview) -> int:
     decoder, count, carry = Decoder(), 0, b""
     for at in range(0, len(span), FRAME_SIZE):
         data = carry + span[at : at + FRAME_SIZE]

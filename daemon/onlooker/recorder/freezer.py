@@ -53,6 +53,7 @@ class Guardian:
     ) -> None:
         """There is no cgroup if the processes had ended before it could be learned."""
         self._ring, self._cgroup = ring, cgroup
+        self._copy = mmap.mmap(-1, ring.size, mmap.MAP_PRIVATE)
         try:
             switch = os.open(cgroup.path / "cgroup.freeze" if cgroup else os.devnull, os.O_WRONLY)
         except FileNotFoundError:
@@ -83,15 +84,21 @@ class Guardian:
     def is_holding(self) -> bool:
         return bool(self._shared[guardian.HELD])
 
-    def take_records(self) -> Iterator[bytes]:
-        """Copies of all records so far, so that storing them holds no room in the ring."""
+    def take_records(self) -> Iterator[memoryview]:
+        """Copies of all records so far, so that storing them holds no room in the ring. Each is
+        overwritten by the next, since fresh memory would cost more than the copying does.
+        """
         ring, shared = self._ring, self._shared
         end = ring.end()
+        if shared[guardian.TAKEN] >= end:
+            self._copy.madvise(mmap.MADV_DONTNEED)
         while (start := shared[guardian.TAKEN]) < end:
-            records = bytes(ring.span(start, end)) if shared[guardian.MOVED] <= start else b""
+            if shared[guardian.MOVED] <= start:
+                records = memoryview(self._copy)[: end - start]
+                records[:] = ring.span(start, end)
             if (moved := shared[guardian.MOVED]) > start:  # perhaps while we were copying
                 at = guardian.SHARED_SIZE + start
-                records = os.pread(self._memory.fileno(), moved - start, at)
+                records = memoryview(os.pread(self._memory.fileno(), moved - start, at))
             shared[guardian.TAKEN] = start + len(records)
             ring.release(start + len(records))
             yield records
@@ -121,6 +128,7 @@ class Guardian:
                 self._socket.send(b"done", socket.MSG_NOSIGNAL)
             self._process.wait()
         self._note.set(False)
+        self._copy.madvise(mmap.MADV_DONTNEED)
         # The mapping holds a descriptor, which would otherwise wait for the collector.
         self._shared = memoryview(bytearray(self._shared.tobytes())).cast("Q")
 

@@ -40,6 +40,10 @@ class RingView:
         shared = memoryview(mmap.mmap(fd, page + 2 * size, prot=mmap.PROT_READ, offset=page))
         self.producer, self._data = shared[:8].cast("Q"), shared[page:]
 
+    @property
+    def fill(self) -> int:
+        return self.producer[0] - self.consumer[0]
+
     def end(self) -> int:
         """The position after all records so far, once those still being written are finished."""
         if (end := self.producer[0]) != self.consumer[0]:
@@ -96,6 +100,9 @@ def guard(ring: RingView, switch: int, memory: int, shared: memoryview) -> None:
 
     def move_records() -> None:
         while asked.acquire():
+            # Most freezes are through before the ring has gained this much, and need no moving.
+            while is_freezing and ring.fill < ring.high_water + ring.size // 32:
+                time.sleep(_POLL_WHILE_FREEZING)
             with moving, contextlib.suppress(OSError):  # without memory, the loss is counted
                 while is_freezing and shared[MOVED] - shared[TAKEN] < most:
                     start, end = max(shared[TAKEN], shared[MOVED]), ring.end()

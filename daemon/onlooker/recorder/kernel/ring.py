@@ -24,10 +24,6 @@ class Ring(RingView):
         super().__init__(bpf.create_ring(size), size, turns)
         self.payload_limit = size - size // 16
 
-    @property
-    def fill(self) -> int:
-        return self.producer[0] - self.consumer[0]
-
     def waited(self) -> int:
         """For how many nanoseconds its oldest record has been in it."""
         made = self.span(self.consumer[0], self.end())[_TIME : _TIME + 8]
