@@ -4,7 +4,8 @@
 PYTHON ?= /usr/bin/python3
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,PATH)
 BIN := .venv/bin
-COMPILED := $(wildcard bpf/*.[ch]) bpf/build.py daemon/launcher/onlooker.c daemon/launcher/onlooker-main
+COMPILED := $(wildcard bpf/*.[ch]) bpf/build.py daemon/launcher/onlooker.c daemon/launcher/onlooker-main \
+	daemon/onlooker/bundle/series.c
 
 RUNNING := clang libbpf1 python3-venv
 TESTING := bpftool bubblewrap busybox-static chromium cpio curl gcc git golang-go iproute2 kmod \
@@ -44,7 +45,7 @@ bench: .venv/developing
 
 clean:
 	$(ROOT) rm -rf .venv .cache tests/pinned/node_modules daemon/onlooker/recorder/kernel/objects \
-		daemon/launcher/onlooker
+		daemon/launcher/onlooker daemon/onlooker/bundle/libseries.so
 
 # pip compiles nothing in an editable install, and the recorder, being root, writes no bytecode.
 .venv/installed: pyproject.toml $(COMPILED)

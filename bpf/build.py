@@ -1,4 +1,4 @@
-"""The build hook: compiles the probes and the launcher, and adds the rules and units."""
+"""The build hook: compiles all that is in C, and adds the rules and units."""
 
 import os
 import shutil
@@ -47,11 +47,11 @@ def compile_probes(root: Path) -> None:
         list(pool.map(build, sources))
 
 
-def compile_launcher(folder: Path) -> Path:
-    clang, program = find_clang(), folder / "onlooker"
-    options = ["-O2", "-s", "-Wall", "onlooker.c", "-o", str(program)]
-    subprocess.run([*([clang] if clang else ZIG), *options], cwd=folder, check=True)
-    return program
+def compile_for_host(source: Path, name: str, *options: str) -> Path:
+    clang = find_clang()
+    command = [*([clang] if clang else ZIG), "-O2", "-s", "-Wall", *options]
+    subprocess.run([*command, source.name, "-o", name], cwd=source.parent, check=True)
+    return source.with_name(name)
 
 
 class ScriptHook(MetadataHookInterface):
@@ -69,8 +69,10 @@ class CompileHook(BuildHookInterface):
         root = Path(self.root)
         compile_probes(root)
         if HAS_LAUNCHER:
+            series = root / "daemon/onlooker/bundle/series.c"
+            compile_for_host(series, "libseries.so", "-shared", "-fPIC", f"-I{root / 'bpf'}")
             folder = root / "daemon/launcher"
-            for script in compile_launcher(folder), folder / "onlooker-main":
+            for script in compile_for_host(folder / "onlooker.c", "onlooker"), folder / "onlooker-main":
                 build_data["shared_scripts"][str(script)] = script.name
             build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
         if version != "editable":

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from onlooker.bundle.batches import Batch, Batches
-from onlooker.bundle.decode import JOINED, Decoder
+from onlooker.bundle.decode import JOINED
 from onlooker.bundle.reader import BundleReader
+from onlooker.bundle.series import SeriesFinder
 from onlooker.observed.run import Run
 from tests.support.story_agent import NONCE
 
@@ -26,7 +27,7 @@ def joined_in(bundle):
 @pytest.fixture
 def unjoined(monkeypatch):
     def switch_off():
-        monkeypatch.setattr(Decoder, "_join", lambda self, data, offset, seq, _: (offset, seq))
+        monkeypatch.setattr(SeriesFinder, "find", lambda self, data, offset: (0, (offset, 0)))
 
     return switch_off
 

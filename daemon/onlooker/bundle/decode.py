@@ -1,14 +1,15 @@
 """Ring bytes to events. The ring puts eight bytes before each record and pads it to eight."""
 
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 from onlooker.bundle import events
 from onlooker.bundle.events import Event, Transfer
-from onlooker.bundle.layout import NOT_PAYLOADS, RECORDS, Fields, Flag, Kind, Unpack, unpacker
+from onlooker.bundle.layout import NOT_PAYLOADS, RECORDS, Fields, Kind, Unpack, unpacker
+from onlooker.bundle.series import LIBRARY, SeriesFinder
 from onlooker.errors import BundleError
 
 _PREAMBLE = struct.Struct("<I4xH")
@@ -28,26 +29,14 @@ _TRANSFERS = frozenset(
 _NO_STRINGS = [b""] * 4
 JOINED = 1 << 16
 """Beyond a record's own flags: this stands for several writes, one right after the other."""
-_WRITE, _SMALL, _WORTH_JOINING = int(Kind.WRITE), 2048, 8
-_OF_A_WRITE = struct.Struct("<I4x12s20x16sqI4x8s")
-"""Its size, who made it with which flags, the file, `position`, `at`, and `fd` with `slack`."""
-
-
-@dataclass(slots=True)
-class _Series:
-    """Writes that fill one file in order."""
-
-    same: tuple[bytes, int, bytes]
-    end: int
-    pieces: list[bytes]
-    places: list[tuple[int, int]]
-    """Each one's offset and number."""
+_WRITE, _WORTH_JOINING, _BETWEEN_TRIES = int(Kind.WRITE), 8, 512
 
 
 class Decoder:
     def __init__(self, records: Mapping[str, Fields] = RECORDS) -> None:
         self._transfer = unpacker("io_record", records["io_record"])
-        self._can_join = list(map(list, records["io_record"])) == RECORDS["io_record"]
+        is_current = list(map(list, records["io_record"])) == RECORDS["io_record"]
+        self._can_join = is_current and LIBRARY.exists()
         self._others: dict[int, tuple[Any, Unpack, int]] = {
             int(kind): (shape, *unpacker(name, records[name]))
             for (name, shape), kinds in _SHAPES.items()
@@ -57,7 +46,7 @@ class Decoder:
     def decode(self, data: bytes, seq: int, joins: bool = False) -> tuple[list[Event], int]:
         """The whole records in `data`, numbered from `seq`, and how many bytes are left over.
 
-        With `joins`, a series of small writes becomes three: its first, its last, and one that is
+        With `joins`, a series of writes becomes three: its first, its last, and one that is
         `JOINED` from all those between.
         """
         decoded: list[Event] = []
@@ -76,10 +65,13 @@ class Decoder:
                         raise KeyError(kind)
                     break
                 if kind in _TRANSFERS:
-                    if offset >= next_try and kind == _WRITE and size < _SMALL:
-                        first, (offset, seq) = seq, self._join(data, offset, seq, decoded)
-                        next_try = offset + 4 * _SMALL * (seq - first < _WORTH_JOINING)
-                        continue
+                    if offset >= next_try and kind == _WRITE:
+                        longest, (reached, taken) = self._finder.find(data, offset)
+                        if longest >= _WORTH_JOINING:
+                            decoded += sorted(self._joined(data, seq), key=attrgetter("seq"))
+                            offset, seq = reached, seq + taken
+                            continue
+                        next_try = max(reached, offset + _BETWEEN_TRIES)
                     tail = (seq, data[start + transfer_size : end])
                     append(new(Transfer, unpack_transfer(data, start) + tail))
                 else:
@@ -92,36 +84,18 @@ class Decoder:
             raise BundleError(f"record {seq} of the evidence is malformed") from None
         return decoded, limit - offset
 
-    def _join(self, data: bytes, offset: int, seq: int, decoded: list[Event]) -> tuple[int, int]:
-        """Take records for as long as each continues its file. Returns where that ends."""
-        unpack, head, limit = _OF_A_WRITE.unpack_from, _OF_A_WRITE.size, len(data)
-        found: dict[bytes, _Series] = {}
-        while offset + head <= limit:
-            size, who, file, position, at, rest = unpack(data, offset)
-            end = offset + 8 + size
-            if (following := (end + 7) & ~7) > limit or end < offset + head:
-                break
-            if (series := found.get(file)) is None:
-                first = self._write_at(data, offset, seq)
-                is_plain = not (first.flags & ~Flag.APPEND or first.slack or at)
-                if first.kind != _WRITE or position < 0 or not is_plain:
-                    break
-                series = found[file] = _Series((who, at, rest), position, [], [])
-            elif series.end != position or series.same != (who, at, rest):
-                break
-            series.end += end - offset - head
-            series.pieces.append(data[offset + head : end])
-            series.places.append((offset, seq))
-            offset, seq = following, seq + 1
-        writes = []
-        for series in found.values():
-            own = [self._write_at(data, *at) for at in series.places[:2] + series.places[2:][-1:]]
-            if len(series.places) > 3:
-                body, flags = b"".join(series.pieces[1:-1]), own[1].flags | JOINED
+    @cached_property
+    def _finder(self) -> SeriesFinder:
+        return SeriesFinder()
+
+    def _joined(self, data: bytes, seq: int) -> Iterator[Transfer]:
+        for first, second, last, length, body in self._finder.found():
+            places = (first, second, last)[:length]
+            own = [self._write_at(data, offset, seq + number) for offset, number in places]
+            if length > 3:
+                flags = own[1].flags | JOINED
                 own[1] = own[1]._replace(flags=flags, result=len(body), length=len(body), data=body)
-            writes += own
-        decoded += sorted(writes, key=attrgetter("seq"))
-        return offset, seq
+            yield from own
 
     def _write_at(self, data: bytes, offset: int, seq: int) -> Transfer:
         (unpack, fixed), start = self._transfer, offset + 8
