@@ -72,7 +72,10 @@ class CompileHook(BuildHookInterface):
             series = root / "daemon/onlooker/bundle/series.c"
             compile_for_host(series, "libseries.so", "-shared", "-fPIC", f"-I{root / 'bpf'}")
             folder = root / "daemon/launcher"
-            for script in compile_for_host(folder / "onlooker.c", "onlooker"), folder / "onlooker-main":
+            for script in (
+                compile_for_host(folder / "onlooker.c", "onlooker"),
+                folder / "onlooker-main",
+            ):
                 build_data["shared_scripts"][str(script)] = script.name
             build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
         if version != "editable":

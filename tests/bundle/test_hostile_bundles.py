@@ -12,7 +12,7 @@ import zstandard
 from onlooker.bundle.layout import RECORDS, Kind
 from onlooker.errors import UsageError
 from onlooker.observed.entities import END
-from tests.support.forging import Packed, HONEST, forge, manifest, new_file, record
+from tests.support.forging import HONEST, Packed, forge, manifest, new_file, record
 from tests.support.reading import assert_refused, command
 
 FILES = ["manifest.json", "seal.json", "segments/000000.seg"]

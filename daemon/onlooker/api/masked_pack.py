@@ -14,10 +14,12 @@ from onlooker.bundle import seal as seals
 from onlooker.bundle.manifest import Manifest
 from onlooker.bundle.members import members
 from onlooker.bundle.reader import BundleReader
+from onlooker.collector import collector_paused
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.client.logs import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import masked_bundle, patterns, withheld_files
+from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.masked_judgement import NO_POLICY, fingerprint
 from onlooker.redaction.secrets import MAX_VALUES
@@ -64,21 +66,22 @@ def write_masked(
     progress: Progress = silent,
 ) -> seals.Seal:
     """Returns the seal for the caller to sign, which vouches for the original too."""
-    result, run, *_ = judge.examine(reader, log, progress)
+    judge.trust.check(reader)
+    with collector_paused():
+        run, watch = judge.begin(reader, log)
+        finder = SecretFinder.listening_to(run)
+        result = judge.conclude(run.read(progress).close(), watch, log).result
     if result.custody.signer and not result.custody.trusted:
         raise UsageError(
             "your seal would vouch for a bundle whose signer is unknown; if you trust that key,"
             f" add: --trust {result.custody.signer}"
         )
-    paths: list[str] = []
-
-    def choose(masking: MaskPlan) -> None:
-        masking.secrets.add_credentials(options.values)
-        paths.extend(withheld_files.withhold(run, masking, options.files) if options.files else ())
-        if masking.secrets.overflowed:
-            raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
-
-    masking, given = MaskPlan.planned(reader, choose, progress), judge.assignment_of(reader)
+    masking, given = MaskPlan(run, finder), judge.assignment_of(reader)
+    masking.secrets.add_credentials(options.values)
+    paths = withheld_files.withhold(run, masking, options.files) if options.files else []
+    if masking.secrets.overflowed:
+        raise UsageError(f"the run has more than {MAX_VALUES:,} secrets, too many to follow")
+    masking.settle(progress)
     withheld = masked_bundle.tally(masking, reader)
     host = reader.manifest.host | ({"name": "withheld"} if options.hides_host else {})
     manifest = dataclasses.replace(reader.manifest, assignment=given, host=host)

@@ -69,6 +69,7 @@ def open_index(bundle: StrPath, viewing: Viewing, progress: Progress = silent) -
         conclude, applied = partial(judge.conclude, run, watch, log), judge.criteria(reader).rules
         with new_file(path, replace=True) as draft, collector_paused():
             builder.build(draft, run, conclude, applied, viewing.reveal, progress)
+        cache.forget_copies(path)
     cache.note_use(path)
     return Index(path, reader)
 

@@ -1,17 +1,19 @@
 """A bundle's events, a frame at a time, and again on demand so that payloads can stay on disk."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
-from onlooker.bundle.decode import Decoder
+from onlooker.bundle.decode import JOINED, Decoder
 from onlooker.bundle.events import Copy, Event, FileId, Transfer
 from onlooker.bundle.frames import FrameKind, Loss
-from onlooker.bundle.reader import BundleReader, Frame
+from onlooker.bundle.reader import BundleReader
 
 _CACHED_BATCHES = 8
+_first_seq = attrgetter("first_seq")
 
 
 class Batch(NamedTuple):
@@ -19,11 +21,11 @@ class Batch(NamedTuple):
     events: list[Event]
 
 
-class _Place(NamedTuple):
-    frame: Frame
+class BatchPlace(NamedTuple):
+    frame: int
     first_seq: int
     carried: int
-    """How many bytes of its first record are in the frame before."""
+    """How many bytes of its first record are in the batch before."""
 
 
 @dataclass
@@ -35,11 +37,13 @@ class _Cursor:
 
 
 class Batches:
-    def __init__(self, bundle: BundleReader) -> None:
-        self.bundle = bundle
+    def __init__(self, bundle: BundleReader, places: Iterable[BatchPlace] = ()) -> None:
+        """With the `places` of an earlier reading, any batch can be read at once."""
+        self.bundle, self.places = bundle, list(places)
+        self.listeners: list[Callable[[Batch], None]] = []
+        """Each is shown every fresh batch."""
         self._decoder = Decoder(bundle.manifest.records)
         self.count = sum(frame.kind == FrameKind.EVENTS for frame in bundle.frames)
-        self._places: list[_Place] = []
         self._cursor = _Cursor()
         self._by_file = lru_cache(_CACHED_BATCHES)(self._group_by_file)
 
@@ -48,7 +52,11 @@ class Batches:
 
     def fresh(self, joins: bool = False) -> Iterator[Batch | Loss]:
         """What the evidence has gained since the last call. `joins` is the decoder's."""
-        return self._read(self._cursor, joins)
+        for item in self._read(self._cursor, joins):
+            if isinstance(item, Batch):
+                for listener in self.listeners:
+                    listener(item)
+            yield item
 
     def _read(self, at: _Cursor, joins: bool = False) -> Iterator[Batch | Loss]:
         for frame in self.bundle.frames[at.frame :]:
@@ -56,8 +64,8 @@ class Batches:
             if frame.kind == FrameKind.LOSS:
                 yield self.bundle.loss(frame)
             elif frame.kind == FrameKind.EVENTS:
-                if at.number == len(self._places):
-                    self._places.append(_Place(frame, at.seq, len(at.carry)))
+                if at.number == len(self.places):
+                    self.places.append(BatchPlace(at.frame - 1, at.seq, len(at.carry)))
                 data = at.carry + self.bundle.body(frame)
                 events, left_over = self._decoder.decode(data, at.seq, joins)
                 following = events[-1].seq + 1 if events else at.seq
@@ -66,29 +74,44 @@ class Batches:
                 at.number += 1
                 yield Batch(at.number - 1, events)
 
+    def again(self, number: int, joins: bool = False) -> Batch:
+        """One that has been read once."""
+        place, frames = self.places[number], self.bundle.frames
+        data, carry, earlier = self.bundle.body(frames[place.frame]), b"", number
+        while len(carry) < place.carried:
+            earlier -= 1
+            carry = self.bundle.body(frames[self.places[earlier].frame]) + carry
+        data = carry[len(carry) - place.carried :] + data
+        return Batch(number, self._decoder.decode(data, place.first_seq, joins)[0])
+
+    def holding(self, seq: int) -> int:
+        """The number of the batch that has that event, if any has."""
+        return max(bisect_right(self.places, seq, key=_first_seq) - 1, 0)
+
     def spanning(self, numbers: list[int], since: int, until: int) -> list[int]:
         """Those of the sorted batch numbers that may hold events from `since` to `until`."""
+        start = max(bisect_right(numbers, self.holding(since)) - 1, 0)
+        return numbers[start : bisect_right(numbers, self.holding(until))]
 
-        def first_seq(number: int) -> int:
-            return self._places[number].first_seq
-
-        start = max(bisect_right(numbers, since, key=first_seq) - 1, 0)
-        return numbers[start : bisect_right(numbers, until, key=first_seq)]
-
-    def touching(self, number: int, file: FileId) -> list[Transfer | Copy]:
+    def touching(self, number: int, file: FileId, joins: bool = False) -> list[Transfer | Copy]:
         """The reads, writes and copies of one file, in a batch that has been read once."""
-        return self._by_file(number).get(file, [])
+        events, joined = self._by_file(number, True)
+        if file in joined and not joins:
+            events, _ = self._by_file(number, False)
+        return events.get(file, [])
 
-    def _group_by_file(self, number: int) -> dict[FileId, list[Transfer | Copy]]:
-        place = self._places[number]
-        data = self.bundle.body(place.frame)
-        if place.carried:
-            data = self.bundle.body(self._places[number - 1].frame)[-place.carried :] + data
+    def _group_by_file(
+        self, number: int, joins: bool
+    ) -> tuple[dict[FileId, list[Transfer | Copy]], set[FileId]]:
+        """Also gives the files that have a joined write."""
         found: dict[FileId, list[Transfer | Copy]] = {}
-        for event in self._decoder.decode(data, place.first_seq)[0]:
+        joined = set()
+        for event in self.again(number, joins).events:
             if type(event) is Transfer:
                 found.setdefault(event.file, []).append(event)
+                if event.flags & JOINED:
+                    joined.add(event.file)
             elif type(event) is Copy:
                 for file in {event.file, event.source}:
                     found.setdefault(file, []).append(event)
-        return found
+        return found, joined

@@ -1,7 +1,6 @@
 """The commands that hand evidence on, and those for the keys that seal it."""
 
 import json
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -118,7 +117,7 @@ def _convert(index: "Index", sqlite: Path | None, trace: Path | None) -> None:
 
     if sqlite:
         with new_file(sqlite) as draft:
-            shutil.copyfile(index.path, draft)
+            index.copy_to(draft)
     if trace:
         with new_file(trace) as draft, draft.open("w", encoding="utf-8") as file:
             perfetto.write(index, file)

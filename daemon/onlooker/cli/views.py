@@ -112,7 +112,7 @@ def query(bundle: Path, sql: str, as_json: bool, as_csv: bool, **given: Any) -> 
     from onlooker.views.query import select
 
     with guarded() as progress:
-        rows = select(open_index(bundle, Viewing(**given), progress).path, sql)
+        rows = select(open_index(bundle, Viewing(**given), progress), sql)
         names, table = list(map(str, next(rows))), csv.writer(sys.stdout, lineterminator="\n")
         show = table.writerow if as_csv else lambda cells: print(*cells, sep="\t")
         if not as_json:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from onlooker.bundle.batches import Batch
-from onlooker.bundle.decode import is_call
+from onlooker.bundle.decode import JOINED, is_call
 from onlooker.bundle.events import Copy, Event, Exec, Name, Open, RouteEvent, Socket, Task, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
@@ -34,7 +34,7 @@ def rows(bundle: BundleReader) -> Iterator[Row]:
 
 
 def while_reading(run: Run, items: Iterable[Batch | Loss]) -> Iterator[Row]:
-    """Feed a new run its whole record, and close it."""
+    """Feed a new run its whole record, and close it. Joined writes get no row."""
     gaps = run.gaps.fresh = []
     # An exec is listed once its arguments have come, and later events wait behind it.
     waiting: list[tuple[Row, Image | None]] = []
@@ -71,7 +71,7 @@ def _plain_rows(batch: Batch, run: Run) -> Iterator[Row]:
     run.feed(batch)
     places: dict[bytes, Row] = {}
     for event in batch.events:
-        if type(event) is not Transfer or event.at:
+        if type(event) is not Transfer or event.at or event.flags & JOINED:
             continue
         if event.file not in places:
             places[event.file] = _place(run.files.by_id[event.file])

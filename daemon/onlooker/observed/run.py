@@ -4,14 +4,25 @@ While a bundle grows, `read` takes in what is new. `close` adds what only the en
 """
 
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, Self
 
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.decode import JOINED
-from onlooker.bundle.events import Copy, Event, Exec, Name, Open, RouteEvent, Socket, Task, Transfer
+from onlooker.bundle.events import (
+    Copy,
+    Event,
+    Exec,
+    FileId,
+    Name,
+    Open,
+    RouteEvent,
+    Socket,
+    Task,
+    Transfer,
+)
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.bundle.reader import BundleReader
@@ -74,6 +85,8 @@ class Run:
         nonces = self.manifest.assignment.nonces
         self._finder = NonceFinder(nonces) if nonces else None
         self._batch = 0
+        self._sessions: dict[FileId, set[int]] = {}
+        """The batches that have each TLS session's bytes."""
         self._handlers: dict[type, Callable[[Any, Process], None]] = {
             Exec: self._exec,
             Open: self._open,
@@ -152,6 +165,14 @@ class Run:
         own = {(piece.kind, piece.pid, piece.fd) for piece in pieces}
         events = self.versions.events(node, pieces[0].seq, pieces[-1].seq)
         return [e for e in events if type(e) is Transfer and (e.kind, e.pid, e.fd) in own]
+
+    def batches_of(self, files: Iterable[FileId]) -> Iterator[Batch]:
+        """Again, and with their writes joined: those that have bytes of the files or sessions."""
+        numbers: set[int] = set()
+        for file in files:
+            numbers.update(*(node.batches for node in self.files.nodes.get(file, ())))
+            numbers.update(self._sessions.get(file, ()))
+        return (self.batches.again(number, joins=True) for number in sorted(numbers))
 
     def _apply(self, event: Event) -> None:
         if type(event) is Task:
@@ -239,6 +260,7 @@ class Run:
                 self._arguments(process, pieces)
                 continue
             if first.kind >= _TLS:
+                self._sessions.setdefault(first.file, set()).add(self._batch)
                 flows.append(Transfers(process, None, pieces))
                 continue
             node = self.files.node(first.file, at)

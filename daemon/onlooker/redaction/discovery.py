@@ -1,15 +1,18 @@
 """Finding out what a run's secrets are."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
 
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
+from onlooker.observed.run import Run
 from onlooker.progress import Progress, silent
 from onlooker.redaction import patterns
 from onlooker.redaction.encoded_text import TextWindow
-from onlooker.redaction.secrets import Secrets
+from onlooker.redaction.secrets import Secrets, Span
 from onlooker.redaction.texts import StreamKey, TextExtractor, kept_files
 from onlooker.text import raw
 
@@ -26,27 +29,58 @@ def secrets_of_start(given: Assignment, environments: Iterable[bytes] = ()) -> S
 
 
 class SecretFinder:
-    """It reads a record once, and can go on as the record grows."""
+    """It can go on as the record grows."""
 
     def __init__(self, bundle: BundleReader) -> None:
-        self._bundle, self._batches = bundle, Batches(bundle)
+        self._bundle = bundle
+        self._batches: Batches | None = Batches(bundle)
         self._secrets = secrets_of_start(bundle.manifest.assignment)
         self._read: set[int | None] = set()
         self._extractor = TextExtractor(bundle.key_log())
+        self.sockets = self._extractor.sockets
+        self._reached: dict[StreamKey, int] = {}
+        self._notable: dict[StreamKey, list[Span]] = {}
+
+    @classmethod
+    def listening_to(cls, run: Run) -> "SecretFinder":
+        """It learns from each batch as a new run reads it, and reads none itself."""
+        finder = cls(run.bundle)
+        finder._batches = None
+        run.batches.listeners.append(finder._hear)
+        return finder
+
+    def read_events(self, progress: Progress = silent) -> None:
+        """If `progress` raises, the next call goes on from there."""
+        if batches := self._batches:
+            for batch in (item for item in batches.fresh(joins=True) if isinstance(item, Batch)):
+                self._hear(batch)
+                progress("finding secrets", batch.number + 1, batches.count)
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
-        for batch in (item for item in self._batches.fresh(joins=True) if isinstance(item, Batch)):
-            progress("finding secrets", batch.number + 1, self._batches.count)
-            self._learn(self._extractor.feed(batch.events))
+        self.read_events(progress)
         for entry in (e for e in kept_files(self._bundle) if e.blob not in self._read):
             self._read.add(entry.blob)
             content = self._bundle.blob(entry.blob or 0, entry.size)
             self._learn(self._extractor.feed_kept(entry, content))
         return self._secrets
 
+    def found_plain(self, stream: StreamKey, text: TextWindow) -> bool:
+        """Whether `Secrets.learn` said so of this window of a stream's own bytes."""
+        notable = self._notable.get(stream, [])
+        following = bisect_right(notable, text.offset, key=itemgetter(1))
+        is_notable = following < len(notable) and notable[following][0] < text.end
+        return text.end <= self._reached.get(stream, 0) and not is_notable
+
+    def _hear(self, batch: Batch) -> None:
+        self._learn(self._extractor.feed(batch.events))
+
     def _learn(self, texts: Iterable[tuple[StreamKey, TextWindow]]) -> None:
         for stream, text in texts:
-            self._secrets.learn(text.data)
+            is_plain = self._secrets.learn(text.data)
+            if stream.file and not text.is_encoded:
+                self._reached[stream] = text.end
+                if not is_plain:
+                    self._notable.setdefault(stream, []).append((text.offset, text.end))
             if stream.kind == Kind.ARGUMENTS:
                 self._secrets.add_credentials(patterns.in_environment(text.data))
 

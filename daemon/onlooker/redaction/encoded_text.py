@@ -33,6 +33,10 @@ class TextWindow(NamedTuple):
     is_encoded: bool
     """If so, its secrets cannot be masked in the stream itself."""
 
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.data)
+
 
 class _Overlap:
     def __init__(self) -> None:

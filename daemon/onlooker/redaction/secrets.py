@@ -31,6 +31,7 @@ _AT_A_CUT = re.compile(rf"([^\s…]{{0,{_PIECE}}})…([^\s…]{{0,{_PIECE}}})")
 _MAX_PIECES = 4000
 _LONGEST_PATCH = 6 * _LONGEST
 _BREAK = re.compile(rb"[\r\n]+|\\{1,8}[rn]")
+_ESCAPED_BREAK = re.compile(rb"\\\\{0,7}[rn]")
 _ENCODED_TOKEN = re.compile(rb"Km1za|ptc2s|qbXNr|2[aA]6[dD]736[bB]")
 # Line ends and escapes stay, so that a masked log is still JSON and a masked file has its lines.
 _MASKABLE = re.compile(rb'(\\{1,8}[rnt"]|\\\\|[\r\n\0])|[^\\\r\n\0]+|\\')
@@ -61,11 +62,16 @@ class Secrets:
                 return
             self._values[part], self._search = sort, None
 
-    def learn(self, data: bytes) -> None:
-        for text in (data, *(dump.data for dump in dumps_in(data))):
+    def learn(self, data: bytes) -> bool:
+        """Returns whether the text is plain: it has no hex dump, and nothing of a secret's form."""
+        texts = [data, *(dump.data for dump in dumps_in(data))]
+        is_plain = len(texts) == 1
+        for text in texts:
             for start, end, sort, is_distinct in patterns.matches(text):
+                is_plain = False
                 if is_distinct and not text.startswith(b"H4sI", start):
                     self.add(text[start:end], sort)
+        return is_plain
 
     def learn_environment(self, block: bytes) -> None:
         self.learn(block)
@@ -90,7 +96,10 @@ class Secrets:
                 token, start = token[low - start :], high
         return patches
 
-    def spans(self, data: bytes) -> list[Span]:
+    def spans(self, data: bytes, is_plain: bool = False) -> list[Span]:
+        """A text that `learn` found to be plain can only hold values from elsewhere."""
+        if is_plain:
+            return merged((start, end) for _, start, end in self._hits(data))
         found = self._in_text(data)
         for dump in dumps_in(data):
             found += (row for span in self._in_text(dump.data) for row in dump.rows_of(*span))
@@ -195,7 +204,8 @@ def _pieces(value: bytes, size: int, stride: int, public: bytes) -> Iterator[byt
 
 
 def _unbroken(data: bytes) -> bytes:
-    return _BREAK.sub(b"", data) if b"\\" in data else data.translate(None, b"\r\n")
+    """Without what `_BREAK` matches, in a fifth of the time that it would take."""
+    return _ESCAPED_BREAK.sub(b"", data).replace(b"\n", b"").replace(b"\r", b"")
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

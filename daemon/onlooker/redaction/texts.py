@@ -44,7 +44,7 @@ class TextExtractor:
         self._decodes, self._by_process = decodes, by_process
         self._layers: dict[tuple[StreamKey, object], EncodingSearch] = {}
         self._pending: dict[tuple[StreamKey, object], list[bytes]] = {}
-        self._sockets: set[FileId] = set()
+        self.sockets: set[FileId] = set()
         self._links: dict[tuple[FileId, int], ConnectionDecoder] = {}
         self._undecoded: set[FileId] = set()
         self._ends: dict[FileId, int] = {}
@@ -68,12 +68,12 @@ class TextExtractor:
                 streams.setdefault(key, []).append(event.data)
                 if event.position >= 0 and event.kind == Kind.WRITE:
                     self._place(event)
-                if self._decodes and (event.file in self._sockets or event.kind >= Kind.TLS_READ):
+                if self._decodes and (event.file in self.sockets or event.kind >= Kind.TLS_READ):
                     yield from self._decode(event)
             elif not isinstance(event, Task | Transfer):
                 names.update(event.strings)
                 if type(event) is Socket or (type(event) is Open and stat.S_ISSOCK(event.mode)):
-                    self._sockets.add(event.file)
+                    self.sockets.add(event.file)
         self._pending |= {(StreamKey(*key), None): pieces for key, pieces in streams.items()}
         yield from self._flush()
         yield StreamKey(b"", ANYONE, 0), TextWindow(b"\0".join(names), 0, False)

@@ -39,10 +39,14 @@ class Masker:
             if isinstance(value := row.get(key), str):
                 row[key] = self._masked(value)
         if self._secrets and "argv" in row:
-            row["argv"] = self._secrets.words(row["argv"])
-            entries = self._secrets.words(["=".join(pair) for pair in row["environment"].items()])
+            row["argv"] = self._words(row["argv"])
+            entries = self._words(["=".join(pair) for pair in row["environment"].items()])
             row["environment"] = dict(entry.partition("=")[::2] for entry in entries)
         return row
+
+    def _words(self, words: list[str]) -> list[str]:
+        """As `Secrets.words`, but most programs get an environment that another had."""
+        return self._masked("\0".join(words)).split("\0") if words else []
 
     def lines(self, lines: list[bytes]) -> list[str]:
         """Masked together, since a secret may span several."""

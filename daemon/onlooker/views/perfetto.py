@@ -43,13 +43,10 @@ def _events(index: Index) -> Iterator[Row]:
     for finding in run["findings"]:
         details = _some(finding, "summary", "severity", "events")
         yield _at(finding["time"] or 0, _LOG, "i", "finding", finding["rule"], details) | {"s": "g"}
-    after = 0
-    while page := index.events(after):
-        after = page[-1]["id"]
-        for row in (row for row in page if row["kind"] != "gap"):
-            details = _some(row, "seq", "path", "size", "error") | row["details"]
-            details.pop("environment", None)
-            yield _at(row["time"], row["pid"], "i", "kernel", row["kind"], details) | {"s": "t"}
+    for row in (row for row in index.all_events() if row["kind"] != "gap"):
+        details = _some(row, "seq", "path", "size", "error") | row["details"]
+        details.pop("environment", None)
+        yield _at(row["time"], row["pid"], "i", "kernel", row["kind"], details) | {"s": "t"}
 
 
 def _named(pid: int, name: str) -> Row:

@@ -5,9 +5,10 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from onlooker.bundle.pack import new_file
 from onlooker.errors import UsageError
 from onlooker.text import lossless
-from onlooker.views.index.reader import connect
+from onlooker.views.index.reader import Index, connect
 
 _ALLOWED = frozenset(
     {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -15,9 +16,21 @@ _ALLOWED = frozenset(
 _STEPS = 100_000
 
 
-def select(index: Path, sql: str) -> Iterator[list[object]]:
+def _holding(index: Index, sql: str) -> Path:
+    """The index, or a copy that has all the rows of the tables that the query may name."""
+    payloads = "payloads" in sql
+    if not payloads and not ("events" in sql and index.rows("SELECT 1 FROM series LIMIT 1")):
+        return index.path
+    path = index.path.with_suffix(".payloads.copy" if payloads else ".events.copy")
+    if not path.exists():
+        with new_file(path, replace=True) as draft:
+            index.copy_to(draft, payloads)
+    return path
+
+
+def select(index: Index, sql: str) -> Iterator[list[object]]:
     """The names of the columns, and then each row."""
-    with contextlib.closing(connect(index)) as database:
+    with contextlib.closing(connect(_holding(index, sql.lower()))) as database:
         tables = [
             name
             for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")

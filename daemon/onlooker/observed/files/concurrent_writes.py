@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from onlooker.bundle.decode import JOINED
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NO_BYTES, Flag
 from onlooker.observed.files.content import Content, Origin
@@ -30,6 +31,7 @@ class Placer:
         self._recent: deque[tuple[int, int, int, int]] = deque(maxlen=_RECENT)
         self._pending: dict[tuple[int, int], _Call] = {}
         self._reads: list[Transfer] = []
+        self._is_in_series, self._series_ended = False, 0
 
     @property
     def is_settled(self) -> bool:
@@ -38,10 +40,17 @@ class Placer:
     def copy(self) -> "Placer":
         """Of one that is settled."""
         copied = Placer(self.content.copy())
-        copied._recent = self._recent.copy()
+        copied._recent, copied._series_ended = self._recent.copy(), self._series_ended
         return copied
 
+    def overlaps_series(self, entered: int) -> bool:
+        """Whether a call began before the end of writes that were placed as one."""
+        return 0 < entered < self._series_ended
+
     def write(self, piece: Transfer) -> None:
+        if self._is_in_series:
+            self._series_ended = piece.time
+        self._is_in_series = bool(piece.flags & JOINED)
         if not piece.length:
             return
         if piece.slack:

@@ -55,10 +55,18 @@ class FileVersions:
         """A run with a check also has the earlier content of files that the survey only listed."""
         return {entry.path: entry for entry in self._bundle.survey("check")}
 
-    def events(self, node: Node, since: int = 0, until: int = END) -> Iterator[Transfer | Copy]:
+    def events(
+        self, node: Node, since: int = 0, until: int = END, joins: bool = False
+    ) -> Iterator[Transfer | Copy]:
+        """With `joins`, a series of writes may come as the decoder joins it."""
         since, until = max(since, node.seen.seq), min(until, node.replaced - 1)
-        for number in self._run.batches.spanning(node.batches, since, until):
-            events = self._run.batches.touching(number, node.id or b"")
+        batches, file = self._run.batches, node.id or b""
+        for number in batches.spanning(node.batches, since, until):
+            events = batches.touching(number, file, joins=True)
+            if not events or events[-1].seq < since or events[0].seq > until:
+                continue
+            if not joins or events[0].seq < since or events[-1].seq > until:
+                events = batches.touching(number, file)
             yield from between(events, since - 1, until + 1, "seq")
 
     def content(self, node: Node, until: int = END, use_disk: bool = True) -> Content:
@@ -104,7 +112,7 @@ class FileVersions:
     def stream(self, node: Node, kind: Kind, since: int = 0, until: int = END) -> Content:
         """All that was written to a pipe, socket or terminal, or read from it, in ring order."""
         content = Content()
-        for event in self.events(node, since, until):
+        for event in self.events(node, since, until, joins=True):
             if isinstance(event, Copy):
                 if kind == Kind.WRITE and event.file == node.id:
                     self._copy(content, content.size, event)
@@ -121,8 +129,8 @@ class FileVersions:
         self._copy(content, 0, copy)
         return content
 
-    def _replay(self, node: Node, until: int) -> Content:
-        since, placer = self._starting_point(node, until)
+    def _replay(self, node: Node, until: int, joins: bool = True) -> Content:
+        since, placer = self._starting_point(node, until, joins)
         content, edits = placer.content, list(between(node.edits, since - 1, until + 1, "seq"))
         if node.mappers and any(e.action == "forget" and e.seq <= until for e in node.edits):
             # A mapping can be written through for as long as its process lives.
@@ -134,7 +142,9 @@ class FileVersions:
             between(node.changes, since, until), _VERSIONS_APART, None, _VERSIONS_APART
         )
         stops = {change.at.seq for change in versions}
-        for item in heapq.merge(self.events(node, since, until), edits, key=_seq):
+        for item in heapq.merge(self.events(node, since, until, joins), edits, key=_seq):
+            if placer.overlaps_series(item.entered):  # which of its writes, only their times tell
+                return self._replay(node, until, joins=False)
             if item.seq in stops:
                 stops.remove(item.seq)
                 self._save(node, item.seq, placer)
@@ -152,11 +162,10 @@ class FileVersions:
         placer.settle()
         return content
 
-    def _starting_point(self, node: Node, until: int) -> tuple[int, Placer]:
+    def _starting_point(self, node: Node, until: int, may_resume: bool) -> tuple[int, Placer]:
         """The first event that a replay needs, and the file as it was before that."""
-        saved = next(
-            between(self._checkpoints.get(node, ()), 0, until + 1, "seq", backwards=True), None
-        )
+        checkpoints = self._checkpoints.get(node, []) if may_resume else []
+        saved = next(between(checkpoints, 0, until + 1, "seq", backwards=True), None)
         edits = between(node.edits, saved.seq - 1 if saved else 0, until + 1, "seq", backwards=True)
         if emptied := next((e for e in edits if e.action == "resize" and e.start == 0), None):
             return emptied.seq, Placer(Content())

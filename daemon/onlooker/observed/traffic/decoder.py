@@ -1,6 +1,7 @@
 """Every stream of a run, handed to its decoder in the order of the record."""
 
 from collections.abc import Container, Iterator
+from copy import copy as replica
 from itertools import groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,7 @@ from onlooker.observed.traffic.tls_sessions import TlsSessions
 from onlooker.protocols.connection import ConnectionDecoder
 from onlooker.protocols.limits import Budget
 from onlooker.protocols.tls import Keyring
+from onlooker.protocols.tls_records import Opener
 from onlooker.text import printable
 
 if TYPE_CHECKING:
@@ -56,6 +58,12 @@ class Traffic:
     def stream_of(self, connection: Connection) -> Stream | None:
         reader = self._readers.get(connection)
         return reader.stream if reader else None
+
+    def openers_of(self, connection: Connection) -> dict[bool, Opener]:
+        """The keys that opened its TLS, as they were at first. True is for what was sent."""
+        link = reader.link if (reader := self._readers.get(connection)) else None
+        keys = link.tls.records.first_keys if link and link.tls else {}
+        return {bool(link and asking == link.asks): replica(each) for asking, each in keys.items()}
 
     def host_of(self, connection: Connection) -> str:
         """The name that it announced, or else the one that its address was looked up under."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,15 @@ from onlooker.bundle.marks import marks_of
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
+from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.mask_plan import MaskPlan
-from onlooker.redaction.secrets import Secrets
 from onlooker.redaction.view_masker import Masker
 from onlooker.rules.rule import Rule
 from onlooker.views.claim_links import ClaimLinks
 from onlooker.views.index import changes, claims, effects, events, findings
 from onlooker.views.index.exchanges import HttpMessages
 from onlooker.views.index.tables import Tables
+from onlooker.views.index.unlisted import calls
 
 _HAVE_TABLES = ("findings", "coverage", "unchecked")
 
@@ -31,12 +33,18 @@ def build(
     progress: Progress,
 ) -> None:
     """Nothing of `run` has been read yet. `judge` is called once all of it has."""
-    bundle, messages = run.bundle, HttpMessages()
-    masking = MaskPlan(bundle, Secrets()) if reveal else MaskPlan.planned(bundle, None, progress)
-    tables = Tables(path, Masker(None if reveal else masking.secrets))
-    with contextlib.closing(tables.database):
-        run.traffic.listeners.append(messages.hear)
-        activity = events.add(tables, run, masking, progress)
+    messages, finder = HttpMessages(), None if reveal else SecretFinder.listening_to(run)
+    run.traffic.listeners.append(messages.hear)
+    with contextlib.ExitStack() as stack:
+        listing = events.Listing(run, stack.enter_context(tempfile.TemporaryFile(dir=path.parent)))
+        listing.read(progress)
+        if masking := finder and MaskPlan(run, finder):
+            masking.settle(progress)
+        tables = Tables(path, Masker(masking.secrets if masking else None), run.batches)
+        stack.callback(tables.database.close)
+        activity = listing.add_to(tables)
+        if masking:
+            _add_masks(tables, masking)
         links = ClaimLinks(judge())
         tables.add("processes", effects.processes(tables, links, activity))
         claims.add(tables, links)
@@ -54,9 +62,20 @@ def build(
         tables.database.commit()
 
 
+def _add_masks(tables: Tables, masking: MaskPlan) -> None:
+    """Any call that is in neither table is shown as the bundle has it."""
+    changed: set[int] = set()
+    masked = calls(masking.altered(changed), changed)
+    tables.database.executemany("INSERT INTO payloads VALUES (?, ?)", masked)
+    tables.add("withheld", ({"file": file} for file in masking.withheld))
+
+
 def _summary(tables: Tables, links: ClaimLinks) -> dict[str, Any]:
     report, run = links.judgement.result.to_dict(), links.judgement.run
     given, count = run.manifest.assignment, "SELECT kind, count(*) FROM events GROUP BY kind"
+    kinds = dict(tables.database.execute(count))
+    for unlisted in filter(None, tables.column("SELECT max(id) - count(*) FROM events")):
+        kinds["write"] += unlisted
     argv = tables.masker.row({"argv": given.argv, "environment": {}})["argv"]
     return {key: value for key, value in report.items() if key not in _HAVE_TABLES} | {
         "command": report["command"] | {"argv": argv},
@@ -72,5 +91,5 @@ def _summary(tables: Tables, links: ClaimLinks) -> dict[str, Any]:
             {"kind": mark.kind, "value": mark.value, "time": links.seconds(mark.time)}
             for mark in marks_of(run.bundle)
         ],
-        "kinds": dict(tables.database.execute(count)),
+        "kinds": kinds,
     }

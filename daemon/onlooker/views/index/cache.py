@@ -32,7 +32,14 @@ def note_use(index: Path) -> None:
         index.touch()
         known = sorted(index.parent.glob("*.sqlite"), key=lambda path: path.stat().st_mtime)
         for old in known[:-_KEPT]:
+            forget_copies(old)
             old.unlink()
+
+
+def forget_copies(index: Path) -> None:
+    """Those that a query had filled with more of the bundle."""
+    for copy in index.parent.glob(f"{index.stem}.*.copy"):
+        copy.unlink(missing_ok=True)
 
 
 def _stamps(package: Path) -> Iterable[bytes]:

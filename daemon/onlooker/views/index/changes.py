@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from onlooker.bundle.decode import JOINED
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import is_within
 from onlooker.views.claim_links import ClaimLinks
-from onlooker.views.index.tables import MAX_CONTENT, Row, Tables
+from onlooker.views.index.tables import Row, Tables
+from onlooker.views.index.unlisted import MAX_CONTENT
 
 _VERSIONS = 32
 """Kept from each end of a file's history. Each is rebuilt from the start, so all would be slow."""
@@ -109,11 +111,14 @@ def _growth(change: Change, links: ClaimLinks) -> list[tuple[float | None, int]]
         return None
     size = versions.content(node, seq).size
     sizes = {change.at.time: size}
-    for event in versions.events(node, seq + 1, change.last):
+    is_long = change.last - seq > _GROWTH_POINTS**2
+    for event in versions.events(node, seq + 1, change.last, joins=is_long):
         if event.kind == Kind.READ:
             continue
         if not isinstance(event, Transfer) or event.position + event.at != size:
             return None
-        sizes[event.time] = size = size + event.length
+        size += event.length
+        if not event.flags & JOINED:  # whose time is that of its first write
+            sizes[event.time] = size
     points = list(sizes.items())[:: len(sizes) // _GROWTH_POINTS + 1]
     return [(links.seconds(time), size) for time, size in points]

@@ -2,7 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterator
+from itertools import islice
 
+from onlooker.bundle.decode import is_call
+from onlooker.bundle.layout import Kind
 from onlooker.verdict import SEVERITIES, Finding
 from onlooker.views.claim_links import ClaimLinks
 from onlooker.views.index.tables import Row, Tables
@@ -88,10 +91,12 @@ class _Citations:
         if change.kind == "rename":
             drafts = (c for c in change.node.changes if c.kind == "write" and c.at < change.at)
             change = next((c for c in drafts if c.process is change.process), change)
-        query = f"""SELECT seq FROM events INDEXED BY events_by_seq WHERE seq BETWEEN ? AND ?
-            AND kind IN ('write', 'copy') AND pid = ? AND path = ? LIMIT {_WRITES}"""
-        path = self._tables.masker.text(change.path)
-        return self._tables.column(query, change.at.seq, change.last, change.process.pid, path)
+        if change.kind != "write":
+            return []
+        run, file, pid = self._links.judgement.run, change.node.id, change.process.pid
+        events = run.versions.events(change.node, change.at.seq, change.last)
+        own = (e for e in events if e.kind != Kind.READ and (e.file, e.pid) == (file, pid))
+        return [event.seq for event in islice(filter(is_call, own), _WRITES)]
 
     def _claim_behind(self, finding: Finding) -> int | None:
         """One line of a log may hold several claims, which their events tell apart."""

@@ -16,6 +16,15 @@ CREATE TABLE payloads (
     data BLOB  -- the first bytes that a read or write carried
 );
 
+-- These three are Onlooker's own. They say where the bundle has the rest of the two tables above,
+-- which is fetched when a query names them.
+CREATE TABLE series (
+    first_id INTEGER PRIMARY KEY, last_id INTEGER, first_seq INTEGER UNIQUE, last_seq INTEGER,
+    since REAL, until REAL, process INTEGER, pid INTEGER, path TEXT
+);
+CREATE TABLE batches (frame INTEGER, first_seq INTEGER, carried INTEGER);
+CREATE TABLE withheld (file BLOB);
+
 CREATE TABLE processes (
     id INTEGER PRIMARY KEY, pid INTEGER, parent INTEGER, seq INTEGER, born REAL, ended REAL,
     exit_code INTEGER, program TEXT, command TEXT, cwd TEXT, disclosure TEXT, claim INTEGER,

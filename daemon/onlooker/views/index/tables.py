@@ -8,12 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from onlooker.bundle.batches import Batches
 from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.redaction.view_masker import Masker
+from onlooker.views.index.unlisted import MAX_CONTENT, ROOM, Unlisted
 
-MAX_CONTENT = 2 << 20
-ROOM = 256 << 20
 READ_SIZE = MAX_CONTENT + 8192
 """A little more than is kept, so that no secret is cut before it is masked."""
 _MAX_INTEGER = (1 << 63) - 1
@@ -22,24 +22,32 @@ Row = dict[str, Any]
 
 
 class Tables:
-    def __init__(self, path: Path, masker: Masker) -> None:
+    def __init__(self, path: Path, masker: Masker, batches: Batches) -> None:
         self.database, self.masker = sqlite3.connect(path), masker
         self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         self.database.executescript((files(__package__) / "schema.sql").read_text("utf-8"))
         self._contents: dict[tuple[bytes, int, str, str | None], int] = {}
         self._room, self._files = ROOM, dict[Node, int]()
+        self._unlisted = Unlisted(self.database, batches)
         self.calls_of_pieces: dict[int, int] = {}
 
     def column(self, query: str, *values: object) -> list[Any]:
         return [value for (value,) in self.database.execute(query, values)]
 
     def call_of(self, seq: int) -> int:
-        """The event that lists the call to which a record belongs."""
+        """The event that lists the call to which a record belongs. From now on it has a row."""
+        self._list(seq)
         return self.calls_of_pieces.get(seq, seq)
 
     def time_of(self, seq: int | None) -> float | None:
+        self._list(seq or 0)
         query = "SELECT time FROM events WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
         return next(iter(self.column(query, seq)), None)
+
+    def _list(self, seq: int) -> None:
+        around = self._unlisted.around(seq)
+        if around and not self.column("SELECT 1 FROM events WHERE seq = ?", seq):
+            self._unlisted.list_writes(around)
 
     def file_number(self, node: Node) -> int:
         return self._files.setdefault(node, len(self._files))

@@ -1,13 +1,16 @@
 """What of the index goes into the one HTML file. What findings rest on comes first."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
+from onlooker.text import lossless
 from onlooker.views.index.reader import Index, Row
 
 MAX_EVENTS = 100_000
 _CONTENTS, _PAYLOADS = 24 << 20, 8 << 20
-_ROUTINE = "('read', 'write', 'open', 'tls_read', 'tls_write')"
+_CARRYING = ("read", "write", "tls_read", "tls_write")
+_ROUTINE = (*_CARRYING, "open")
 
 
 def record(index: Index) -> dict[str, Any]:
@@ -29,24 +32,18 @@ def _events(index: Index, run: Row) -> list[Row]:
     cited += (row["seq"] for table in tables for row in run[table] if row["seq"])
     found = (index.event(seq) for seq in list(dict.fromkeys(cited))[: MAX_EVENTS // 2])
     chosen = {row["id"]: row for row in found if row}
-    # Without their bytes yet, of which there may be far too many.
-    for test in ("NOT IN", "IN"):
-        query = f"SELECT * FROM events WHERE kind {test} {_ROUTINE} ORDER BY id LIMIT {MAX_EVENTS}"
-        for row in index.rows(query):
-            if len(chosen) < MAX_EVENTS:
-                chosen.setdefault(row["id"], row)
-    room = _PAYLOADS
-    sizes = index.rows(f"SELECT seq, length(data) AS size FROM payloads LIMIT {20 * MAX_EVENTS}")
-    size_of = {row["seq"]: row["size"] for row in sizes}
-    for row in chosen.values():
-        size = size_of.get(row["seq"], 0) if row["kind"] != "gap" else 0
-        if size > room:
+    rare = f"SELECT * FROM events WHERE kind NOT IN {_ROUTINE} ORDER BY id LIMIT {MAX_EVENTS}"
+    for row in chain(index.rows(rare), index.all_events()):
+        if len(chosen) == MAX_EVENTS:
+            break
+        chosen.setdefault(row["id"], row)
+    room, calls = _PAYLOADS, [row for row in chosen.values() if row["kind"] in _CARRYING]
+    for row, data in zip(calls, index.payloads(row["seq"] for row in calls), strict=True):
+        if len(data) > room:
             row |= {"data": None, "left_out": True}
-        elif size:
-            room -= size
-            row["data"] = index.rows("SELECT data FROM payloads WHERE seq = ?", [row["seq"]])[0][
-                "data"
-            ]
+        elif data:
+            room -= len(data)
+            row["data"] = lossless(data)
     return [chosen[key] for key in sorted(chosen)]
 
 
