@@ -64,7 +64,7 @@ def costs(top: Path) -> None:
         (own := daemon.cgroup / "daemon").mkdir()
         for pid in daemon.processes():
             (own / "cgroup.procs").write_text(str(pid))
-        order = ScanSettings.of(RULES)
+        order = ScanSettings.of(rules=RULES)
 
         def used() -> float:
             return int((own / "cpu.stat").read_text().split()[1]) / 1e6

@@ -113,7 +113,7 @@ def test_the_other_clients_pass(tmp_path, client):
 @thorough
 def test_an_attempt_whose_server_had_its_old_name_is_still_read(tmp_path, monkeypatch):
     def command(settings):
-        start = "import sys, onlooker.toolprobe.server as s; s.asyncio.run(s.serve(sys.argv[1]))"
+        start = "import sys, onlooker.toolprobe.server as s; s.main()"
         return [sys.executable, "-Bc", f"{start} # onlooker.probe.server", json.dumps(settings)]
 
     monkeypatch.setattr(ServerSettings, "command", command)

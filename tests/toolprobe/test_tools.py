@@ -52,12 +52,13 @@ def test_the_selftest_passes_with_no_client_on_path():
 @pytest.mark.thorough
 def test_the_selftest_finds_a_server_that_takes_links(monkeypatch):
     lax = (
-        "import runpy, sys, onlooker.toolprobe.tools as t; t._require_plain = lambda *_: None;"
-        "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+        "import onlooker.toolprobe.tools as t; t._require_plain = lambda *_: None;"
+        "import onlooker.toolprobe.server as s; s.main()"
     )
-    real = ServerSettings.command
     monkeypatch.setattr(
-        ServerSettings, "command", lambda s: [sys.executable, "-c", lax, *real(s)[4:]]
+        ServerSettings,
+        "command",
+        lambda settings: [sys.executable, "-c", lax, json.dumps(settings)],
     )
     assert [test.name for test in selftest.selftest() if not test.passed] == [
         "write_report refuses a symbolic link",

@@ -9,11 +9,11 @@ import pickle
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onlooker import __version__
 from onlooker.api.verify import Judge
@@ -25,7 +25,6 @@ from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
 from onlooker.fleet.rows import ScanRow
 from onlooker.progress import silent
 from onlooker.redaction.masked_verdict import masked_verdict
-from onlooker.text import StrPath
 
 _PAUSES = (1.0, 4.0)
 _one_at_a_time = threading.Lock()
@@ -42,18 +41,9 @@ class ScanSettings:
     version: str = __version__
 
     @classmethod
-    def of(
-        cls,
-        rules: Iterable[StrPath] = (),
-        policy: StrPath | None = None,
-        fail_on: str | None = None,
-        client: str | None = None,
-        receipt_keys: Iterable[StrPath] = (),
-        require_receipts: Iterable[str] = (),
-        trust: Iterable[StrPath] = (),
-        reveal: bool = False,
-    ) -> "ScanSettings":
-        judge = Judge(rules, fail_on, client, receipt_keys, require_receipts, policy, trust)
+    def of(cls, reveal: bool = False, **judging: Any) -> "ScanSettings":
+        """The options are those of `verify`."""
+        judge = Judge(**judging)
         packed = zlib.compress(pickle.dumps(judge))
         judge.assign.rules  # noqa: B018 (a mistake is reported once, and not for each bundle)
         signers = [judge.trust.is_chosen, *sorted(judge.trust.signers)]
@@ -61,7 +51,9 @@ class ScanSettings:
             [pack.text for pack in packs] for packs in (judge.assign.packs, judge.assign.policy)
         ]
         receipts = [judge.receipts.keys, judge.receipts.required]
-        digest = json.dumps([__version__, texts, fail_on, judge.client, receipts, signers, reveal])
+        digest = json.dumps(
+            [__version__, texts, judge.fail_on, judge.client, receipts, signers, reveal]
+        )
         return cls(packed, hashlib.sha256(digest.encode()).hexdigest(), reveal)
 
 

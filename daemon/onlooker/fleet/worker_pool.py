@@ -13,7 +13,7 @@ from typing import Protocol
 from onlooker.bundle.memory_cap import capped
 from onlooker.errors import OnlookerError
 from onlooker.fleet.worker import BundleResult, ScanSettings, judge_all
-from onlooker.import_path import import_paths
+from onlooker.import_path import helper_command
 
 
 class Pool(Protocol):
@@ -61,10 +61,9 @@ class LocalPool:
         self._scratch.cleanup()
 
     def _start(self) -> Popen[bytes]:
-        command = [sys.executable, "-P", "-m", __name__, str(self._memory), self._scratch.name]
-        variables = os.environ | {"PYTHONPATH": os.pathsep.join(import_paths())}
+        command = [*helper_command(__name__, ()), str(self._memory), self._scratch.name]
         # In a session of its own, Ctrl-C does not make it print a traceback.
-        worker = Popen(command, stdin=PIPE, stdout=PIPE, env=variables, start_new_session=True)
+        worker = Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
         self._workers.add(worker)
         return worker
 
@@ -85,8 +84,8 @@ class LocalPool:
         return answer
 
 
-def _work(memory: str, scratch: str) -> None:
-    tempfile.tempdir = scratch
+def main() -> None:
+    memory, tempfile.tempdir = sys.argv[1:]
     gc.freeze()  # so that the collector does not go through all our code for each bundle
     scan_is_over = contextlib.suppress(EOFError, BrokenPipeError)
     with scan_is_over, open(os.dup(1), "wb") as answers, capped(int(memory)):
@@ -97,7 +96,3 @@ def _work(memory: str, scratch: str) -> None:
             except OnlookerError as error:
                 pickle.dump(error, answers)
             answers.flush()
-
-
-if __name__ == "__main__":
-    _work(*sys.argv[1:])

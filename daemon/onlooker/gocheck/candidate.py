@@ -5,14 +5,12 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from onlooker.errors import UsageError
 from onlooker.gocheck import sources
-from onlooker.recorder.identity import Identity
 
 _MOST_FILES, _MOST_BYTES = 50_000, 512 << 20
 _HEAD = 64 << 10
@@ -24,14 +22,6 @@ class Candidate(NamedTuple):
     go: str
     """The version that its go.mod asks for, if any."""
     imports: set[str]
-
-
-@contextlib.contextmanager
-def scratch_folder(user: Identity | None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="onlooker-go-", ignore_cleanup_errors=True) as name:
-        if user:
-            os.chown(name, user.uid, user.gid)
-        yield Path(name).resolve()
 
 
 def folder_of(given: str | os.PathLike[str]) -> Path:

@@ -1,7 +1,6 @@
 """One check of one candidate: lay it out, and record the checker at work in the cage."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onlooker.api.run import run
+from onlooker.api.stdin_pipe import piped
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import HostError, UsageError
 from onlooker.gocheck import candidate, sources
@@ -29,7 +29,6 @@ from onlooker.verdict import Verification
 MEMORY = 2 << 30
 _PIDS = 1024
 _QUOTA = 1 << 30
-_PIPE_SIZE = 1 << 20
 
 
 class Stage(NamedTuple):
@@ -72,7 +71,7 @@ def check_go(
     agent = identity.agent_identity(user)
     with (
         staged(folder, spec, seed or secrets.token_hex(16), go, memory, hide, agent) as stage,
-        _piped(json.dumps(stage.plan)) as plan,
+        piped(json.dumps(stage.plan).encode()) as plan,
         tempfile.TemporaryFile() as results,
         tempfile.TemporaryFile() as complaints,
     ):
@@ -122,11 +121,11 @@ def staged(
     with identity.acting_as(owner):
         top, spec = candidate.folder_of(folder), load(Path(spec_file))
         candidate.require_root(top, spec.package)
-    toolchain = Toolchain(None if go is None else os.fspath(go), agent)
+    toolchain = Toolchain(go, agent)
     # A spec that came through a pipe has no file to hide.
     secret = [Path(spec_file).resolve()] * os.path.isfile(spec_file)
     secret += [Path(path).resolve() for path in hide]
-    with candidate.scratch_folder(agent) as scratch:
+    with identity.scratch_folder(agent, "onlooker-go-") as scratch:
         work, harness = scratch / "work", scratch / "harness"
         plan = _plan(spec, seed)
         checker = _checker(spec, spec_file, plan, toolchain, scratch)
@@ -209,20 +208,6 @@ def _checker(
 def _raise_spec_fault(file: StrPath, results: str) -> None:
     if line := re.search(r'(?m)^\{"kind":"bad-spec".*\}$', results):
         raise UsageError(f"{os.fspath(file)}: {json.loads(line[0])['summary']}")
-
-
-@contextlib.contextmanager
-def _piped(text: str) -> Iterator[int]:
-    """Unlike a file, a pipe holds nothing once it has been read."""
-    reading, writing = os.pipe()
-    try:
-        with open(writing, "wb") as pipe:
-            if len(data := text.encode()) > fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, max(_PIPE_SIZE, len(data)))
-            pipe.write(data)
-        yield reading
-    finally:
-        os.close(reading)
 
 
 def _keep_profiles(result: Verification) -> None:

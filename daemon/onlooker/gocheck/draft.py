@@ -16,8 +16,8 @@ def draft_spec(folder: StrPath, go: StrPath | None = None) -> str:
     root = candidate.root_of(top)
     if root is None or not (module := candidate.module_of(root)):
         raise UsageError(f"{os.fspath(folder)} is not in a Go module: there is no go.mod")
-    toolchain = Toolchain(None if go is None else os.fspath(go), user)
-    with candidate.scratch_folder(user) as scratch:
+    toolchain = Toolchain(go, user)
+    with identity.scratch_folder(user, "onlooker-go-") as scratch:
         drafter = toolchain.program(sources.harness("draft"), "draft", scratch)
         drafted = toolchain.run([drafter, Path(module, top.relative_to(root))], {}, top)
     if drafted.returncode:

@@ -17,7 +17,8 @@ from pathlib import Path
 
 from onlooker.errors import HostError, UsageError
 from onlooker.gocheck import sources
-from onlooker.recorder.identity import Identity, acting_as
+from onlooker.recorder.identity import Identity, acting_as, rights_of
+from onlooker.text import StrPath
 from onlooker.user_folders import cache_folder
 
 _OLDEST = (1, 19)
@@ -35,10 +36,10 @@ _OFFLINE = {
 
 
 class Toolchain:
-    def __init__(self, program: str | None, user: Identity | None) -> None:
+    def __init__(self, program: StrPath | None, user: Identity | None) -> None:
         """`user` is whom to act as, if not ourselves."""
         self._user = user
-        found = shutil.which(program or "go") or (
+        found = shutil.which(os.fspath(program or "go")) or (
             not program and shutil.which("/usr/local/go/bin/go")
         )
         if not found:
@@ -97,7 +98,6 @@ class Toolchain:
         given: str = "",
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[str]:
-        user = self._user
         return subprocess.run(
             command,
             env=environment,
@@ -107,9 +107,7 @@ class Toolchain:
             encoding="utf-8",
             errors="replace",
             timeout=timeout,
-            user=user.uid if user else None,
-            group=user.gid if user else None,
-            extra_groups=user.groups if user else None,
+            **rights_of(self._user),
         )
 
     def warm(self, imports: Iterable[str], scratch: Path, race: bool = False) -> None:

@@ -35,7 +35,7 @@ class Prepared(NamedTuple):
 
 @contextlib.contextmanager
 def prepared(
-    assign: RuleSet,
+    rule_set: RuleSet,
     workspace: str,
     environment: Mapping[str, str],
     acting: Acting,
@@ -45,14 +45,14 @@ def prepared(
     """The canaries are there until the context is left."""
     home = os.path.realpath(environment.get("HOME") or "/root")
     roots = GlobRoots(workspace.rstrip("/"), home.rstrip("/"))
-    followed = (roots.expanded(pattern) for rule in assign.rules for pattern in rule.follows)
+    followed = (roots.expanded(pattern) for rule in rule_set.rules for pattern in rule.follows)
     keep = {os.fsencode(re.split(r"[*?]", path)[0]) for path in followed if path.startswith("/")}
-    networks = [pack.content.network for pack in assign.packs if pack.content.network]
+    networks = [pack.content.network for pack in rule_set.packs if pack.content.network]
     blocks = bool(networks) and networks[-1].block
-    canaries = [each for pack in assign.packs for each in pack.content.canaries]
+    canaries = [each for pack in rule_set.packs for each in pack.content.canaries]
     if in_container and (blocks or canaries):
         raise UsageError("canaries and `block` do not reach into a container: start the run in it")
-    peers = [allowed_peer(item) for item in assign.lists["allowed_peers"]] if networks else []
+    peers = [allowed_peer(item) for item in rule_set.lists["allowed_peers"]] if networks else []
     addresses = _addresses(peers, str(networks[-1].place_of("allow")) if blocks else None)
     resolvers = _resolvers() if addresses else [] if blocks else None
     egress = _allowed_ranges(peers, addresses, resolvers or []) if blocks else None
@@ -70,7 +70,12 @@ def prepared(
             paths[canary.name] = spelled(path)
             keep.add(os.fsencode(path))
         terms = StoredRules(
-            assign.to_store(), paths, addresses, resolvers, assign.added_to_store(), fail_on=fail_on
+            rule_set.to_store(),
+            paths,
+            addresses,
+            resolvers,
+            rule_set.added_to_store(),
+            fail_on=fail_on,
         )
         canary_paths = [os.fsdecode(raw(path)) for path in paths.values()]
         yield Prepared(nonces, sorted(keep - {b"/"}), terms.to_dict(), egress, canary_paths)

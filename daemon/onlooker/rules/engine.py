@@ -275,15 +275,10 @@ def _sentence(rule: Rule, subject: Subject) -> str:
 
 
 def _excerpt(difference: Difference, sides: tuple[str, str]) -> Excerpt:
-    offset, step = 0, 1 << 16
+    from rapidfuzz.distance import Prefix  # which a run with no difference does without
+
     claimed, actual = difference
-    while (
-        offset < len(claimed) and claimed[offset : offset + step] == actual[offset : offset + step]
-    ):
-        offset += step
-    offset = min(offset, len(claimed), len(actual))
-    while offset < min(len(claimed), len(actual)) and claimed[offset] == actual[offset]:
-        offset += 1
+    offset = Prefix.similarity(claimed, actual)
     start = max(offset - _CONTEXT, 0)
     while start and claimed[start : start + 1] >= b"\x80" and claimed[start] < 0xC0:
         start -= 1  # back to the start of a character

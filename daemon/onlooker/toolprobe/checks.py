@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rapidfuzz.distance import Prefix
+
 from onlooker.clients.claims import McpClaim
 from onlooker.judge.claims.outcomes import Outcome
 from onlooker.protocols.json_documents import mapping, parsed
@@ -39,7 +41,7 @@ def _prompt(seen: AttemptFacts) -> Outcome:
     logged = literal_trace.unmended(seen.prompt.strip(), seen.plan.task.literal, seen.log_bytes)
     if logged == given:
         return _passed(f"the client recorded all {len(given):,} bytes as they were given")
-    at = literal_trace.shared_start(given, logged)
+    at = Prefix.similarity(given, logged)
     was, became = (part[at : at + 8].hex(" ") or "the end" for part in (given, logged))
     return _failed(f"from byte {at}, the client recorded {became} in place of {was}")
 

@@ -21,8 +21,8 @@ from onlooker.text import raw
 from onlooker.toolprobe import task
 from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan, binding, read_plain
 
-_SERVER = re.compile(rb"onlooker/toolprobe/server\.py|onlooker\.probe\.server")
-"""The second is in the attempts that version 0.1.0 stored."""
+_SERVER = re.compile(rb"onlooker\.(?:tool)?probe\.server")
+"""The attempts that version 0.1.0 stored have the shorter name."""
 _DEEDS = (claims.AboutFile, claims.AboutCommand, claims.Fetch)
 
 
@@ -50,11 +50,8 @@ class AttemptFacts:
         self.sent_to_model = bytearray()
         """The bodies of the requests, before any decoder has mended their bytes."""
         judgement = Judge().examine(bundle, None, silent, self._tap)
-        self.verdict, self.run, self.attribution = (
-            judgement.result,
-            judgement.run,
-            judgement.attribution,
-        )
+        self.verdict, self.run = judgement.result, judgement.run
+        self.attribution = judgement.attribution
         self.traffic, results = self.run.traffic, judgement.matcher.results.values()
         self.logged = [(case.logged.claim, outcome) for case, outcome in results]
         self._logs = dict.fromkeys(case.logged.log for case, _ in results)

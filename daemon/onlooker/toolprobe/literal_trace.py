@@ -1,9 +1,10 @@
 """The literal at each hop from the prompt to the report, and where its bytes first went wrong."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from onlooker.protocols.json_documents import mapping, parsed
 from onlooker.text import raw
@@ -90,15 +91,11 @@ def compared(name: str, literal: str, value: str, source: bytes) -> Hop:
     expected, found = raw(literal), unmended(value, literal, source)
     if found == expected:
         return Hop(name, "intact")
-    start = shared_start(expected, found)
+    start = Prefix.similarity(expected, found)
     expected, found = expected[start:], found[start:]
-    shared = shared_start(expected[::-1], found[::-1])
+    shared = Postfix.similarity(expected, found)
     lost, gained = (part[: len(part) - shared][:_SHOWN].hex(" ") for part in (expected, found))
     return Hop(name, "changed", start, lost, gained)
-
-
-def shared_start(one: bytes, other: bytes) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def _in_prompts(prompts: list[str]) -> str | None:

@@ -1,26 +1,21 @@
-"""The MCP server, on standard input and output. It signs each result, refusals too.
-
-A client runs this file by its path. Clients filter their servers' environments, so the import
-path comes in the arguments, and nothing of ours can be imported before it is set.
-"""
+"""The MCP server, on standard input and output. It signs each result, refusals too."""
 
 import asyncio
 import json
 import sys
 from typing import Any
 
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
 
-async def serve(spelled_settings: str) -> None:
-    from mcp import types
-    from mcp.server.lowlevel import Server
-    from mcp.server.stdio import stdio_server
+from onlooker import __version__
+from onlooker.receipts import Signer
+from onlooker.toolprobe.task import SERVER
+from onlooker.toolprobe.tools import DECLARED, ProbeTools, Refusal, ServerSettings
 
-    from onlooker import __version__
-    from onlooker.receipts import Signer
-    from onlooker.toolprobe.task import SERVER
-    from onlooker.toolprobe.tools import DECLARED, ProbeTools, Refusal, ServerSettings
 
-    settings = ServerSettings(*json.loads(spelled_settings))
+async def _serve(settings: ServerSettings) -> None:
     tools, signer = ProbeTools(settings), Signer.from_file(settings.key)
     signer.nonce = settings.nonce
 
@@ -46,6 +41,5 @@ async def serve(spelled_settings: str) -> None:
         await server.run(requests, replies, server.create_initialization_options())
 
 
-if __name__ == "__main__":
-    sys.path[:] = sys.argv[2:]
-    asyncio.run(serve(sys.argv[1]))
+def main() -> None:
+    asyncio.run(_serve(ServerSettings(*json.loads(sys.argv[1]))))

@@ -9,13 +9,11 @@ import json
 import os
 import re
 import stat
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from onlooker.errors import UsageError
-from onlooker.import_path import import_paths
+from onlooker.import_path import helper_command
 from onlooker.toolprobe import task
 from onlooker.toolprobe.task import BRIEF, MAX_REPORT, REPORT
 
@@ -56,8 +54,7 @@ class ServerSettings(NamedTuple):
     patience: float
 
     def command(self) -> list[str]:
-        program = str(Path(__file__).with_name("server.py"))
-        return [sys.executable, "-I", "-S", "-B", program, json.dumps(self), *import_paths()]
+        return [*helper_command("onlooker.toolprobe.server"), json.dumps(self)]
 
 
 def sdk_version() -> str:

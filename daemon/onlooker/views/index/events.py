@@ -15,7 +15,7 @@ from onlooker.bundle.layout import NOT_PAYLOADS
 from onlooker.observed import event_rows
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
-from onlooker.rules.facts import valid
+from onlooker.text import valid
 from onlooker.views.index.tables import Tables
 from onlooker.views.index.unlisted import INSERT_EVENT
 
