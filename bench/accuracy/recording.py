@@ -72,7 +72,7 @@ def record(
             stdin=held.enter_context(open(os.devnull)),
             stdout=output,
             stderr=output,
-            timeout=120,
+            timeout=120 + len(scenario.acts) * 2,
         )
     reached = max((conversation.turns for conversation in model.conversations), default=0)
     if reached < len(steps) or script(scenario.proof).returncode:

@@ -15,7 +15,6 @@ from typing import Literal, NamedTuple
 
 from onlooker.api import messages
 from onlooker.api.verify import Judge
-from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.growing import GrowingBundleReader
 from onlooker.bundle.members import segment_path
 from onlooker.errors import OnlookerError
@@ -89,8 +88,9 @@ class LiveJudge:
         # A key log is stored last, and opens traffic that has already gone by.
         if not self._reading or self._has_failed or self._reading.bundle.key_log():
             self._reading = self._begin(self._opened())
-        _, run, watch, _, _ = self._reading
-        result = masked_verdict(self._judge.conclude(run.read().close(), watch).result, run)
+        _, run, watch, _, finder = self._reading
+        result = self._judge.conclude(run.read().close(), watch).result
+        result = masked_verdict(result, run, finder=finder)
         self._tell_progress(time.monotonic())
         news, withdrawn = self._pending.close(result.findings)
         for finding in news:
@@ -127,15 +127,14 @@ class LiveJudge:
         return GrowingBundleReader(Path("bundle"), self._files)
 
     def _begin(self, bundle: GrowingBundleReader) -> _Reading:
-        return _Reading(bundle, *self._judge.begin(bundle), Matches(), SecretFinder(bundle))
+        run, watch = self._judge.begin(bundle)
+        return _Reading(bundle, run, watch, Matches(), SecretFinder.listening_to(run))
 
     def _look(self, now: float) -> None:
         try:
             if not self._reading and not self._has_failed and segment_path(0) in self._files:
-                # The look at the workspace comes before the first event, and a run starts from it.
                 bundle = self._opened()
-                if any(frame.kind == FrameKind.EVENTS for frame in bundle.frames):
-                    self._reading = self._begin(bundle)
+                self._reading = self._begin(bundle) if bundle.has_events else None
             if self._reading and not self._has_failed:
                 for finding in self._news(self._reading, now):
                     self._announce(finding, "live")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from onlooker.api import output_paths
 from onlooker.api.control import Daemon
-from onlooker.api.resolved_run import ResolvedRun, resolve
+from onlooker.api.resolved_run import resolve
 from onlooker.api.run_options import RunOptions
 from onlooker.collector import collector_paused
-from onlooker.errors import BundleError, HostError
+from onlooker.errors import HostError
 from onlooker.recorder.caller.session import Harness, record
 from onlooker.recorder.channel import Fd
 from onlooker.recorder.identity import acting_as
@@ -44,10 +44,14 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
         # Loaded while the probes load, and before the agent could change a rule or a module.
         with collector_paused():
             from onlooker.api import run_plan
+            from onlooker.api.read_ahead import ReadAhead
 
             judge = _judge_for(options)
             plan = run_plan.make_plan(run, judge, bundle, harness, held)
         plan.bundle = None if folder is None else Fd(folder)
+        reading = ReadAhead(judge, None if daemon else folder)
+        plan.meanwhile = reading.step
+        held.callback(reading.stop)
         if daemon:
             run_plan.add_daemon_options(plan, run, judge)
         elif bundle:
@@ -65,7 +69,10 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
                 return result
         output_paths.await_hand_over(bundle)
         judge.fail_on = None  # the bundle has it, or else the daemon's
-    return _verdict(run, judge, bundle, head)
+    result, masked = reading.verdicts(bundle, head, options.progress)
+    with acting_as(run.owner):
+        masked.save()
+    return result if options.reveal else masked
 
 
 def _judge_for(options: RunOptions) -> "Judge":
@@ -81,19 +88,3 @@ def _judge_for(options: RunOptions) -> "Judge":
     )
     judge.is_first_hand = True
     return judge
-
-
-def _verdict(run: ResolvedRun, judge: "Judge", bundle: Path, head: str | None) -> "Verification":
-    """`head` is that of the hash chain, as the recorder sealed it."""
-    from onlooker.bundle.reader import BundleReader
-    from onlooker.redaction.masked_verdict import masked_verdict
-
-    progress = run.options.progress
-    reader = BundleReader(bundle, progress)
-    if head and not (reader.seal and reader.seal.head == head):
-        raise BundleError(f"the evidence was altered: {bundle} is not what the recorder sealed")
-    result, observed, *_ = judge.examine(reader, None, progress)
-    masked = masked_verdict(result, observed, progress)
-    with acting_as(run.owner):
-        masked.save()
-    return result if run.options.reveal else masked

@@ -13,7 +13,10 @@ from onlooker.bundle.frames import FrameKind, Loss
 from onlooker.bundle.reader import BundleReader
 
 _CACHED_BATCHES = 8
+_ROOM, _SMALL, _EVENT_SIZE = 64 << 20, 8 << 10, 600
 _first_seq = attrgetter("first_seq")
+_Grouped = tuple[dict[FileId, list[Transfer | Copy]], set[FileId]]
+"""Events by their file, and the files that have a joined write."""
 
 
 class Batch(NamedTuple):
@@ -44,7 +47,8 @@ class Batches:
         """Each is shown every fresh batch."""
         self._decoder = Decoder(bundle.manifest.records)
         self.count = sum(frame.kind == FrameKind.EVENTS for frame in bundle.frames)
-        self._cursor = _Cursor()
+        self._cursor, self._room = _Cursor(), _ROOM
+        self._kept: dict[tuple[int, FileId], list[Transfer | Copy]] = {}
         self._by_file = lru_cache(_CACHED_BATCHES)(self._group_by_file)
 
     def __iter__(self) -> Iterator[Batch | Loss]:
@@ -74,7 +78,7 @@ class Batches:
                 at.number += 1
                 yield Batch(at.number - 1, events)
 
-    def again(self, number: int, joins: bool = False) -> Batch:
+    def again(self, number: int, joins: bool = False, bytes_only: bool = False) -> Batch:
         """One that has been read once."""
         place, frames = self.places[number], self.bundle.frames
         data, carry, earlier = self.bundle.body(frames[place.frame]), b"", number
@@ -82,7 +86,7 @@ class Batches:
             earlier -= 1
             carry = self.bundle.body(frames[self.places[earlier].frame]) + carry
         data = carry[len(carry) - place.carried :] + data
-        return Batch(number, self._decoder.decode(data, place.first_seq, joins)[0])
+        return Batch(number, self._decoder.decode(data, place.first_seq, joins, bytes_only)[0])
 
     def holding(self, seq: int) -> int:
         """The number of the batch that has that event, if any has."""
@@ -95,23 +99,34 @@ class Batches:
 
     def touching(self, number: int, file: FileId, joins: bool = False) -> list[Transfer | Copy]:
         """The reads, writes and copies of one file, in a batch that has been read once."""
+        if kept := self._kept.get((number, file)):
+            return kept
         events, joined = self._by_file(number, True)
         if file in joined and not joins:
             events, _ = self._by_file(number, False)
         return events.get(file, [])
 
-    def _group_by_file(
-        self, number: int, joins: bool
-    ) -> tuple[dict[FileId, list[Transfer | Copy]], set[FileId]]:
-        """Also gives the files that have a joined write."""
-        found: dict[FileId, list[Transfer | Copy]] = {}
-        joined = set()
-        for event in self.again(number, joins).events:
-            if type(event) is Transfer:
-                found.setdefault(event.file, []).append(event)
-                if event.flags & JOINED:
-                    joined.add(event.file)
-            elif type(event) is Copy:
-                for file in {event.file, event.source}:
-                    found.setdefault(file, []).append(event)
-        return found, joined
+    def keep_small(self, batch: Batch) -> None:
+        """A listener that spends memory, so that `touching` seldom has to read a batch again."""
+        found, joined = _by_file(batch.events) if self._room > 0 else ({}, set())
+        for file, events in found.items():
+            size = sum(_EVENT_SIZE + len(e.data) if type(e) is Transfer else 0 for e in events)
+            if size <= _SMALL and file not in joined:
+                self._kept[batch.number, file], self._room = events, self._room - size
+
+    def _group_by_file(self, number: int, joins: bool) -> _Grouped:
+        return _by_file(self.again(number, joins, bytes_only=True).events)
+
+
+def _by_file(events: list[Event]) -> _Grouped:
+    found: dict[FileId, list[Transfer | Copy]] = {}
+    joined = set()
+    for event in events:
+        if type(event) is Transfer:
+            found.setdefault(event.file, []).append(event)
+            if event.flags & JOINED:
+                joined.add(event.file)
+        elif type(event) is Copy:
+            for file in {event.file, event.source}:
+                found.setdefault(file, []).append(event)
+    return found, joined

@@ -29,7 +29,8 @@ _TRANSFERS = frozenset(
 _NO_STRINGS = [b""] * 4
 JOINED = 1 << 16
 """Beyond a record's own flags: this stands for several writes, one right after the other."""
-_WRITE, _WORTH_JOINING, _BETWEEN_TRIES = int(Kind.WRITE), 8, 512
+_WRITE, _COPY = int(Kind.WRITE), int(Kind.COPY)
+_WORTH_JOINING, _BETWEEN_TRIES = 8, 512
 
 
 class Decoder:
@@ -43,11 +44,13 @@ class Decoder:
             for kind in kinds
         }
 
-    def decode(self, data: bytes, seq: int, joins: bool = False) -> tuple[list[Event], int]:
+    def decode(
+        self, data: bytes, seq: int, joins: bool = False, bytes_only: bool = False
+    ) -> tuple[list[Event], int]:
         """The whole records in `data`, numbered from `seq`, and how many bytes are left over.
 
         With `joins`, a series of writes becomes three: its first, its last, and one that is
-        `JOINED` from all those between.
+        `JOINED` from all those between. With `bytes_only`, only transfers and copies are given.
         """
         decoded: list[Event] = []
         append, new, preamble = decoded.append, tuple.__new__, _PREAMBLE.unpack_from
@@ -74,7 +77,7 @@ class Decoder:
                         next_try = max(reached, offset + _BETWEEN_TRIES)
                     tail = (seq, data[start + transfer_size : end])
                     append(new(Transfer, unpack_transfer(data, start) + tail))
-                else:
+                elif kind == _COPY or not bytes_only:
                     shape, unpack, fixed = self._others[kind]
                     strings = data[start + fixed : end].split(b"\0") + _NO_STRINGS
                     append(new(shape, (*unpack(data, start), seq, strings)))

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.members import Member, segment_path
 from onlooker.bundle.reader import BundleReader
 
@@ -19,6 +20,11 @@ class GrowingBundleReader(BundleReader):
         """Where the whole frames of the last segment end."""
         return self._offset
 
+    @property
+    def has_events(self) -> bool:
+        """A `Run` starts from the look at the workspace, which comes before the first event."""
+        return any(frame.kind == FrameKind.EVENTS for frame in self.frames)
+
     def grow(self) -> None:
         """Take in the whole frames that have been added."""
         while True:
@@ -28,12 +34,16 @@ class GrowingBundleReader(BundleReader):
                 return
             self._segment, self._offset = self._segment + 1, 0
 
-    def reopen(self) -> None:
-        """Once the bundle is complete, check it whole and take in its ending and its seal."""
-        super().__init__(self.path)
+    def reopen(self, path: Path | None = None) -> None:
+        """Once the bundle is complete, check it whole and take in its ending and its seal.
+
+        With a `path`, it is read from there, and no longer through the descriptors.
+        """
+        self._files = {} if path else self._files
+        super().__init__(path or self.path)
 
     def _members(self) -> dict[str, Member]:
-        return {name: self._member(name, 0) for name in self._files}
+        return {name: self._member(name, 0) for name in self._files} or super()._members()
 
     def _member(self, name: str, start: int) -> Member:
         file = self._files[name]

@@ -11,6 +11,7 @@ _SHELLS = frozenset({b"bash", b"dash", b"sh", b"zsh"})
 _OPTIONS = re.compile(
     rb"(?:(?:--login|--noprofile|--norc|-[elu]+|-[elu]*o pipefail) )*-[elu]*c[elu]*(?: -l)?"
 )
+_ESCAPE = re.compile(r'\\([$`"\\])')
 _WORD_PART = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^\s'"\\]+)|(\s+)""", re.DOTALL)
 _QUOTING = re.compile(r"""[\s'"\\]+""")
 
@@ -32,7 +33,7 @@ def words_of(line: str) -> list[str]:
     """A line's words with their quoting undone. `shlex` keeps the backslash before a dollar."""
     words = [""]
     for single, double, escaped, plain, blank in _WORD_PART.findall(line.strip()):
-        words[-1] += single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + plain
+        words[-1] += single + (double and _ESCAPE.sub(r"\1", double)) + escaped + plain
         words += [""] * bool(blank)
     return words
 

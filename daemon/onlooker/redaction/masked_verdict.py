@@ -5,7 +5,7 @@ from typing import Any
 
 from onlooker.observed.run import Run
 from onlooker.progress import Progress, silent
-from onlooker.redaction.discovery import secrets_in, secrets_of_start
+from onlooker.redaction.discovery import SecretFinder, secrets_of_start
 from onlooker.redaction.secrets import Secrets
 from onlooker.verdict import Verification
 
@@ -13,19 +13,27 @@ _QUOTING = ("findings", "coverage", "unchecked", "nonces", "streams", "checkers"
 
 
 def masked_verdict(
-    result: Verification, run: Run, progress: Progress = silent, secrets: Secrets | None = None
+    result: Verification,
+    run: Run,
+    progress: Progress = silent,
+    secrets: Secrets | None = None,
+    finder: SecretFinder | None = None,
 ) -> Verification:
-    """Without `secrets`, the whole record is searched only if the verdict quotes from it."""
-    secrets = secrets or _quoted_secrets(result, run, progress)
+    """Without `secrets`, the whole record is searched only if the verdict quotes from it.
+    A `finder` may have done some of that.
+    """
+    secrets = secrets or _quoted_secrets(result, run, finder, progress)
     fields = {name: _masked(getattr(result, name), secrets) for name in _QUOTING}
     shown = dataclasses.replace(result.command, argv=secrets.words(result.command.argv))
     return dataclasses.replace(result, command=shown, **fields)
 
 
-def _quoted_secrets(result: Verification, run: Run, progress: Progress) -> Secrets:
+def _quoted_secrets(
+    result: Verification, run: Run, finder: SecretFinder | None, progress: Progress
+) -> Secrets:
     bundle, command = run.bundle, run.processes.command
     if result.findings or result.coverage.gaps or result.unchecked or result.tests or result.check:
-        return secrets_in(bundle, progress)
+        return (finder or SecretFinder(bundle)).caught_up(progress)
     environments = (image.environment for image in (command.images if command else ()))
     return secrets_of_start(bundle.manifest.assignment, environments)
 

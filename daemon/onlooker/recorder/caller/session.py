@@ -22,6 +22,7 @@ from onlooker.text import raw
 _RELAYED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _FROM_TERMINAL = 0x80  # SI_KERNEL: the command, in our process group, got it too
 _MAX_LOG = 1 << 31
+_TICK = 0.05
 
 
 Check = Callable[[dict[str, int], Callable[[], bool]], Iterable[tuple[bytes, bytes]]]
@@ -55,6 +56,8 @@ class SessionPlan:
     extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
     """Given the programs that ran, names and contents to seal with the run once it has ended."""
     check: Check | None = None
+    meanwhile: Callable[[], None] = lambda: None
+    """Brief work, which is called again and again while the command runs."""
 
     def change_command(self, **fields: Any) -> None:
         self.command = dataclasses.replace(self.command, **fields)
@@ -86,7 +89,7 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, 
         with _signals_held():
             failure, head = process.release(), None
             began, below = time.monotonic(), Descendants(process.pid)
-            if ended := _wait(channel, process, below):
+            if ended := _wait(channel, process, below.look, plan.meanwhile):
                 if plan.token:  # the disk reader has stored the container's files
                     surveyor.blob_size = ended.blob_size
                 last_look = _last_look(surveyor, plan, not (failure or plan.token), below.programs)
@@ -125,8 +128,9 @@ def _head(channel: Channel) -> str | None:
 def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surveyor) -> str | None:
     harness.on_open(channel.expect(messages.HarnessMayStart))
     done = None
-    # The recorder speaks first if the run is ended from elsewhere.
-    if channel.fileno() not in readable([channel.fileno(), harness.channel.fileno()], None):
+    while not (ready := readable([channel.fileno(), harness.channel.fileno()], _TICK)):
+        plan.meanwhile()
+    if channel.fileno() not in ready:  # the recorder speaks first if the run is ended elsewhere
         done = harness.channel.receive(HarnessDone, limit=_MAX_LOG)
         channel.send(HarnessDone() if done and not done.was_cut_short else Stop())
     if not (ended := channel.receive(Ended)):
@@ -174,11 +178,12 @@ def _relay_signal(process: HeldProcess) -> bool:
     return received is not None
 
 
-def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Ended | None:
+def _wait(channel: Channel, process: HeldProcess, *chores: Callable[[], None]) -> Ended | None:
     while True:
         try:
-            below.look()
-            ready = readable([channel.fileno()], 0.05)
+            for chore in chores:
+                chore()
+            ready = readable([channel.fileno()], _TICK)
             stop = _relay_signal(process)
         except KeyboardInterrupt:  # another of the caller's threads took the signal
             ready, stop = [], True
@@ -190,7 +195,7 @@ def _wait(channel: Channel, process: HeldProcess, below: Descendants) -> Ended |
 
 def _outlive_recorder(process: HeldProcess, timeout: float | None, began: float) -> None:
     """The command goes on unrecorded, but its time limit and the user's signals still hold."""
-    while not readable([process.pidfd], 0.05):
+    while not readable([process.pidfd], _TICK):
         _relay_signal(process)
         if timeout is not None and time.monotonic() - began > timeout:
             process.send_signal(signal.SIGKILL)
