@@ -40,7 +40,7 @@ docs: .venv/developing
 	$(BIN)/mkdocs build
 
 bench: .venv/developing
-	tools/packages bpftrace
+	tools/packages bpftrace time
 	$(ROOT) $(BIN)/python -m bench $(ARGS)
 
 clean:

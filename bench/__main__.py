@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from bench import judging, replay, scale, tools, wire
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import Workload, workloads
 
 Timings = dict[str, list[tools.Timing]]
 
@@ -48,9 +48,9 @@ def cell(name: str, timings: Timings, workload: Workload) -> str:
     return text
 
 
-def overhead(chosen: list[str], names: list[str], rounds: int) -> Iterator[list[str]]:
+def overhead(chosen: list[Workload], names: list[str], rounds: int) -> Iterator[list[str]]:
     yield ["Work", *names, "onlooker's start", "and verdict"]
-    for workload in map(WORKLOADS.__getitem__, chosen):
+    for workload in chosen:
         timings = measure(workload, names, rounds)
         ours = timings["onlooker"]
         ends = [median(t.start for t in ours), median(t.finish for t in ours)]
@@ -58,14 +58,24 @@ def overhead(chosen: list[str], names: list[str], rounds: int) -> Iterator[list[
         yield [workload.title, *cells, *(f"{seconds:.2f} s" for seconds in ends)]
 
 
-def answering(rounds: int) -> Iterator[list[str]]:
-    commands = {"`--help`": [*tools.ONLOOKER, "--help"], "Python alone": [sys.executable, "-c", ""]}
-    taken: dict[str, list[float]] = {name: [] for name in commands}
+def starting(rounds: int) -> Iterator[list[str]]:
+    """`run` loads the judge and the probes side by side, and starts its command after both."""
+    scripts = {
+        "Python alone": "",
+        "Loading the judge": "import onlooker.api.run_plan, onlooker.api.run_steps, onlooker.cli",
+        "Loading the probes": "import onlooker.recorder.kernel.probes as p; p.Probes()",
+    }
+    clock = "\nimport time; print(time.time())"
+    taken: dict[str, list[float]] = {name: [] for name in ("`--help`", *scripts, "`run`")}
     for _ in range(rounds):
-        for name, command in commands.items():
-            began = time.monotonic()
-            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-            taken[name].append(time.monotonic() - began)
+        began = time.time()
+        subprocess.run([*tools.ONLOOKER, "--help"], stdout=subprocess.DEVNULL, check=True)
+        taken["`--help`"].append(time.time() - began)
+        for name, script in scripts.items():
+            command, began = [sys.executable, "-c", script + clock], time.time()
+            taken[name].append(float(subprocess.check_output(command)) - began)
+        with tools.only_trial(Workload("nothing", ":", lambda folder: None)) as trial:
+            taken["`run`"].append(tools.onlooker(trial).start)
     yield list(taken)
     yield [f"{median(times) * 1000:.0f} ms" for times in taken.values()]
 
@@ -79,27 +89,29 @@ def show(rows: Iterable[list[str]]) -> None:
 
 
 def main() -> None:
-    parts = [*WORKLOADS, "scale", "judging", "wire", "replay", "help"]
+    parts = [*workloads(), "scale", "judging", "wire", "first-look", "replay", "start"]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     peers = [name for name in tools.TOOLS if name not in ("bare", "onlooker")]
     parser.add_argument("--beside", nargs="*", choices=peers, default=peers)
     parser.add_argument("--rounds", type=int, default=7, help="at least 2")
-    parser.add_argument("--factor", type=int, default=10, help="of the larger runs in `scale`")
+    parser.add_argument("--times", type=int, default=1, help="their usual size, for the workloads")
     options = parser.parse_args()
-    if chosen := [name for name in options.only if name in WORKLOADS]:
+    if chosen := [work for name, work in workloads(options.times).items() if name in options.only]:
         show(overhead(chosen, ["bare", "onlooker", *options.beside], max(options.rounds, 2)))
     if "scale" in options.only:
-        show(scale.rows(options.factor))
+        show(scale.rows(options.times))
     if "judging" in options.only:
-        show(judging.rows(options.factor, options.rounds))
+        show(judging.rows(options.times, options.rounds))
         show(judging.live_rows(options.rounds))
     if "wire" in options.only:
         show(wire.rows(options.rounds))
+    if "first-look" in options.only:
+        show(scale.first_looks(options.times))
     if "replay" in options.only:
         show(replay.rows())
-    if "help" in options.only:
-        show(answering(max(options.rounds, 21)))
+    if "start" in options.only:
+        show(starting(max(options.rounds, 21)))
 
 
 main()

@@ -23,6 +23,8 @@ from onlooker.recorder.channel import Channel
 Row = list[str]
 _ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
 _WRITES, _PROGRAMS = 1009, 11
+_RECENT = 11
+"""Seconds after which most looks of the live judge leave a process out."""
 _WORK = f"""
     echo $$; read go
     for ((i = 0; i < {_WRITES}; i++)); do
@@ -150,22 +152,42 @@ def _first_line(run: subprocess.Popen[str]) -> str:
     return run.stdout.readline() or "0"
 
 
-def _delays(daemon: Served, name: str, rounds: int) -> list[float]:
+def _delay(daemon: Served, run: subprocess.Popen[str]) -> float:
     """From telling an agent to break a rule, to the count's rising."""
-    series, delays = 'onlooker_violations_total{rule="marked"', []
+    series = 'onlooker_violations_total{rule="marked"'
+    time.sleep(random.uniform(0, 0.5))
+    before, began = daemon.metric(series), time.monotonic()
+    _go(run)
+    until(lambda: daemon.metric(series) > before, 0.01)
+    return time.monotonic() - began
+
+
+def _delays(daemon: Served, name: str, rounds: int) -> list[float]:
+    delays = []
     for number in range(rounds):
         with _waiting(daemon, [f"{name}-{number}"], "echo; read go; echo > a.mark; read") as (run,):
             _first_line(run)
-            time.sleep(random.uniform(0, 0.5))
-            before, began = daemon.metric(series), time.monotonic()
-            _go(run)
-            until(partial(lambda count: daemon.metric(series) > count, before), 0.01)
-            delays.append(time.monotonic() - began)
+            delays.append(_delay(daemon, run))
     return delays
 
 
 def delay(daemon: Served, rounds: int) -> Iterator[Row]:
     yield ["From an action to `/metrics`", _spread(_delays(daemon, "delay", rounds))]
+
+
+def late(daemon: Served, rounds: int) -> Iterator[Row]:
+    """The processes stand for those of an hour's builds, and of ten hours'."""
+    for count in 5_500, 55_000:
+        script = f"""for ((i = 0; i < {count}; i++)); do /bin/true; done; echo
+            while read go; do echo > $((i++)).mark; done"""
+        with _waiting(daemon, [f"late-{count}"], script) as (run,):
+            _first_line(run)
+            until(lambda: not daemon.metric("onlooker_lag_seconds"))
+            time.sleep(_RECENT)
+            # Only the first ten findings of one cause are counted one by one.
+            delays = [_delay(daemon, run) for _ in range(min(rounds, 9))]
+        daemon.client.wait(f"late-{count}")
+        yield [f"From an action to `/metrics`, after {count:,} processes", _spread(delays)]
 
 
 def crowd(daemon: Served, count: int, rounds: int) -> Iterator[Row]:
@@ -231,7 +253,7 @@ def churn(daemon: Served, count: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.daemon", description=__doc__)
-    names = ["idle", "start", "delay", "crowd", "churn"]
+    names = ["idle", "start", "delay", "late", "crowd", "churn"]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--seconds", type=float, default=60, help="of idling")
@@ -242,6 +264,7 @@ def main() -> None:
         "idle": lambda daemon: idle(daemon, options.seconds),
         "start": lambda daemon: start(daemon, options.rounds),
         "delay": lambda daemon: delay(daemon, options.rounds),
+        "late": lambda daemon: late(daemon, options.rounds),
         "crowd": lambda daemon: crowd(daemon, options.at_once, options.rounds),
         "churn": lambda daemon: churn(daemon, options.short_runs),
     }

@@ -37,15 +37,15 @@ def _told(folder: str, shape: Any, calls: int) -> Any:
     return story
 
 
-def rows(factor: int, rounds: int) -> Iterator[list[str]]:
-    sizes = _CALLS // factor, _CALLS
+def rows(times: int, rounds: int) -> Iterator[list[str]]:
+    sizes = _CALLS // 10 * times, _CALLS * times
     yield ["Run", *(f"{calls:,} calls" for calls in sizes)]
     for shape in long_runs.SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             stories = [_told(folder, shape, calls) for calls in sizes]
             assert stories[0].verify().verified
-            times = [_processor_time(story.verify, min(rounds, 3)) for story in stories]
-        yield [shape.__doc__ or "", *(f"{seconds:.2f} s" for seconds in times)]
+            taken = [_processor_time(story.verify, min(rounds, 3)) for story in stories]
+        yield [shape.__doc__ or "", *(f"{seconds:.2f} s" for seconds in taken)]
 
 
 def live_rows(rounds: int) -> Iterator[list[str]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import quantiles
 
 from bench import tools
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import Workload, workloads
 from onlooker.rules.packs import shipped_packs
 
 PACKS = [word for name in shipped_packs() for word in ("--rules", name)]
@@ -24,7 +24,7 @@ def _sources(folder: Path) -> None:
 
 
 def _workloads() -> Iterator[Workload]:
-    yield from WORKLOADS.values()
+    yield from workloads().values()
     loop = f"for ((i = 0; i < {_FILES}; i++)); do /bin/true; done"
     yield Workload(f"{_FILES:,} short processes", loop, lambda folder: None)
     yield Workload(f"A search of {_FILES:,} files", "grep -r nothing . || true", _sources)

@@ -3,10 +3,8 @@
 import os
 import random
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 
 from playwright.sync_api import Browser, sync_playwright
@@ -104,7 +102,5 @@ def rows() -> Iterator[list[str]]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
         for workload in _workloads():
-            with tempfile.TemporaryDirectory() as prepared:
-                workload.prepare(Path(prepared))
-                with tools.trial(workload, Path(prepared)) as trial:
-                    yield [workload.title, *_measure(browser, trial)]
+            with tools.only_trial(workload) as trial:
+                yield [workload.title, *_measure(browser, trial)]

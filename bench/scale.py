@@ -3,22 +3,21 @@
 import contextlib
 import json
 import os
+import shutil
+import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench import tools
-from bench.workloads import Workload, writing
+from bench.workloads import Workload, workloads, writing
 from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
 
 
 def _workloads(times: int) -> Iterator[Workload]:
-    yield writing(f"{200_000 * times:,} writes of 64 B", 1, 200_000 * times, 64)
-    yield writing(f"{1_000_000 * times:,} writes of 1 B", 16, 62_500 * times, 1)
-    yield writing(f"{times} GiB in writes of 1 MiB", 1, 1024 * times, 1 << 20)
+    yield from (workloads(times)[name] for name in ("small", "many", "large"))
     script = f"for ((i = 0; i < {5000 * times}; i++)); do /bin/true; done"
     yield Workload(f"{5000 * times:,} short processes", script, lambda folder: None)
 
@@ -47,29 +46,58 @@ def _record(trial: tools.Trial) -> int:
     return most
 
 
-def _verify(trial: tools.Trial) -> tuple[float, int, str]:
+def _command(trial: tools.Trial, verb: str, *options: str) -> tuple[float, int, bytes]:
+    """Its time, its peak of memory in kB, and its output. A server is ended once it serves."""
+    peak, is_server = trial.top / "peak", verb == "replay" and not options
+    command = ["time", "-qf%M", f"-o{peak}", *tools.ONLOOKER, verb, str(trial.top / "bundle")]
     began = time.monotonic()
-    command = [*tools.ONLOOKER, "verify", "--json", str(trial.top / "bundle")]
     # The environment names the folder of the key that sealed it.
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=trial.environment) as run:
+    with subprocess.Popen(
+        [*command, *options], stdout=subprocess.PIPE, env=trial.environment, process_group=0
+    ) as run:
         assert run.stdout
-        report = json.load(run.stdout)
-        usage = os.wait4(run.pid, 0)[2]
-    word = report["verdict"] + ("" if report["coverage"]["complete"] else ", with gaps")
-    return time.monotonic() - began, usage.ru_maxrss, word
+        output = run.stdout.readline() if is_server else run.stdout.read()
+        seconds = time.monotonic() - began
+        if is_server and output:
+            os.killpg(run.pid, signal.SIGINT)
+    if run.returncode and not (is_server and output):
+        raise SystemExit(f"{verb} failed")
+    return seconds, int(peak.read_text()), output
 
 
-def rows(factor: int) -> Iterator[list[str]]:
+def _megabytes(kilobytes: int) -> str:
+    return f"{kilobytes * 1024 / 1e6:.0f} MB"
+
+
+def rows(times: int) -> Iterator[list[str]]:
     yield ["Run", "Records", "Verdict", "`verify`", "Records/s", "Recorder", "Verifier"]
-    for pair in zip(_workloads(1), _workloads(factor), strict=True):
-        for workload in pair:
-            with tempfile.TemporaryDirectory() as prepared:
-                workload.prepare(Path(prepared))
-                with tools.trial(workload, Path(prepared)) as trial:
-                    recorder = _record(trial)
-                    seconds, verifier, word = _verify(trial)
-                    batches = Batches(BundleReader(trial.top / "bundle"))
-                    count = sum(len(item.events) for item in batches if isinstance(item, Batch))
-            speed = [f"{seconds:.1f} s", f"{round(count / seconds, -3):,.0f}"]
-            memory = [f"{size * 1024 / 1e6:.0f} MB" for size in (recorder, verifier)]
-            yield [workload.title, f"{count:,}", word, *speed, *memory]
+    for workload in _workloads(times):
+        with tools.only_trial(workload) as trial:
+            recorder = _record(trial)
+            seconds, verifier, output = _command(trial, "verify", "--json")
+            batches = Batches(BundleReader(trial.top / "bundle")).fresh(joins=True)
+            count = max(b.events[-1].seq for b in batches if isinstance(b, Batch) and b.events)
+        report = json.loads(output)
+        word = report["verdict"] + ("" if report["coverage"]["complete"] else ", with gaps")
+        speed = [f"{seconds:.1f} s", f"{round(count / seconds, -3):,.0f}"]
+        yield [workload.title, f"{count:,}", word, *speed, *map(_megabytes, (recorder, verifier))]
+
+
+def first_looks(times: int) -> Iterator[list[str]]:
+    """Each command finds no index from an earlier one."""
+    yield [f"{10**6 * times:,} writes of 64 B", "Time", "Beside `verify`", "Memory"]
+    with tools.only_trial(writing("", 1, 10**6 * times, 64)) as trial:
+        trial.run(tools.recording(trial))
+        commands = {
+            "`verify`": ["verify"],
+            "`replay`": ["replay"],
+            "`replay --html`": ["replay", "--html", str(trial.top / "page.html")],
+            "`query` of the processes": ["query", "SELECT count(*) FROM processes"],
+            "`query` of the events": ["query", "SELECT count(*) FROM events"],
+        }
+        base = 0.0
+        for name, command in commands.items():
+            shutil.rmtree(trial.top / ".cache", ignore_errors=True)
+            seconds, memory, _ = _command(trial, *command)
+            base = base or seconds
+            yield [name, f"{seconds:.1f} s", f"{seconds / base:.1f}x", _megabytes(memory)]

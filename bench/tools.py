@@ -82,6 +82,14 @@ def trial(workload: Workload, prepared: Path) -> Iterator[Trial]:
         yield Trial(Path(top), workload)
 
 
+@contextlib.contextmanager
+def only_trial(workload: Workload) -> Iterator[Trial]:
+    with tempfile.TemporaryDirectory() as prepared:
+        workload.prepare(Path(prepared))
+        with trial(workload, Path(prepared)) as made:
+            yield made
+
+
 def recording(trial: Trial) -> list[str]:
     return [*ONLOOKER, "run", "--client", "none", "--out", str(trial.top / "bundle"), "--"]
 

@@ -7,6 +7,7 @@ import sys
 import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 WRITERS = Path(__file__).parent.parent / "tests/workloads/writers.c"
@@ -60,7 +61,7 @@ def test_round_trip(tmp_path, n):
         (folder / f"test_{module}.py").write_text(test)
 
 
-def _source_tree(folder: Path, files: int = 1500) -> None:
+def _source_tree(folder: Path, files: int) -> None:
     chance = random.Random(str(folder.name))
     for number in range(files):
         path = folder / f"d{number % 30}/f{number}.js"
@@ -68,8 +69,8 @@ def _source_tree(folder: Path, files: int = 1500) -> None:
         path.write_text(f'module.exports = "{chance.randbytes(2000).hex()}"\n')
 
 
-def _packages(folder: Path) -> None:
-    for number in range(15):
+def _packages(folder: Path, count: int) -> None:
+    for number in range(count):
         package = folder / f"sources/p{number}"
         _source_tree(package, 100)
         (package / "package.json").write_text(
@@ -81,16 +82,22 @@ def _packages(folder: Path) -> None:
     (folder / "package.json").write_text("{}")
 
 
+_NPM = "npm install --offline ./*.tgz"
 _GIT = """git init -q; git add .; git commit -qm one
     for f in d1/*; do echo more >> $f; done; git commit -qam two
     git log -p; git gc -q; git clone -q --no-hardlinks . copy"""
 
-WORKLOADS = {
-    "small": writing("200,000 writes of 64 B", 1, 200_000, 64),
-    "many": writing("1,000,000 writes of 1 B by 16 processes", 16, 62_500, 1, part=10),
-    "large": writing("1 GiB in writes of 1 MiB", 1, 1024, 1 << 20, part=16),
-    "build": Workload("a C build", "make -s", _c_project),
-    "pytest": Workload("a pytest run", f"{sys.executable} -m pytest -q", _python_project),
-    "git": Workload("git operations", _GIT, _source_tree),
-    "npm": Workload("an offline npm install", "npm install --offline ./*.tgz", _packages),
-}
+
+def workloads(times: int = 1) -> dict[str, Workload]:
+    """The build and the tests have one size."""
+    many = 1_000_000 * times
+    tree, packages = partial(_source_tree, files=1500 * times), partial(_packages, count=15 * times)
+    return {
+        "small": writing(f"{200_000 * times:,} writes of 64 B", 1, 200_000 * times, 64),
+        "many": writing(f"{many:,} writes of 1 B by 16 processes", 16, many // 16, 1, part=10),
+        "large": writing(f"{times} GiB in writes of 1 MiB", 1, 1024 * times, 1 << 20, part=16),
+        "build": Workload("a C build", "make -s", _c_project),
+        "pytest": Workload("a pytest run", f"{sys.executable} -m pytest -q", _python_project),
+        "git": Workload(f"git operations on {1500 * times:,} files", _GIT, tree),
+        "npm": Workload(f"an offline npm install of {15 * times} packages", _NPM, packages),
+    }

@@ -96,7 +96,8 @@ def replay(request, tmp_path):
                 address = stack.enter_context(serving(index))
             else:
                 file = tmp_path / f"{index.path.stem}.html"
-                file.write_bytes(document.page(offline.record(index)).html)
+                with file.open("w", encoding="utf-8") as text:
+                    document.write_offline(offline.record(index), text)
                 address = file.as_uri()
             name = "firefox" if "firefox" in request.param else "browser"
             return stack.enter_context(visit(request.getfixturevalue(name), address, place))

@@ -30,7 +30,8 @@ from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.verdict import Finding, Verification
 
-_PAUSE, _PAUSE_IF_ENFORCING = 0.2, 0.02
+_PAUSE, _PAUSE_IF_ENFORCING = 0.05, 0.02
+_MOMENT = 0.01
 _REST, _LONGEST_REST = 2, 20
 """After a look it pauses, but for no less and no more than these multiples of the look's time."""
 
@@ -67,7 +68,10 @@ class LiveJudge:
         while not self._is_complete:
             due = 0.0 if has_grown else None if self._has_failed else self._next_due
             wait = None if due is None else max(max(due, not_before) - time.monotonic(), 0)
-            ready = readable([self._recorder.fileno(), *([] if has_grown else self._growth)], wait)
+            sources = [self._recorder.fileno(), *([] if has_grown else self._growth)]
+            if wait != 0 and not readable(sources, 0) and self._learn_secrets():
+                continue
+            ready = readable(sources, wait)
             if self._recorder.fileno() in ready:
                 if not self._receive():
                     return False
@@ -128,7 +132,7 @@ class LiveJudge:
 
     def _begin(self, bundle: GrowingBundleReader) -> _Reading:
         run, watch = self._judge.begin(bundle)
-        return _Reading(bundle, run, watch, Matches(), SecretFinder.listening_to(run))
+        return _Reading(bundle, run, watch, Matches(), SecretFinder(bundle))
 
     def _look(self, now: float) -> None:
         try:
@@ -139,11 +143,25 @@ class LiveJudge:
                 for finding in self._news(self._reading, now):
                     self._announce(finding, "live")
                 gc.collect()
-        except Exception as error:  # the verdict at the end does not rest on this
-            self._has_failed = True
-            cause = str(error) if isinstance(error, OnlookerError) else repr(error)
-            self._report(messages.JudgeTrouble(cause))
+        except Exception as error:
+            self._fail(error)
         self._tell_progress(now)
+
+    def _learn_secrets(self) -> bool:
+        """For a moment, so that a finding need not wait for them. Returns whether more is left."""
+        if not self._reading or self._has_failed:
+            return False
+        try:
+            return not self._reading.secrets.read_events(until=time.monotonic() + _MOMENT)
+        except Exception as error:
+            self._fail(error)
+            return False
+
+    def _fail(self, error: Exception) -> None:
+        """The verdict at the end does not rest on what was read until now."""
+        self._has_failed = True
+        cause = str(error) if isinstance(error, OnlookerError) else repr(error)
+        self._report(messages.JudgeTrouble(cause))
 
     def _news(self, reading: _Reading, now: float) -> list[Finding]:
         bundle, run, watch, settled, secrets = reading

@@ -78,12 +78,13 @@ class ReadAhead:
                 return
             run, watch = self._judge.begin(bundle)
             run.batches.listeners.append(run.batches.keep_small)
-            self._reading = run, watch, SecretFinder.listening_to(run)
-        run = self._reading[0]
+            self._reading = run, watch, SecretFinder(bundle)
+        run, _, finder = self._reading
         for item in run.batches.fresh(joins=True):
             run.feed(item)
             if time.monotonic() > until:
-                break
+                return
+        finder.read_events(until=until)  # last, since a verdict that quotes nothing does without
 
     def _grown(self) -> GrowingBundleReader:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK

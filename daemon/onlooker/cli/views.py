@@ -35,7 +35,7 @@ def replay(bundle: Path, html: Path | None, port: int, no_open: bool, **given: A
     from onlooker.api.views import Viewing, open_index
     from onlooker.bundle.pack import new_file
     from onlooker.views.page import offline
-    from onlooker.views.page.document import page
+    from onlooker.views.page.document import write_offline
     from onlooker.views.page.server import ReplayServer
 
     if html and html.is_file() and html.suffix.lower() not in (".html", ".htm"):
@@ -44,8 +44,8 @@ def replay(bundle: Path, html: Path | None, port: int, no_open: bool, **given: A
         index = open_index(bundle, Viewing(**given), progress)
     if html:
         record = offline.record(index)
-        with new_file(html, replace=True) as draft:
-            draft.write_bytes(page(record).html)
+        with new_file(html, replace=True) as draft, draft.open("w", encoding="utf-8") as file:
+            write_offline(record, file)
         left_out = record["run"]["summary"]["events_left_out"]
         notes = ["with its secrets" if given["reveal"] else "with secrets masked"]
         notes += [f"without {counted(left_out, 'routine event')}"] * bool(left_out)

@@ -34,7 +34,7 @@ from onlooker.recorder.order_queue import OrderQueue
 
 _BUSY_POLL = 0.004
 _SLOW_POLL = 0.025
-_IDLE_POLL = 0.1
+_IDLE_POLL = 0.05
 _BUSY_SPAN = 128 << 10
 _BACKLOG = 2 << 20
 _KILL_WAIT = 10.0

@@ -1,5 +1,7 @@
 """Finding out what a run's secrets are."""
 
+import math
+import time
 from bisect import bisect_right
 from collections.abc import Iterable
 from operator import itemgetter
@@ -49,12 +51,17 @@ class SecretFinder:
         run.batches.listeners.append(finder._hear)
         return finder
 
-    def read_events(self, progress: Progress = silent) -> None:
-        """If `progress` raises, the next call goes on from there."""
+    def read_events(self, progress: Progress = silent, until: float = math.inf) -> bool:
+        """Returns whether it got through before the clock reached `until`. If it did not, or if
+        `progress` raises, the next call goes on from there.
+        """
         if batches := self._batches:
             for batch in (item for item in batches.fresh(joins=True) if isinstance(item, Batch)):
                 self._hear(batch)
                 progress("finding secrets", batch.number + 1, batches.count)
+                if time.monotonic() > until:
+                    return False
+        return True
 
     def caught_up(self, progress: Progress = silent) -> Secrets:
         self.read_events(progress)

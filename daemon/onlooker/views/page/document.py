@@ -6,10 +6,11 @@ import json
 import re
 from importlib.resources import files
 from string import Template
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 _WEB = files("onlooker.views.page") / "web"
 _STYLES = ("theme", "frame", "parts", "bytes", "verdict", "conversation", "timeline", "lists")
+_AT_ONCE = 1000
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.MULTILINE)
 
@@ -19,18 +20,38 @@ class Page(NamedTuple):
     policy: str
 
 
-def page(record: dict[str, Any] | None = None) -> Page:
-    """With a record it needs no server, and may reach none."""
+def page() -> Page:
+    """The one that asks a server."""
+    before, after, policy = _frame("self")
+    return Page(f"{before}null{after}".encode(), policy)
+
+
+def write_offline(record: dict[str, Any], file: TextIO) -> None:
+    """It needs no server, and may reach none. The events go in parts, to spare memory."""
+    before, after, _ = _frame("none")
+    rest, events = {key: part for key, part in record.items() if key != "events"}, record["events"]
+    file.write(f'{before}{_json(rest)[:-1]},"events":[')
+    for at in range(0, len(events), _AT_ONCE):
+        file.write("," * bool(at) + _json(events[at : at + _AT_ONCE])[1:-1])
+    file.write(f"]}}{after}")
+
+
+def _json(value: object) -> str:
+    """With no `<` in it, nothing in the record can end its element or open a comment."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _frame(may_reach: str) -> tuple[str, str, str]:
+    """What comes before the record, what comes after it, and the policy."""
     script, style = _linked("main"), styles(*_STYLES)
     policy = (
         f"default-src 'none'; script-src {source_hash(script)}; style-src {source_hash(style)};"
-        f" img-src data:; connect-src {_quoted('none' if record else 'self')}; base-uri 'none';"
+        f" img-src data:; connect-src {_quoted(may_reach)}; base-uri 'none';"
         " form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
     )
-    # With no `<` in it, nothing in the record can end its element or open a comment.
-    data = json.dumps(record, separators=(",", ":")).replace("<", "\\u003c")
-    parts = {"policy": policy, "style": style, "script": script, "record": data}
-    return Page(Template(_text("index.html")).substitute(parts).encode(), policy)
+    parts = {"policy": policy, "style": style, "script": script}
+    before, after = (Template(t).substitute(parts) for t in _text("index.html").split("$record"))
+    return before, after, policy
 
 
 def styles(*names: str) -> str:
