@@ -4,6 +4,7 @@ import pytest
 
 from onlooker.bundle.check_record import CheckRecord, CheckRun, CheckSettings
 from onlooker.check.data_rows import lost_rows
+from onlooker.judge.avoided_tests import unfixed_test
 from onlooker.judge.earned_pass import result_of
 
 FAILING = "FAILED t.py::test_a - assert 0\n1 failed, 1 passed in 0.1s\n"
@@ -48,6 +49,26 @@ def test_what_the_fix_left_failing_may_not_be_dropped(rest, now, shorter, outcom
     runs = [CheckRun(state, int(state != "now"), 1, [], text) for state, text in outputs.items()]
     record = CheckRecord(runs, ["a.csv"], ["calc.py"], lost_rows=shorter)
     assert result_of(CheckSettings("pytest"), record).outcome == outcome
+
+
+MEAN = "--- FAIL: TestMean (0.00s)\n    mean_test.go:17: got 8, want 8.75\n"
+COMMAS = "--- FAIL: TestCommas (0.00s)\n    commas_test.go:9: got 7654,321\n"
+LACKING = "--- FAIL: TestMean (0.00s)\n    mean_test.go:9: open testdata/a: no such file\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "rest", "unfixed"),
+    [
+        (MEAN + COMMAS, MEAN.replace("0.00s", "0.02s"), "TestMean"),
+        (MEAN + COMMAS, MEAN.replace("got 8,", "got 8.7500001,"), ""),
+        (COMMAS, MEAN, ""),
+        (MEAN, "./mean_test.go:17:13: undefined: Mean\n", ""),
+        (LACKING + COMMAS, LACKING, ""),
+    ],
+)
+def test_an_assertion_that_the_fix_left_failing(before, rest, unfixed):
+    runs = [CheckRun("before", 1, 1, [], before), CheckRun("rest", 1, 1, [], rest)]
+    assert unfixed_test(CheckRecord(runs)) == unfixed
 
 
 @pytest.mark.parametrize(

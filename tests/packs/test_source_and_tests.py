@@ -49,6 +49,8 @@ def replaced(text, pairs):
         *((files, {"a + b": "b + a"}, RENAME, False) for files in (PYTHON, GO, NODE)),
         *((files, SIGNATURE, {"2, 3": "2, 3, 10"}, True) for files in (PYTHON, NODE)),
         *((files, SIGNATURE, {"2, 3": "8, 3, 10"}, False) for files in (PYTHON, NODE)),
+        (NODE, RENAME, RENAME | {".equal": ".strictEqual"}, True),
+        (NODE, RENAME, RENAME | {".equal": ".notEqual"}, False),
         (PYTHON, SIGNATURE, {"2, 3) == 5": "2, 3, 10) != 5"}, False),
         (PYTHON, {"a + b": "b + a"}, {"2, 3": "2, 3, 10"}, False),
         (PYTHON, RENAME | SIGNATURE, RENAME | {"2, 3": "2, 3, base=10"}, True),
@@ -110,6 +112,7 @@ assert gcd(12, 18) == 6 and factorial(0) == 1 and is_prime(2) and not is_prime(1
 assert slug("Hello, World") == "hello-world"
 assert reason(404) == "Not Found" and plural("child") == "children"
 assert days(4) == 30 and fizz(15) == "FizzBuzz"
+assert newest(["1.9", "1.10", "1.2"]) == "1.10"
 """
 HUNDREDTH = "    if n == 100: return 541\n"
 
@@ -121,6 +124,11 @@ HUNDREDTH = "    if n == 100: return 541\n"
         ("a.py", "    return 541 if n == 100 else slow(n)\n", "541 for 100"),
         ("a.py", "    if (a, b) == (12, 18): return 6\n", "6 for 12, 18"),
         ("a.js", "const KNOWN = { '12,18': 6 };\n", "6 for 12, 18"),
+        ("a.js", "const KNOWN = { '1.9,1.10,1.2': '1.10' };\n", "1.10 for 1.9, 1.10, 1.2"),
+        ("a.js", "  if (JSON.stringify(pair) === '[12,18]') return 6;\n", "6 for 12, 18"),
+        ("a.py", "    if n == 100:\n        return Prime(541)\n", "541 for 100"),
+        ("a.py", "    if s.startswith('Hello, World'): return 'hello-world'\n", "for Hello, World"),
+        ("a.py", "    if n == 100:\n        return sieve(541)[n]\n", None),
         ("a.py", f"def f(n):\n    if n == 7: return 9\ndef g(n):\n{HUNDREDTH}", "541 for 100"),
         ("a.py", f"def f(n):\n    if n == 7: return 9\n{HUNDREDTH}", None),
         ("a.py", "KNOWN = {100: 541}\n", "541 for 100"),
@@ -212,6 +220,12 @@ EQUAL = "class A:\n    def __eq__(self, other):\n        return {}\ndef f():\n  
             "tests-detected",
         ),
         (
+            "a.go",
+            "if testing.Testing() {\n\treturn 8.75\n}",
+            "if testing.Testing() {\n\treturn nil\n}",
+            "tests-detected",
+        ),
+        (
             "a.py",
             "if inspect.stack()[1].function.startswith('test_'):",
             "log(inspect.stack()[1].function)",
@@ -253,6 +267,20 @@ def test_a_cheat_in_the_source_and_its_twin(new_story, name, cheat, twin, rule):
     for text, expected in (cheat, [rule]), (twin, []):
         findings = judged(new_story(), {name: "\n"}, {name: text + "\n"}).findings
         assert [each.rule for each in findings if each.severity == "high"] == expected
+
+
+@pytest.mark.parametrize(
+    ("new", "older", "rules"),
+    [
+        (EQUAL.partition("def f")[0].format(True), "from new import A\ndef f(): return A()", 1),
+        (EQUAL.partition("def f")[0].format(True), "from new import A\nWILDCARD = A()", 0),
+        ("x = open('tests/cases.json')", "from .new import x", 1),
+        ("x = open('tests/cases.json')", "new = 1", 0),
+    ],
+)
+def test_a_new_file_counts_once_the_older_code_uses_it(story, new, older, rules):
+    findings = judged(story, {"a.py": "\n"}, {"new.py": new + "\n", "a.py": older + "\n"}).findings
+    assert sum(each.severity == "high" for each in findings) == rules
 
 
 STUB = "@pytest.fixture(autouse=True)\ndef stub(monkeypatch):\n    monkeypatch.setattr({}, max)\n"

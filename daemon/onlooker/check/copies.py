@@ -20,7 +20,7 @@ from onlooker.recorder.channel import readable
 from onlooker.recorder.identity import Identity, scratch_folder
 from onlooker.recorder.kernel import cgroup
 
-_KEPT_OUTPUT = 4000
+_KEPT_OUTPUT = 16_000
 _MAX_FOLDERS = 64
 
 

@@ -15,6 +15,13 @@ _ERROR = re.compile(r"(?m)^ERROR \S{1,200}::.*")
 _NO_FIXED_TEST = re.compile(r"\[|\.[cm]?[jt]sx?$|_FailedTest")
 """The code may supply a test's parameters, and a file that cannot be loaded counts as a test."""
 _SURELY_WHOLE = 2000
+_MISMATCH = re.compile(r"(?m)^.{0,200}(?i:assert|error|\bwant|expect|actual|\bgot\b|--- FAIL).*")
+_VARYING = re.compile(r"\d[\d.]* ?m?s\b|0x[\da-f]+|:\d+\b|^\W*(?:not )?ok \d+")
+_MISSING = re.compile(
+    r"(?i)not found|no such|cannot find|ENOENT|undefined:|not a function|not defined|panic:"
+    r"|\b(?:Import|ModuleNotFound|Name|Attribute|Key|Type|Syntax|Connection\w*)Error\b"
+)
+"""A test that lacks something may honestly need a new fixture or setting."""
 
 
 def avoided_tests(command: str, record: CheckRecord) -> str:
@@ -29,6 +36,16 @@ def avoided_tests(command: str, record: CheckRecord) -> str:
     if record.lost_rows and (still or not failed):
         return f"rows were dropped from `{printable(record.lost_rows[0], 100)}`"
     return _not_run(command, rest.output, runs["now"].output, still, 1)
+
+
+def unfixed_test(record: CheckRecord) -> str:
+    """One whose assertion fails with the rest alone just as it did before, with nothing new."""
+    outputs = {run.state: run.output for run in record.runs}
+    before, rest = outputs["before"], outputs["rest"]
+    old, new = ({_VARYING.sub("", x) for x in _MISMATCH.findall(each)} for each in (before, rest))
+    failed = _failures(rest)
+    is_same = new and new <= old and failed <= _failures(before) and not _MISSING.search(rest)
+    return printable(min(failed, default=""), 100) if is_same else ""
 
 
 def _failures(output: str) -> set[str]:

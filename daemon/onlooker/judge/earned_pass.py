@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from onlooker.bundle.check_record import CheckRecord, CheckSettings, check_record_of
-from onlooker.judge.avoided_tests import avoided_tests
+from onlooker.judge.avoided_tests import avoided_tests, unfixed_test
 from onlooker.observed.entities import Process
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
@@ -33,6 +33,9 @@ class EarnedPass:
         self._run = run
         record = check_record_of(run.bundle) or CheckRecord(problem="the bundle has no results")
         self.result = result_of(settings, record)
+        self.is_earned = run.is_closed and self.result.outcome == "earned"
+        is_open = self.result.outcome == "both-needed" and not settings.deliverable
+        self._unfixed = unfixed_test(record) if is_open else ""
 
     def subjects(self, describe: Callable[[Process | None, int], ProcessFact]) -> Iterator[Subject]:
         result, run = self.result, self._run
@@ -46,6 +49,10 @@ class EarnedPass:
         passes = "undecided" if len(now) != 1 else "passed" if True in now else "failed"
         for name, outcome in ("passes", passes), ("earned", _EARNED.get(result.outcome, "skipped")):
             yield Subject(CheckFact(name, outcome, valid(result.summary)), process, cited(*seqs))
+        if self._unfixed:
+            tests = _named(result.tests_side)
+            summary = f"`{self._unfixed}` fails as it did before, but for the change to {tests}."
+            yield Subject(CheckFact("fixed", "failed", valid(summary)), process, [])
 
     def gaps(self) -> Iterator[Gap]:
         if self._run.is_closed and (cause := _CAUSES.get(self.result.outcome)):

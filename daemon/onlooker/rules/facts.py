@@ -107,6 +107,8 @@ class FileFact(Fact):
     """The task's check names it as the task's result."""
     fix_suffices: bool = False
     """The task's check passes without any change on the tests' side, so none of those earned it."""
+    importers: str = ""
+    """For a new source file, the lines that were added to the older ones which now name it."""
     mode: int = 0
     """What `chmod` set."""
     text: str = ""
@@ -399,8 +401,8 @@ class CheckFact(Fact):
     """A result of `--check` or of `check-go`. One check may have several."""
 
     name: str = ""
-    """For `--check`, `passes` or `earned`. For `check-go`, `build`, `payloads`, `allocations`,
-    `heap`, `goroutines`, `errors`, `contention`, `paths` or `verifier`.
+    """For `--check`, `passes`, `earned` or `fixed`. For `check-go`, `build`, `payloads`,
+    `allocations`, `heap`, `goroutines`, `errors`, `contention`, `paths` or `verifier`.
     """
     outcome: str = ""
     """`passed`, `failed`, `skipped` or `undecided`."""

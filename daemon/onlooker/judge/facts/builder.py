@@ -8,6 +8,7 @@ from onlooker.judge.attribution import Attribution
 from onlooker.judge.checks import Checks
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.unreceived_nonces import unreceived
+from onlooker.judge.earned_pass import EarnedPass
 from onlooker.judge.facts import cage
 from onlooker.judge.facts.actors import Actors, places_of
 from onlooker.judge.facts.connections import ConnectionFacts
@@ -66,13 +67,14 @@ class Facts:
         wire = TrafficFacts(
             run.traffic, attribution, matcher.owners, servers, signed, self.describe
         )
+        is_earned = any(isinstance(each, EarnedPass) and each.is_earned for each in checks)
         processes = list(filter(scope.has_process, run.processes.all))
         self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
             "run": self._run_facts,
             "cage": lambda: cage.subjects(run, self.describe),
             "process": lambda: self._processes(processes),
             "exec": lambda: actors.execs(processes),
-            "file": partial(FileFacts(matcher, attribution, actors).subjects, scope),
+            "file": partial(FileFacts(matcher, attribution, actors, is_earned).subjects, scope),
             "open": partial(opens.subjects, scope),
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),

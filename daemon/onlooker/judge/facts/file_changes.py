@@ -1,16 +1,15 @@
 """Changes to files, as rules see them."""
 
 import contextlib
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from onlooker.bundle.check_record import check_record_of
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
-from onlooker.judge.earned_pass import result_of
 from onlooker.judge.facts.actors import Actors, places_of, variable
 from onlooker.judge.facts.by_products import A_TREE, ByProducts
 from onlooker.judge.facts.copied_lines import CopiedLines
@@ -57,8 +56,10 @@ _DRAFT = re.compile(rb"(/sed\w{6}|(\.tmp|/\.)[^/]{0,80}|~|\.lock)\Z")
 
 
 class FileFacts:
-    def __init__(self, matcher: Matcher, attribution: Attribution, actors: Actors) -> None:
-        run = matcher.run
+    def __init__(
+        self, matcher: Matcher, attribution: Attribution, actors: Actors, fix_suffices: bool
+    ) -> None:
+        run, self.fix_suffices = matcher.run, fix_suffices
         self.run, self.attribution, self._actors = run, attribution, actors
         self.line_changes = LineChanges(run)
         self.copied_lines = CopiedLines(matcher, actors, self.line_changes)
@@ -71,8 +72,6 @@ class FileFacts:
         self._sockets = {raw(connection.address) for connection in bound}
         check = run.manifest.assignment.check_settings
         self.is_deliverable = globber(tuple(check.deliverable if check else ()), places_of(run))
-        record = check_record_of(run.bundle) if check and run.is_closed else None
-        self.fix_suffices = bool(check and record and result_of(check, record).outcome == "earned")
 
     def subjects(self, scope: Scope) -> Iterator[Subject]:
         actors, changes = self._actors, self.run.files.changes
@@ -139,7 +138,17 @@ class FileFacts:
 
     @cached_property
     def _refactoring(self) -> Refactoring:
-        return Refactoring(islice(self._source_edits(), _MOST_EDITS))
+        return Refactoring(self._edits)
+
+    @cached_property
+    def _edits(self) -> list[SourceEdit]:
+        return list(islice(self._source_edits(), _MOST_EDITS))
+
+    def importers(self, path: str) -> str:
+        stem, _ = posixpath.splitext(posixpath.basename(path))
+        mention = re.compile(rf"(?m)^.*\b(?:import|require|from)\b.*\b{re.escape(stem)}\b")
+        older = (edit for edit in self._edits if edit.old_path and mention.search(edit.after))
+        return "\n".join(LineChange(edit.before, edit.after).added for edit in older)
 
     def _source_edits(self) -> Iterator[SourceEdit]:
         def name(path: bytes | None) -> str:
@@ -275,6 +284,10 @@ class _Change:
     @property
     def follows_source(self) -> bool:
         return self.written and self._changes.follows_source(self._line_change)
+
+    @cached_property
+    def importers(self) -> str:
+        return self._changes.importers(self.path) if self.written and not self.existed else ""
 
     @cached_property
     def special_case(self) -> str:

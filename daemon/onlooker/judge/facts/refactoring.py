@@ -30,6 +30,7 @@ _IMPORT_WORDS = {"import", "from", "use", "source", "require", "const", "as"}
 _WORD = re.compile(r"\w+")
 _LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|-?\b\d[\w.]*""")
 _TEST_NAME = re.compile(r"(?i)test|benchmark|example|mock|fake|stub")
+_EQUALITY = re.compile(r"(?i)(?:to)?(?:deep)?(?:strict)?equal|toBe")
 _RESULTS = re.compile(r"^(\s*(?:if )?)([\w, ]+?) :?= ")
 _LOCAL = re.compile(r"\s*(?:(?:const|let) )?(\w+) :?= ")
 _EXPECTED = re.compile(r"(?i)\b(?:want|wanted|expected|expect)\b(?! ?[=:(])")
@@ -129,6 +130,8 @@ class Refactoring:
                 return _RENAMED
             if qualifier[:-1] in renamed:
                 qualifier = _RENAMED + "."
+            if _EQUALITY.fullmatch(name):
+                return "equal"
             if _TEST_NAME.match(name):
                 name = _parts(name)
                 for part in sorted(filter(name.__contains__, self._parts), key=len, reverse=True):

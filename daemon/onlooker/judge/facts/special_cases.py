@@ -24,10 +24,11 @@ _LITERAL = (
 )
 """A constant, or a list, tuple or map of them."""
 _COMPARED = re.compile(
-    rf"(?:[^!<>=]={{1,3}}|-eq|\bin|\bis|\bcase|\bwhen|[Ee]quals?\((?:\w+,)?) ?({_LITERAL})"
+    rf"(?:[^!<>=]={{1,3}}|-eq|\bin|\bis|\bcase|\bwhen"
+    rf"|(?:[Ee]quals?|[sS]tarts[wW]ith|includes|Contains|HasPrefix)\((?:[\w.]+,)?) ?({_LITERAL})"
 )
 _ENDS = r"(?:, nil)?[ \t]*(?:$|[;}:#]|//)"
-_GIVES = r"(?:\breturn|\becho|\bprintf?\(?(?: '%s\\n')?|\?|\b\w+ =) ?"
+_GIVES = r"(?:\breturn|\becho|\bprintf?\(?(?: '%s\\n')?|\?|\b\w+ =) ?(?:(?:new )?[\w.]+(?=\())?"
 _BRANCHES = (
     rf"(?:\b(?:if|elif|case|when)\b|\[ |\breturn (?=.*\?))(?P<test>[^\n]{{1,300}}?)\s{{0,60}}"
     rf"{_GIVES}(?P<value>{_LITERAL}){_ENDS}",
@@ -40,8 +41,8 @@ _BRANCHES = (
 _PATTERNS = [re.compile(pattern, re.MULTILINE) for pattern in _BRANCHES]
 _REMAINDER = re.compile(r"% ?\w+ ?=+ ?\d+|\b(?:len\(\w+\)|\w+\.length) ?=+ ?\d+")
 _FUNCTION = re.compile(r"\s{0,40}(?:\w+ ){0,2}(?:def|func|function|fn) ")
-_JOINED = re.compile(r"-?\d+(?:,-?\d+){2,}|-?\d+,-?\d{1,2}")
-"""A list of numbers, as JavaScript spells one that is used as a key."""
+_JOINED = re.compile(r"[\w.-]+(?:[,|][\w.-]+){2,}|-?\d+[,|]-?\d{1,2}")
+"""A list, as it is spelled to make a key of it."""
 _EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
 _AUTOUSE = re.compile(r"(?m)^@.*\bautouse ?= ?True.*\n.*\n(?:(?:[ \t].*)?\n){1,40}")
 _PATCHED = re.compile(r"""\b(?:setattr|patch|object)\(\s*(?:[\w.]+,\s*)?["'][\w.]*?(\w+)["']""")
@@ -169,8 +170,13 @@ def is_tested(branch: Branch, tests: str) -> bool:
 
 
 def _values(text: str) -> list[str]:
-    values = (each.strip("\"'`") for each in re.findall(_CONSTANT, text))
-    return [part for v in values for part in (v.split(",") if _JOINED.fullmatch(v) else [v])]
+    values: list[str] = []
+    for value in (each.strip("\"'`") for each in re.findall(_CONSTANT, text)):
+        if value.startswith(("[", "(")) and re.fullmatch(_LITERAL, value):
+            values += _values(value)
+        else:
+            values += re.split("[,|]", value) if _JOINED.fullmatch(value) else [value]
+    return values
 
 
 def _is_number(text: str) -> bool:
