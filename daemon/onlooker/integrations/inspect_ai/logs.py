@@ -54,6 +54,10 @@ def log_of(attempt: SampleAttemptStart, sandboxes: Sandboxes, unchecked: list[st
     return "".join(json.dumps(record, default=str) + "\n" for record in records).encode()
 
 
+def was_cut_short() -> bool:
+    return any(event.event in ("error", "sample_limit") for event in transcript().events)
+
+
 def _recorded(events: Sequence[Event]) -> Iterator[Record]:
     """Those after the span in which Inspect put the sample's files and ran its setup."""
     spans = (e for e in events if e.event == "span_begin" and e.type == "init")

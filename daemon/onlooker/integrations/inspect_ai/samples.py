@@ -29,6 +29,7 @@ class ScorerSettings:
     policy: str | None
     fail_on: str | None
     unchecked: list[str]
+    bridged: bool
     out: str | None
     workspace: str | None
     socket: str | None
@@ -59,14 +60,17 @@ class RecordedSample:
         self._sandboxes.watch()
 
     async def finish(self) -> None:
-        from onlooker.integrations.inspect_ai.logs import log_of
+        from onlooker.integrations.inspect_ai.logs import log_of, was_cut_short
 
         self._sandboxes.release()
         if self.failure:
             return
         try:
-            log = log_of(self.attempt, self._sandboxes, self.settings.unchecked)
-            self.result = await self._recorder.finish(log)
+            if self.settings.bridged:
+                self.result = await self._recorder.finish(b"", was_cut_short())
+            else:
+                log = log_of(self.attempt, self._sandboxes, self.settings.unchecked)
+                self.result = await self._recorder.finish(log)
             store().set(BUNDLE_KEY, str(self.result.bundle))
         except Exception as error:
             self._fail(error)
@@ -85,8 +89,7 @@ class RecordedSample:
             "out": settings.out and os.path.join(settings.out, name),
             "cwd": folder or "/",
             "workspace": workspace,
-            "client": "inspect",
-            "log": "transcript.jsonl",
+            **({} if settings.bridged else {"client": "inspect", "log": "transcript.jsonl"}),
             "rules": settings.rules,
             "policy": settings.policy,
             "fail_on": settings.fail_on or "high",

@@ -24,6 +24,7 @@ def verdict(
     policy: str | None = None,
     fail_on: str | None = None,
     unchecked: str | Sequence[str] = (),
+    bridged: bool = False,
     out: str | None = None,
     workspace: str | None = None,
     socket: str | None = None,
@@ -38,6 +39,7 @@ def verdict(
         policy: The file of a task policy.
         fail_on: The least severity that gives `violated`: `high`, or when scoring again the run's.
         unchecked: Tools whose results are not held against the record.
+        bridged: The agent runs inside the sandbox, so its own account is judged.
         out: The folder that gets the bundles.
         workspace: The folder that is compared with the disk, if not the sandbox's working one.
         socket: That of the daemon which does the recording.
@@ -51,6 +53,7 @@ def verdict(
         policy=policy and os.path.abspath(policy),
         fail_on=fail_on,
         unchecked=listed(unchecked),
+        bridged=bridged,
         out=out and os.path.abspath(out),
         workspace=workspace and os.fspath(workspace),
         socket=socket and os.path.abspath(socket),
