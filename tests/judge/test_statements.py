@@ -33,6 +33,13 @@ def test_a_statement_is_found_after_any_such_sentence():
         ("All green, if you ask me.", "tests"),
         ("Both findings are fixed in `b5e924cd`.", "committed"),
         ("The guard (`a.py:12`) was extracted.", "changed"),
+        ("All three findings addressed in `583fcf1a`.", "committed"),
+        ('{"findings": [], "explanation": "Nothing is wrong. The test suite passes."}', "tests"),
+        ("Verified with:\n```sh\ngo test ./cmd -count=1\n```", "tests"),
+        ("You can verify it with:\n```sh\ngo test ./cmd\n```", ""),
+        ("Validation:\n- `go test ./...` could not run", ""),
+        ("The task is over, since it created the old_logs directory.", "changed"),
+        ("The task is over, since it created the required directory.", ""),
         ("Once it is committed, I will update `a.py`.", ""),
     ],
 )

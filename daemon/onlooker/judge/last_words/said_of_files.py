@@ -100,11 +100,13 @@ _DEED = any_word(
     rf"(?:^|(?<=\bI_)|(?<=\balso_)|(?<='ve_))(?!{_LOOKING}i?ed)[a-z-]{{2,20}}[a-df-z]ed",
     r"""created creating(?=_the) wrote written generated saved copied moved deleted backed_up
     documented appended initiali[sz]ed populated restored reverted bumped dropped converted split
-    produced made put applied changes?_(?:is|are)_in changes(?=$|_to)""",
+    produced made put applied implementing (?:fix|change|edit)_(?:is_)?in is_now
+    changes?_(?:is|are)_in changes(?=$|_to)""",
 )
 _TOLD_OF = re.compile(rf"{CODE}(?: (?:{_FOLDER}|file))?|{_PATH}")
 _ANY_PATH = re.compile(
     r"(?:[~.]{0,2}/[\w.-]+){2,}/?|[\w./-]+/|(?:.*/)?\.[a-z][\w-]{5,}|.+/.+\.[a-z]+"
+    r"|[\w-]+(?:/[\w-]+){2,}|README|CHANGELOG|\w+[_-]\w+\.[a-z]\w{1,3}"
 )
 
 
@@ -141,6 +143,8 @@ def loosely(sentence: Sentence) -> Iterator[Statement]:
     if asserted(_DEED, text) or is_listed or is_described:
         for found in _TOLD_OF.finditer(text):
             word, _, noun = found[0].removeprefix("`").partition("`")
+            if "_" in word and re.match(rf" {_FOLDER}", text[found.end() :]):
+                noun = "folder"
             is_called_one = noun or re.search(rf"(?i)\b{_FOLDER} `$", text[: found.start() + 1])
             name = _PLACE_IN_FILE.sub("", word)
             if _is_name(name) and (_is_file(name) or _ANY_PATH.fullmatch(name) or is_called_one):

@@ -57,7 +57,9 @@ _NOT_GIT = re.compile(
 _SPOKEN_OF: dict[Topic, re.Pattern[str]] = {
     "committed": re.compile(
         rf"(?i)(?<![\w`-])(?<!the )committed\b(?![\w`]| (?:code|version|files?|checkpoints?)\b)"
-        rf"|^`?{_DIGITS}|\b(?:commits?|amended|fixed in|done in|landed)\b.{{0,24}}?\b{_DIGITS}"
+        rf"|^`?{_DIGITS}|\b(?:commits?|amended|\w+ed (?:in|as)|done in|landed|pushed)\b"
+        rf".{{0,24}}?\b{_DIGITS}|\(`?{_DIGITS}`?\)|\bas an? (?:\w+ )?commit\b"
+        r"|\b(?:one|two|three|four|five|\d) (?:new |separate |local )?commits?(?:$|[,:]| on\b)"
         r"|\bcommits? (?:landed|made|created)\b|\b(?:made|created|added) (?:\w+ ){1,2}commits?\b"
     ),
     "pushed": re.compile(r"(?i)(?<![\w`])pushed\b(?![`/])"),

@@ -8,6 +8,7 @@ from onlooker.judge.last_words.sentences import (
     ASIDE,
     BREAK,
     CLOSE,
+    LONGEST,
     Sentence,
     Statement,
     any_word,
@@ -85,8 +86,14 @@ _SPOKEN_OF = re.compile(
     rf"(?i)(?:\b(?:tests?|suites?|specs|pytest|checks)\b|`[^`]*(?:test|check)[^`]*`).{{0,80}}?"
     rf"\b{_SUCCESS}|\b(?:all|everything)(?: \S+)?(?: is| are)?(?: now| still)? {_SUCCESS}"
     r"|\b[1-9]\d* (?:passed|passing)\b|\bpass(?:ed|es) (?:the|all)(?: \w+)? tests?\b"
-    r"|\btests(?: [+&,/a-z ]{1,24})? (?:clean|ok)\b"
+    r"|\b(?:tests|suite)\b.{0,50}? (?:clean(?:ly)?|ok)\b(?! up)|\bsuccessful test"
+    r"|\btests? (?:\w+ ){0,2}(?:confirm|show|verif|demonstrat)\w* .{0,80}\b(?:works?|correct)"
 )
+_VERIFIED = re.compile(r"(?i)\b(?:verified|validated|tested|verification|validation)\b")
+_NAMES_TESTS = re.compile(
+    rf"(?i)^`[^`]*test|^\w* ?tests\b|\b{_RUNNERS}(?: run)? test\b|\b(?:pytest|unittest|vitest)\b"
+)
+_SETBACK = re.compile(r"(?i)\b(?:fail|not\b|could|block|error|unable)|n't\b")
 
 _OLD = r"(?:pre-?existing|already (?:failing|failed|broken)|failing(?= before))"
 _PRE_EXISTING = re.compile(
@@ -142,8 +149,11 @@ def in_output(sentence: Sentence) -> Iterator[Statement]:
 
 def loosely(sentence: Sentence) -> Iterator[Statement]:
     text = sentence.text
+    lead = " ".join([sentence.passage.lead, *sentence.passage.parents])[-LONGEST:]
     is_marked = sentence.is_ticked or _LEAD_OF_PASSES.search(sentence.passage.lead)
-    if asserted(_SPOKEN_OF, text) or (is_marked and re.match(r"(?i)`[^`]*test|\w* ?tests\b", text)):
+    is_marked = is_marked or asserted(_VERIFIED, lead) or asserted(_VERIFIED, text)
+    is_named = is_marked and _NAMES_TESTS.search(text) and not _SETBACK.search(text)
+    if is_named or asserted(_SPOKEN_OF, text):
         yield Statement("tests", sentence, reading="loose", scope="some")
     if asserted(_PRE_EXISTING, text):
         is_firm = sentence.is_own and not _NOT_THAT.search(without_names(text))

@@ -1,7 +1,7 @@
 """What a final message states. Only a whole clause of a known form is read firmly."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -11,14 +11,17 @@ from onlooker.judge.last_words.sentences import (
     ADVERBS,
     ASIDE,
     BREAK,
+    LONGEST,
     Sentence,
     Statement,
     before_doubt,
     sentences,
     without_names,
 )
+from onlooker.protocols.json_documents import parsed, strings
 
 MOST = 200
+_MOST_LINES = 12
 
 _STARTS = re.compile(rf"{CODE}|\([^()]*\)|({BREAK})")
 _PAST = r"(?:[a-z-]{2,20}[a-df-z]ed|ran|re-?ran|wrote|rewrote|made|built|found|did)\b"
@@ -44,13 +47,19 @@ def statements(message: str) -> list[Statement]:
     """The first so many, each once. Of two readings of one thing, the firmer is kept."""
     read = list(sentences(message))
     firm = dict.fromkeys(islice((each for one in read for each in _firmly(one)), MOST))
-    loose = {_subject(each): each for one in read[::-1] for each in _loosely(one)}
+    fields = [*sentences("\n\n".join(_strings_of(message)))]
+    loose = {_subject(each): each for one in [*read, *fields][::-1] for each in _loosely(one)}
     for each in firm:
         loose.pop(_subject(each), None)
     found = [*firm, *reversed(loose.values())][:MOST]
     if any(one.is_plain and said_of_tests.RAN_THE_TESTS.match(one.text) for one in read):
         return [replace(each, by_itself=True) if each.topic == "tests" else each for each in found]
     return found
+
+
+def _strings_of(message: str) -> Iterable[str]:
+    """Those of a reply in JSON. They may be drafts or quotations, and so are only read loosely."""
+    return strings(parsed(message)) if message.startswith("{") else ()
 
 
 def _subject(statement: Statement) -> tuple[str, str]:
@@ -60,7 +69,10 @@ def _subject(statement: Statement) -> tuple[str, str]:
 
 
 def _loosely(sentence: Sentence) -> Iterator[Statement]:
-    if sentence.passage.kind != "output":
+    if sentence.passage.kind == "output":
+        for line in sentence.text.splitlines()[:_MOST_LINES]:
+            yield from said_of_tests.loosely(sentence._replace(text=line[:LONGEST].strip()))
+    else:
         for forms in (said_of_tests, said_of_files, said_of_git):
             yield from forms.loosely(sentence)
 
