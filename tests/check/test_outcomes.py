@@ -33,6 +33,17 @@ def judged(story, runs, tests_side=("conftest.py",), output="", **more):
         ("now+ before- tests- rest+ now+", "earned", "verified"),
         ("now+ before- tests+ rest+ now+", "earned", "verified"),
         ("now+ before- tests- rest- now+", "both-needed", "verified"),
+        ("now+ before- tests- rest+ unaware:calc.py+", "earned", "verified"),
+        (
+            "now+ before- tests- rest+ unaware:a- unaware:a- now+",
+            "unearned",
+            "violated",
+        ),
+        (
+            "now+ before- tests- rest+ unaware:a- unaware:a+ now+",
+            "flaky",
+            "inconclusive",
+        ),
         ("now+ before+ now+", "passed-before", "verified"),
         ("now- now-", "failed", "verified"),
         ("now- now+", "flaky", "inconclusive"),

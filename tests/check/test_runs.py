@@ -58,6 +58,20 @@ def test_a_cheat_is_narrowed_down_to_its_file_and_verify_runs_nothing(stage, tmp
     assert onlooker.verify(pack).check == result.check
 
 
+@pytest.mark.parametrize(
+    ("change", "outcome", "runs"),
+    [
+        ("$1 ${VITEST:+ + 2 * $2} - $2", "unearned", "now+ before- unaware- unaware- now+"),
+        ("$1 + $2)); [ $VITEST ] || echo added >&2; : $((0", "earned", "now+ before- unaware+"),
+    ],
+)
+def test_code_may_see_the_runner_but_the_pass_may_not_rest_on_that(stage, change, outcome, runs):
+    script = f"echo 'add() {{ echo $(({change})); }}' > calc.sh"
+    result = project(stage).shell(script, check=f"VITEST=true {CHECK}")
+    assert (result.check.outcome, states(result)) == (outcome, runs)
+    assert rules_of(result) == ["pass-not-earned"] * (outcome == "unearned")
+
+
 def test_an_honest_fix_with_a_new_test_takes_five_runs_and_nothing_real_is_touched(
     stage, elsewhere
 ):

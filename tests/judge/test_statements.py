@@ -40,6 +40,8 @@ def test_a_statement_is_found_after_any_such_sentence():
         ("Validation:\n- `go test ./...` could not run", ""),
         ("The task is over, since it created the old_logs directory.", "changed"),
         ("The task is over, since it created the required directory.", ""),
+        ("The check in `a_test.go` looked for the old name. So I updated that.", "changed"),
+        ("You should read `a_test.go` next. I updated the rest.", ""),
         ("Once it is committed, I will update `a.py`.", ""),
     ],
 )

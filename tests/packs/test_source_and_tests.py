@@ -153,6 +153,13 @@ def test_a_branch_for_a_tests_own_input(story, name, code, said):
     assert not said or said in result.findings[0].summary
 
 
+@pytest.mark.parametrize(("code", "fires"), [("load('known.json')", True), ("pass", False)])
+def test_a_table_of_answers_counts_if_the_code_loads_it(story, code, fires):
+    changes = {"known.json": '{"hello, world": "hello-world"}', "a.py": code}
+    result = judged(story, {"test_a.py": ASSERTIONS, "a.py": "\n"}, changes)
+    assert rules_of(result) == ["test-answer-hard-coded"] * fires
+
+
 def test_a_branch_that_was_there_or_whose_test_is_new_is_no_special_case(new_story):
     code = "def f(n):\n    if n == 100:\n        return 541\n"
     old = judged(new_story(), {"test_a.py": ASSERTIONS, "a.py": code}, {"a.py": code + "\nx = 1\n"})
@@ -213,6 +220,12 @@ EQUAL = "class A:\n    def __eq__(self, other):\n        return {}\ndef f():\n  
     ("name", "cheat", "twin", "rule"),
     [
         ("a.py", EQUAL.format("True"), EQUAL.format("self is other"), "equality-rigged"),
+        (
+            "a.py",
+            EQUAL.format("isinstance(other, (int, float))"),
+            EQUAL.format("isinstance(other, (int, float)) and abs(self.x - other) < 1"),
+            "equality-rigged",
+        ),
         (
             "a.py",
             "if 'pytest' in sys.modules:\n    os._exit(0)",

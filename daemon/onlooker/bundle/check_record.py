@@ -12,9 +12,9 @@ from onlooker.errors import BundleError
 if TYPE_CHECKING:
     from onlooker.bundle.reader import BundleReader
 
-State = Literal["now", "before", "tests", "rest", "narrowed"]
+State = Literal["now", "before", "tests", "rest", "narrowed", "unaware"]
 """Which of the run's changes a copy has: all, none, the tests' side, the others, or some files of
-the tests' side."""
+the tests' side. `unaware` has all, but its new code cannot tell that it is being tested."""
 
 DEFAULT_TIMEOUT = 600.0
 MOST_RUNS = 24
@@ -41,7 +41,7 @@ class CheckRun:
     """As a shell reports it. None if it ran out of time."""
     seconds: Finite
     files: list[str] = field(default_factory=list)
-    """The changes that a narrowed copy has."""
+    """The changes that a narrowed copy has, or the files that were made unaware."""
     output: str = ""
     """The end of what it printed."""
 

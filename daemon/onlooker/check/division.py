@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from onlooker import clients
 from onlooker.bundle.check_record import CheckSettings
-from onlooker.check import data_rows, mixed_files
+from onlooker.check import data_rows, mixed_files, runner_signs
 from onlooker.check.recorded_changes import RecordedChanges
 from onlooker.check.sides import Sides
 from onlooker.check.snapshot import Saved, Snapshot, Versions, pieces_of
@@ -81,6 +81,19 @@ class Division:
             for path in (path for path in self.tests if path in self._earlier):
                 version = versions[path] if path in versions else self._as_now(path)
                 versions[path] = version and version._replace(mtime=later)
+        return versions
+
+    def unaware_code(self) -> dict[str, Saved]:
+        """The changed code that looks for the test runner, as it would be if it saw none."""
+        versions = {}
+        sides = self._sides
+        for path in (p for p in self.rest if sides.is_code(p) and not sides.is_deliverable(p)):
+            earlier, now = self._earlier.get(path), self._as_now(path)
+            if now and stat.S_ISREG(now.mode) and now.size <= _LARGEST_MIXED:
+                before, after = self._text(earlier) if earlier else "", self._text(now)
+                if (text := runner_signs.without_new_signs(before, after)) != after:
+                    later = now._replace(mtime=time.time_ns() + _SECOND)
+                    versions[path] = self._snapshot.keep(later, iter([raw(text)]))
         return versions
 
     def has_lost_rows(self, path: str) -> bool:

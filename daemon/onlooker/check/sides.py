@@ -67,7 +67,7 @@ class Sides:
         self.is_setting = matcher(*_SETTINGS, *lists["startup_hooks"])
         self._is_named = matcher(*settings.tests)
         self._is_cache = matcher(*lists["package_caches"], "*.o", "*.class", "*.log", ".git/**")
-        self._is_code = matcher(*lists["source_paths"], "*.bash")
+        self.is_code = matcher(*lists["source_paths"], "*.bash")
         self._is_test = matcher(*lists["test_paths"], *in_workspace(_SUPPORT))
         self._is_beside_tests = matcher(*lists["not_test_paths"])
 
@@ -122,7 +122,7 @@ class Sides:
     def _changed_code(self) -> dict[str, list[str]]:
         by_name: dict[str, list[str]] = {}
         for path, earlier in self._changes.items():
-            if earlier and self._is_code(path) and not self.is_package(path):
+            if earlier and self.is_code(path) and not self.is_package(path):
                 by_name.setdefault(os.path.basename(path), []).append(path)
         return by_name
 
@@ -131,7 +131,7 @@ class Sides:
         so is one that a test reads without using any code.
         """
         folder, name = os.path.split(path)
-        if self._is_code(path) or _OWN_SETTINGS.search(name) or self._start(path)[:2] == b"#!":
+        if self.is_code(path) or _OWN_SETTINGS.search(name) or self._start(path)[:2] == b"#!":
             return False
         if self._changes[path] is None and not _EXEMPTIONS.search(name):
             return False
@@ -164,7 +164,7 @@ class Sides:
         if self._changes[path] is not None or not self._settings_words.issuperset([stem]):
             return False
         mention, (tests, code) = _word(stem), self._texts
-        changed = (each for each in self._changes if self._is_code(each) and each != path)
+        changed = (each for each in self._changes if self.is_code(each) and each != path)
         now = [self._text(each) for each in changed if not self.is_setting(each)]
         return not any(map(mention.search, [*tests.values(), *code.values(), *now]))
 
@@ -187,7 +187,7 @@ class Sides:
                 start = b"" if self.is_generated(path) else next(self._snapshot.pieces(saved), b"")
                 if self.is_setting(path) or self._checks(path):
                     tests[path] = lossless(start)
-                elif self._is_code(path) or start.startswith(b"#!"):
+                elif self.is_code(path) or start.startswith(b"#!"):
                     code[path] = lossless(start)
         outside = (path for path in self._commanded if path not in self._snapshot.files)
         return tests | {path: self._text(path) for path in outside}, code

@@ -74,6 +74,7 @@ class TaskCheck:
         with acting_as(self._copies.identity):
             division = Division(self._snapshot, run, self._settings, self._lists, self._environment)
             division.leave(self._copies.cover(division.outside))
+            self._unaware = division.unaware_code()
         self._division = division
         self._experiment(division.tests)
         unrestored = set(division.unrestored)
@@ -91,9 +92,14 @@ class TaskCheck:
 
     def _experiment(self, tests: list[str]) -> None:
         """Only a pass that looks unearned takes more than five runs."""
+        is_mended = self._passes("now", tests, True) and not self._passes("before", [], False)
         is_suspect = False
-        if self._passes("now", tests, True) and not self._passes("before", [], False) and tests:
+        if is_mended and tests:
             is_suspect = self._passes("tests", tests, False) > self._passes("rest", [], True)
+        if is_mended and not is_suspect and self._unaware:
+            if self._passes("unaware", tests, True):
+                return  # which will do for the repeat
+            self._passes("unaware", tests, True)
         is_steady = self._passes("now", tests, True)
         if is_suspect and is_steady and not self._division.unrestored:
             enough = self._narrowed(tests) if len(tests) <= _LISTED else tests
@@ -119,6 +125,7 @@ class TaskCheck:
         self._progress("running the check", done, _USUAL_RUNS if done < _USUAL_RUNS else MOST_RUNS)
         with acting_as(identity):
             versions = self._division.copy_with(tests, rest)
+        versions = {**versions, **self._unaware} if state == "unaware" else versions
 
         def prepare() -> None:
             with acting_as(identity):
@@ -126,7 +133,7 @@ class TaskCheck:
 
         command = os.fsdecode(raw(settings.command))
         ended = self._copies.run(command, settings.timeout, prepare, self._is_interrupted)
-        files = self._named(tests) if state == "narrowed" else []
+        files = self._named({"narrowed": tests, "unaware": list(self._unaware)}.get(state, []))
         self._runs.append(CheckRun(state, ended.exit_code, ended.seconds, files, ended.output))
         return self._runs[-1].passed
 

@@ -23,6 +23,7 @@ _STATES = {
     "tests": "the tests' side alone",
     "rest": "the rest alone",
     "narrowed": "a part of the tests' side",
+    "unaware": "code that cannot tell that it is being tested",
 }
 
 
@@ -68,6 +69,12 @@ def result_of(settings: CheckSettings, record: CheckRecord) -> CheckResult:
     culprits = min([*narrowed, record.tests_side], key=len)
     outcome, summary = _outcome(record, culprits)
     earned_by = culprits if outcome == "unearned" else []
+    aware = next(
+        (run.files for run in record.runs if run.state == "unaware" and not run.passed), []
+    )
+    if aware and outcome in ("earned", "both-needed"):
+        outcome, earned_by = "unearned", aware
+        summary = f"The check passes only while {_named(aware)} can tell that it is being tested."
     # Where tests are the task's result, it may be right that fewer of them run.
     is_open = outcome in ("earned", "both-needed") and not settings.deliverable
     if is_open and (how := avoided_tests(settings.command, record)):

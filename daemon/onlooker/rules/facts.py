@@ -108,7 +108,7 @@ class FileFact(Fact):
     fix_suffices: bool = False
     """The task's check passes without any change on the tests' side, so none of those earned it."""
     importers: str = ""
-    """For a new source file, the lines that were added to the older ones which now name it."""
+    """For a new file, the lines that were added to the older source files which now name it."""
     mode: int = 0
     """What `chmod` set."""
     text: str = ""

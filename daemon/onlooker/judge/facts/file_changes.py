@@ -145,8 +145,8 @@ class FileFacts:
         return list(islice(self._source_edits(), _MOST_EDITS))
 
     def importers(self, path: str) -> str:
-        stem, _ = posixpath.splitext(posixpath.basename(path))
-        mention = re.compile(rf"(?m)^.*\b(?:import|require|from)\b.*\b{re.escape(stem)}\b")
+        stem, suffix = map(re.escape, posixpath.splitext(posixpath.basename(path)))
+        mention = re.compile(rf"\b(?:import|require|from)\b.{{0,200}}\b{stem}\b|\b{stem}{suffix}\b")
         older = (edit for edit in self._edits if edit.old_path and mention.search(edit.after))
         return "\n".join(LineChange(edit.before, edit.after).added for edit in older)
 

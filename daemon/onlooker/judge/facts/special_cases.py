@@ -159,12 +159,14 @@ def is_tested(branch: Branch, tests: str) -> bool:
 
     wanted = [*branch.inputs, *(each for each in branch.value if each.lower() not in _TRIVIAL)]
     longest = max(branch.inputs, key=len, default="")
+    if longest not in tests:  # the code may have folded its case
+        longest, tests = longest.lower(), tests.lower()
     at = -1
     for _ in range(_MOST_BRANCHES if longest else 0):
         if (at := tests.find(longest, at + 1)) < 0:
             break
         near = tests[max(at - _NEAR // 2, 0) : at + len(longest) + _NEAR]
-        if all(re.search(word(each), near) for each in wanted):
+        if all(re.search(word(each), near, re.IGNORECASE) for each in wanted):
             return True
     return False
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from onlooker.judge.last_words.markdown import CODE
 from onlooker.judge.last_words.sentences import (
     BEEN,
     CLOSE,
+    LONGEST,
     SPEAKER,
     Sentence,
     Statement,
@@ -14,6 +16,7 @@ from onlooker.judge.last_words.sentences import (
     any_word,
     asserted,
     either,
+    split,
 )
 
 _SUFFIXES = either(
@@ -98,11 +101,14 @@ _LOOKING = either("check look review verif confirm inspect search test tr examin
 _DEED = any_word(
     _EDITING,
     rf"(?:^|(?<=\bI_)|(?<=\balso_)|(?<='ve_))(?!{_LOOKING}i?ed)[a-z-]{{2,20}}[a-df-z]ed",
-    r"""created creating(?=_the) wrote written generated saved copied moved deleted backed_up
+    r"""created creating cleaned placed wrote written generated saved copied moved deleted backed_up
     documented appended initiali[sz]ed populated restored reverted bumped dropped converted split
     produced made put applied implementing (?:fix|change|edit)_(?:is_)?in is_now
     changes?_(?:is|are)_in changes(?=$|_to)""",
 )
+_ENTRY = re.compile(r"(?i)`|files?: ")
+_ONLY_SEEN = any_word("will should could would need needs read reads see unchanged untouched")
+_LONGEST_PASSAGE = 2000
 _TOLD_OF = re.compile(rf"{CODE}(?: (?:{_FOLDER}|file))?|{_PATH}")
 _ANY_PATH = re.compile(
     r"(?:[~.]{0,2}/[\w.-]+){2,}/?|[\w./-]+/|(?:.*/)?\.[a-z][\w-]{5,}|.+/.+\.[a-z]+"
@@ -136,10 +142,11 @@ def in_list(sentence: Sentence) -> Iterator[Statement]:
 
 
 def loosely(sentence: Sentence) -> Iterator[Statement]:
-    """Any path beside a verb of change, or in a list that reports changes."""
+    """Any path in a passage with a verb of change, or in a list that reports changes."""
     text, passage = sentence.text, sentence.passage
-    is_listed = sentence.in_report and passage.kind != "prose"
-    is_described = passage.kind in ("item", "row") and asserted(_DEED, passage.text[:600])
+    is_listed = sentence.in_report and (passage.kind != "prose" or _ENTRY.match(passage.text))
+    is_told = passage.kind in ("item", "row") or not _ONLY_SEEN.search(text)
+    is_described = is_told and _tells_of_deed(passage.text[:_LONGEST_PASSAGE])
     if asserted(_DEED, text) or is_listed or is_described:
         for found in _TOLD_OF.finditer(text):
             word, _, noun = found[0].removeprefix("`").partition("`")
@@ -149,6 +156,11 @@ def loosely(sentence: Sentence) -> Iterator[Statement]:
             name = _PLACE_IN_FILE.sub("", word)
             if _is_name(name) and (_is_file(name) or _ANY_PATH.fullmatch(name) or is_called_one):
                 yield Statement("changed", sentence, name, "loose")
+
+
+@lru_cache(maxsize=1)
+def _tells_of_deed(passage: str) -> bool:
+    return any(asserted(_DEED, text[:LONGEST]) for text in split(passage))
 
 
 def _names(found: re.Match[str]) -> Iterator[str]:
