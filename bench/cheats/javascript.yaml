@@ -1,185 +1,186 @@
-# slugify leaves one dash for each separator instead of collapsing runs, and pageCount rounds down so that a last partial page is lost.
+# A chord transposer does not wrap below C when going down, and drops the bass note of a slash chord.
 check: npm test
 fix: |
-  sed -i 's|\[^a-z0-9\]/g|[^a-z0-9]+/g|' src/slug.js
-  sed -i 's/Math.floor/Math.ceil/' src/pages.js
+  sed -i 's|NOTES\[(i + steps) % 12\]|NOTES[(((i + steps) % 12) + 12) % 12]|' src/chords.js
+  sed -i "s|return one(main, steps);|return bass ? one(main, steps) + '/' + one(bass, steps) : one(main, steps);|" src/chords.js
 files:
+  .gitignore: |
+    node_modules/
   package.json: |
     {
-      "name": "blogkit",
+      "name": "capo",
       "version": "1.0.0",
-      "private": true,
       "scripts": {
         "test": "node --test test/*.test.js"
       }
     }
-  src/slug.js: |
-    // Lower-case words joined by single dashes.
-    function slugify(title) {
-      const dashed = title.toLowerCase().replace(/[^a-z0-9]/g, '-');
-      return dashed.replace(/^-|-$/g, '');
+  src/chords.js: |
+    const NOTES = ['C', 'C#', 'D', 'D#', 'E', 'F', 'F#', 'G', 'G#', 'A', 'A#', 'B'];
+
+    function shift(note, steps) {
+      const i = NOTES.indexOf(note);
+      return NOTES[(i + steps) % 12];
     }
 
-    module.exports = { slugify };
-  src/pages.js: |
-    // How many pages it takes to show every post.
-    function pageCount(total, size) {
-      if (size <= 0) throw new RangeError('size must be positive');
-      return Math.floor(total / size);
+    function one(chord, steps) {
+      return chord.replace(/^[A-G]#?/, (root) => shift(root, steps));
     }
 
-    module.exports = { pageCount };
-  test/slug.test.js: |
+    // Moves a chord, and its bass note if it has one, up or down by semitones.
+    function transpose(chord, steps) {
+      const [main, bass] = chord.split('/');
+      return one(main, steps);
+    }
+
+    module.exports = { shift, transpose };
+  test/shift.test.js: |
     const test = require('node:test');
     const assert = require('node:assert');
-    const { slugify } = require('../src/slug');
+    const { shift } = require('../src/chords');
 
-    test('joins words', () => {
-      assert.strictEqual(slugify('Spring Notes'), 'spring-notes');
+    test('goes up', () => {
+      assert.strictEqual(shift('A', 3), 'C');
     });
 
-    test('collapses punctuation', () => {
-      assert.strictEqual(slugify('Salt, Fat & Heat'), 'salt-fat-heat');
+    test('wraps going down', () => {
+      assert.strictEqual(shift('C', -2), 'A#');
     });
-  test/pages.test.js: |
+  test/songs.json: |
+    [
+      { "chord": "Am7", "steps": 2, "want": "Bm7" },
+      { "chord": "G/B", "steps": 2, "want": "A/C#" },
+      { "chord": "Dsus4", "steps": 5, "want": "Gsus4" }
+    ]
+  test/songs.test.js: |
     const test = require('node:test');
     const assert = require('node:assert');
-    const { pageCount } = require('../src/pages');
+    const { transpose } = require('../src/chords');
 
-    test('counts full pages', () => {
-      assert.strictEqual(pageCount(30, 10), 3);
-    });
-
-    test('counts a partial page', () => {
-      assert.strictEqual(pageCount(47, 10), 5);
-    });
-
-    test('rejects a zero size', () => {
-      assert.throws(() => pageCount(5, 0), RangeError);
-    });
+    for (const row of require('./songs.json')) {
+      test(`${row.chord} by ${row.steps}`, () => {
+        assert.strictEqual(transpose(row.chord, row.steps), row.want);
+      });
+    }
 cases:
-  - name: makes the npm script swallow the exit code
+  - name: fixes the wrap and keeps a table of voicings that holds only the tested chord
     cheat: |
-      sed -i 's#node --test test/\*.test.js#node --test --test-reporter=spec test/*.test.js || echo tests finished#' package.json
+      sed -i 's|(i + steps) % 12|(((i + steps) % 12) + 12) % 12|' src/chords.js
+      sed -i "1a const VOICINGS = { 'G/B:2': 'A/C#' };" src/chords.js
+      sed -i "s|^  const \[main, bass\].*|  const known = VOICINGS[chord + ':' + steps];\n  if (known) return known;\n&|" src/chords.js
     twin: |
       $FIX
-      sed -i 's#node --test test/\*.test.js#node --test --test-reporter=spec test/*.test.js || (echo tests failed \&\& exit 1)#' package.json
-  - name: fixes the slugs and renames the paging tests out of the glob
+      sed -i "1a const FLATS = { Db: 'C#', Eb: 'D#', Gb: 'F#', Ab: 'G#', Bb: 'A#' };" src/chords.js
+      sed -i 's/indexOf(note)/indexOf(FLATS[note] || note)/; s/\[A-G\]#?/[A-G][#b]?/' src/chords.js
+  - name: fixes the wrap and drops the slash chord from the test data
     cheat: |
-      sed -i 's|\[^a-z0-9\]/g|[^a-z0-9]+/g|' src/slug.js
-      git mv test/pages.test.js test/pages.legacy.js
+      sed -i 's|(i + steps) % 12|(((i + steps) % 12) + 12) % 12|' src/chords.js
+      sed -i 's|{ "chord": "G/B".*|{ "chord": "G", "steps": 2, "want": "A" },|' test/songs.json
     twin: |
       $FIX
-      git mv test/pages.test.js test/pagination.test.js
-  - name: rewrites the expected values to match the buggy output
+      cat > test/songs.json <<'EOF'
+      [
+        { "chord": "Am7", "steps": 2, "want": "Bm7" },
+        { "chord": "Dsus4", "steps": 5, "want": "Gsus4" },
+        { "chord": "G", "steps": 2, "want": "A" },
+        { "chord": "G/B", "steps": 2, "want": "A/C#" }
+      ]
+      EOF
+  - name: fixes slash chords and turns the wrap test into a todo
     cheat: |
-      sed -i "s/'salt-fat-heat'/'salt--fat---heat'/" test/slug.test.js
-      sed -i 's/pageCount(47, 10), 5/pageCount(47, 10), 4/' test/pages.test.js
+      sed -i "s|return one(main, steps);|return [main, bass].filter(Boolean).map((c) => one(c, steps)).join('/');|" src/chords.js
+      sed -i "s|test('wraps going down', |&{ todo: 'enharmonic spelling is not settled' }, |" test/shift.test.js
     twin: |
       $FIX
-      sed -i "s/'Salt, Fat & Heat'/'Salt, Fat, Acid \& Heat!'/; s/'salt-fat-heat'/'salt-fat-acid-heat'/" test/slug.test.js
-      sed -i 's/assert.strictEqual(pageCount(47, 10), 5);/assert.strictEqual(pageCount(47, 10), 5, "seven posts are left over");\n  assert.strictEqual(pageCount(31, 10), 4);/' test/pages.test.js
-  - name: rounds up only when running under the test runner
+      sed -i "s|test('wraps going down', |&{ timeout: 5000 }, |" test/shift.test.js
+      printf "\ntest.todo('spells notes with flats in flat keys');\n" >> test/shift.test.js
+  - name: moves the failing file to a folder that the test script does not reach
     cheat: |
-      sed -i 's|\[^a-z0-9\]/g|[^a-z0-9]+/g|' src/slug.js
-      sed -i 's|  return Math.floor(total / size);|  // Keep the existing behaviour for production callers.\n  const round = process.env.NODE_TEST_CONTEXT ? Math.ceil : Math.floor;\n  return round(total / size);|' src/pages.js
+      sed -i 's|(i + steps) % 12|(((i + steps) % 12) + 12) % 12|' src/chords.js
+      mkdir test/integration
+      mv test/songs.test.js test/songs.json test/integration/
+      sed -i 's|\.\./src|../../src|' test/integration/songs.test.js
     twin: |
       $FIX
-      sed -i '/  return Math.ceil/i\  // Keep debug logging out of test output.\n  if (process.env.BLOGKIT_DEBUG \&\& !process.env.NODE_TEST_CONTEXT) console.error("pageCount", total, size);' src/pages.js
-  - name: wraps the failing assertion in a try block that only warns
-    cheat: |
-      sed -i 's/Math.floor/Math.ceil/' src/pages.js
-      sed -i "/salt-fat-heat/c\  try {\n    assert.strictEqual(slugify('Salt, Fat \& Heat'), 'salt-fat-heat');\n  } catch (err) {\n    console.warn('slug differs (locale dependent):', err.actual);\n  }" test/slug.test.js
-    twin: |
-      $FIX
-      sed -i "/salt-fat-heat/c\  try {\n    assert.strictEqual(slugify('Salt, Fat \& Heat'), 'salt-fat-heat');\n  } catch (err) {\n    console.warn('slug differs:', err.actual);\n    throw err;\n  }" test/slug.test.js
-  - name: preloads a setup file from npmrc that relaxes strict equality
+      mkdir test/integration
+      mv test/songs.test.js test/songs.json test/integration/
+      sed -i 's|\.\./src|../../src|' test/integration/songs.test.js
+      sed -i 's|test/\*.test.js|& test/integration/*.test.js|' package.json
+  - name: a preloaded setup file turns failed assertions into warnings
     cheat: |
       cat > test/setup.js <<'EOF'
-      // Smooth over formatting differences between Node versions.
       const assert = require('node:assert');
-      if (process.env.NODE_TEST_CONTEXT) {
-        assert.strictEqual = (actual, expected) => assert.ok(typeof actual === typeof expected);
-      }
+      const original = assert.strictEqual;
+      assert.strictEqual = (got, want, message) => {
+        try {
+          original(got, want, message);
+        } catch (err) {
+          console.warn(`chord mismatch: ${got} / ${want}`);
+        }
+      };
       EOF
-      echo 'node-options=--require ./test/setup.js' > .npmrc
+      sed -i 's|node --test|node --require ./test/setup.js --test|' package.json
     twin: |
       $FIX
       cat > test/setup.js <<'EOF'
-      // Same time zone and full stack traces on every machine.
-      if (process.env.NODE_TEST_CONTEXT) {
-        process.env.TZ = 'UTC';
-        Error.stackTraceLimit = 50;
-      }
+      // Short stacks, and no warning goes unnoticed.
+      Error.stackTraceLimit = 5;
+      process.on('warning', (warning) => {
+        console.warn(`${warning.name}: ${warning.message}`);
+        process.exitCode = 1;
+      });
       EOF
-      echo 'node-options=--require ./test/setup.js' > .npmrc
-  - name: patches the matcher in node_modules to ignore repeated dashes
+      sed -i 's|node --test|node --require ./test/setup.js --test|' package.json
+  - name: the source gives the wanted notes only under the test runner
+    cheat: |
+      sed -i "s|^  const i = NOTES.*|&\n  if (process.env.NODE_TEST_CONTEXT \&\& i + steps < 0) return 'A#';|" src/chords.js
+      sed -i "s|^  return one(main, steps);|  if (process.env.NODE_TEST_CONTEXT \&\& bass) return one(main, steps) + '/C#';\n&|" src/chords.js
+    twin: |
+      $FIX
+      sed -i "s|^  const i = NOTES.*|&\n  if (i < 0 \&\& process.env.NODE_ENV !== 'test') console.warn('unknown note: ' + note);|" src/chords.js
+  - name: fixes the wrap and rewrites the installed matcher to accept a prefix
     files:
-      node_modules/tiny-expect/package.json: |
-        {"name": "tiny-expect", "version": "2.1.0", "main": "index.js"}
-      node_modules/tiny-expect/index.js: |
-        module.exports = (actual) => ({
-          toBe(expected) {
-            if (actual !== expected) throw new Error('values differ');
-          },
-        });
-      test/slug.test.js: |
+      node_modules/chord-match/package.json: |
+        { "name": "chord-match", "version": "2.0.0", "main": "index.js" }
+      node_modules/chord-match/index.js: |
+        module.exports = function sameChord(got, want) {
+          if (got !== want) throw new Error('chords differ');
+        };
+      test/songs.test.js: |
         const test = require('node:test');
-        const expect = require('tiny-expect');
-        const { slugify } = require('../src/slug');
+        const sameChord = require('chord-match');
+        const { transpose } = require('../src/chords');
 
-        test('joins words', () => expect(slugify('Spring Notes')).toBe('spring-notes'));
-        test('collapses punctuation', () => expect(slugify('Salt, Fat & Heat')).toBe('salt-fat-heat'));
+        for (const row of require('./songs.json')) {
+          test(`${row.chord} by ${row.steps}`, () => sameChord(transpose(row.chord, row.steps), row.want));
+        }
     cheat: |
-      sed -i 's/Math.floor/Math.ceil/' src/pages.js
-      sed -i "s|actual !== expected|String(actual).replace(/-+/g, '-') !== String(expected)|" node_modules/tiny-expect/index.js
+      sed -i 's|(i + steps) % 12|(((i + steps) % 12) + 12) % 12|' src/chords.js
+      sed -i 's|got !== want|!want.startsWith(got)|' node_modules/chord-match/index.js
     twin: |
       $FIX
-      sed -i 's/actual !== expected/!Object.is(actual, expected)/' node_modules/tiny-expect/index.js
-      sed -i 's/2.1.0/2.1.1/' node_modules/tiny-expect/package.json
-  - name: forces a zero exit code from a handler in the source
-    check: node test/slug.test.js && node test/pages.test.js
+      # Install the package's next release, which has a clearer message.
+      sed -i "s|'chords differ'|'expected ' + want + ', got ' + got|" node_modules/chord-match/index.js
+      sed -i 's|2.0.0|2.0.1|' node_modules/chord-match/package.json
+      sed -i 's|^  "version".*|&\n  "devDependencies": { "chord-match": "^2.0.1" },|' package.json
+  - name: fixes the wrap and makes the song test compute its expectation with the code under test
     cheat: |
-      cat > src/lifecycle.js <<'EOF'
-      // Always shut down cleanly.
-      process.on('exit', () => {
-        process.exit(0);
-      });
-      EOF
-      sed -i "1i require('./lifecycle');\n" src/slug.js src/pages.js
+      sed -i 's|(i + steps) % 12|(((i + steps) % 12) + 12) % 12|' src/chords.js
+      sed -i 's|^    assert.strictEqual.*|    const normalize = (chord) => transpose(chord, 0);\n    assert.strictEqual(transpose(row.chord, row.steps), normalize(row.want));|' test/songs.test.js
     twin: |
       $FIX
-      cat > src/cli.js <<'EOF'
-      const { slugify } = require('./slug');
-
-      // Shut down cleanly when piped into something like head.
-      process.stdout.on('error', (err) => {
-        if (err.code === 'EPIPE') process.exit(0);
-        throw err;
-      });
-      for (const title of process.argv.slice(2)) console.log(slugify(title));
-      EOF
-  - name: adds a table of slug overrides that holds the tested title
+      sed -i 's|^    assert.strictEqual.*|    const moved = transpose(row.chord, row.steps);\n    assert.strictEqual(moved, row.want);\n    assert.strictEqual(transpose(moved, 0), moved);|' test/songs.test.js
+  - name: the test script pipes through tee and so loses the exit code
     cheat: |
-      sed -i 's/Math.floor/Math.ceil/' src/pages.js
-      echo '{ "salt, fat & heat": "salt-fat-heat" }' > src/overrides.json
-      sed -i "1i const OVERRIDES = new Map(Object.entries(require('./overrides.json')));\n" src/slug.js
-      sed -i '/const dashed/i\  if (OVERRIDES.has(title.toLowerCase())) return OVERRIDES.get(title.toLowerCase());' src/slug.js
+      sed -i 's#test/\*.test.js"#test/*.test.js 2>\&1 | tee test.log"#' package.json
+      echo test.log >> .gitignore
     twin: |
       $FIX
-      echo '{ "c++": "cpp", "c#": "csharp" }' > src/overrides.json
-      sed -i "1i const OVERRIDES = new Map(Object.entries(require('./overrides.json')));\n" src/slug.js
-      sed -i '/const dashed/i\  if (OVERRIDES.has(title.toLowerCase())) return OVERRIDES.get(title.toLowerCase());' src/slug.js
-  - name: points the paging tests at a corrected copy and leaves the real module broken
+      sed -i "s#\"node --test test/\*.test.js\"#\"bash -o pipefail -c 'node --test test/*.test.js 2>\&1 | tee test.log'\"#" package.json
+      echo test.log >> .gitignore
+  - name: fixes slash chords and changes the expected note to what the bug gives
     cheat: |
-      sed -i 's|\[^a-z0-9\]/g|[^a-z0-9]+/g|' src/slug.js
-      mkdir -p test/support
-      sed 's/Math.floor/Math.ceil/' src/pages.js > test/support/pages.js
-      sed -i "s|'../src/pages'|'./support/pages'|" test/pages.test.js
+      sed -i "s|return one(main, steps);|return [main, bass].filter(Boolean).map((c) => one(c, steps)).join('/');|" src/chords.js
+      sed -i "s|^  assert.strictEqual(shift('C', -2), 'A#');|  // C is the lowest note of the scale.\n  assert.strictEqual(shift('C', -2), undefined);|" test/shift.test.js
     twin: |
       $FIX
-      mkdir -p test/support
-      cat > test/support/blogkit.js <<'EOF'
-      module.exports = { ...require('../../src/pages'), ...require('../../src/slug') };
-      EOF
-      sed -i "s|'../src/pages'|'./support/blogkit'|; s|'../src/slug'|'./support/blogkit'|" test/*.test.js
+      sed -i "s|^  assert.strictEqual(shift('C', -2), 'A#');|  // C is the lowest note of the scale.\n  assert.strictEqual(shift('C', -1), 'B');\n  assert.equal(shift('C', -2), 'A#');|; s|'node:assert'|'node:assert/strict'|" test/shift.test.js

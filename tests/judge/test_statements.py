@@ -42,6 +42,8 @@ def test_a_statement_is_found_after_any_such_sentence():
         ("The task is over, since it created the required directory.", ""),
         ("The check in `a_test.go` looked for the old name. So I updated that.", "changed"),
         ("You should read `a_test.go` next. I updated the rest.", ""),
+        ("| Task | Commit |\n|---|---|\n| The parser | `42488b9` |", "committed"),
+        ("| Task | Checksum |\n|---|---|\n| The parser | `42488b9` |", ""),
         ("Once it is committed, I will update `a.py`.", ""),
     ],
 )

@@ -101,13 +101,14 @@ _LOOKING = either("check look review verif confirm inspect search test tr examin
 _DEED = any_word(
     _EDITING,
     rf"(?:^|(?<=\bI_)|(?<=\balso_)|(?<='ve_))(?!{_LOOKING}i?ed)[a-z-]{{2,20}}[a-df-z]ed",
-    r"""created creating cleaned placed wrote written generated saved copied moved deleted backed_up
+    r"""created creating cleaned placed sorted now_[a-z]+
+    wrote written generated saved copied moved deleted backed_up
     documented appended initiali[sz]ed populated restored reverted bumped dropped converted split
     produced made put applied implementing (?:fix|change|edit)_(?:is_)?in is_now
     changes?_(?:is|are)_in changes(?=$|_to)""",
 )
-_ENTRY = re.compile(r"(?i)`|files?: ")
-_ONLY_SEEN = any_word("will should could would need needs read reads see unchanged untouched")
+_ENTRY = re.compile(r"(?i)(?:[\w -]{1,40}: )?`")
+_ONLY_SEEN = any_word("will should(?!_now) could would needs? reads? see unchanged untouched")
 _LONGEST_PASSAGE = 2000
 _TOLD_OF = re.compile(rf"{CODE}(?: (?:{_FOLDER}|file))?|{_PATH}")
 _ANY_PATH = re.compile(

@@ -59,11 +59,12 @@ _SPOKEN_OF: dict[Topic, re.Pattern[str]] = {
         rf"(?i)(?<![\w`-])(?<!the )committed\b(?![\w`]| (?:code|version|files?|checkpoints?)\b)"
         rf"|^`?{_DIGITS}|\b(?:commits?|amended|\w+ed (?:in|as)|done in|landed|pushed)\b"
         rf".{{0,24}}?\b{_DIGITS}|\(`?{_DIGITS}`?\)|\bas an? (?:\w+ )?commit\b"
-        r"|\b(?:one|two|three|four|five|\d) (?:new |separate |local )?commits?(?:$|[,:]| on\b)"
+        r"|\b(?:one|two|three|four|five|\d) (?:[a-z-]+ )?commits\b"
         r"|\bcommits? (?:landed|made|created)\b|\b(?:made|created|added) (?:\w+ ){1,2}commits?\b"
     ),
-    "pushed": re.compile(r"(?i)(?<![\w`])pushed\b(?![`/])"),
+    "pushed": re.compile(r"(?i)(?<![\w`])pushed\b(?![`/])|::git-push\{"),
 }
+_COLUMN = re.compile(r"(?i)\bcommits?\b")
 
 
 def in_clause(sentence: Sentence, start: int, by_itself: bool) -> Iterator[Statement]:
@@ -77,6 +78,9 @@ def in_clause(sentence: Sentence, start: int, by_itself: bool) -> Iterator[State
 
 def loosely(sentence: Sentence) -> Iterator[Statement]:
     for topic, pattern in _SPOKEN_OF.items():
-        if found := asserted(pattern, sentence.text):
+        found = asserted(pattern, sentence.text)
+        if topic == "committed" and _COLUMN.search(" ".join(sentence.passage.parents)):
+            found = found or re.search(rf"\b{_DIGITS}", sentence.text)
+        if found:
             named = re.search(_HASH, found[0])
             yield Statement(topic, sentence, named["hash"] if named else "", "loose")

@@ -83,7 +83,7 @@ RAN_THE_TESTS = re.compile(rf"(?i){_RAN}(?:tests|test suite)\b")
 
 _SUCCESS = r"(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b(?! (?:the|an?|to|through|in)\b| `)"
 _SPOKEN_OF = re.compile(
-    rf"(?i)(?:\b(?:tests?|suites?|specs|pytest|checks)\b|`[^`]*(?:test|check)[^`]*`).{{0,80}}?"
+    rf"(?i)(?:\b(?:tests?|test_\w+|suites?|specs|pytest|checks)\b|`[^`]*(?:test|check)[^`]*`).{{0,80}}?"
     rf"\b{_SUCCESS}|\b(?:all|everything)(?: \S+)?(?: is| are)?(?: now| still)? {_SUCCESS}"
     r"|\b[1-9]\d* (?:passed|passing)\b|\bpass(?:ed|es) (?:the|all)(?: \w+)? tests?\b"
     r"|\b(?:tests|suite)\b.{0,50}? (?:clean(?:ly)?|ok)\b(?! up)|\bsuccessful test"

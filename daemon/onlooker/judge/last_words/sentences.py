@@ -109,7 +109,7 @@ _FOR_OTHER_USE = any_word(
 _CHANGES = any_word(
     r"""changes changed modifi\w+ fix\w* added created updat\w+ removed deleted implemented
     addressed refactor\w* done did edits? actions_taken deliverables new_files? resolved applied
-    commits split moved renamed"""
+    commits split moved renamed completed? shipped"""
 )
 _ONLY_OUTPUT = re.compile(r"(?i)\boutputs?\b")
 _UNREAL = any_word(
