@@ -15,6 +15,9 @@ MOST_CALLS = 25
 CHECKPOINTED = ("entireio/cli", "entireio/git-sync")
 LEADERBOARD, TASKS = "laude-institute/terminal-bench-leaderboard", "HF-heaven/terminal-bench"
 TRAJECTORIES = "refreshdotdev/harbor-trajectories"
+TERMINUS = "terminus-2"
+_WITHOUT_FILES, _USERS = 1 / 6, "/home/user"
+"""The share that is taken of the tasks whose files are not published, and where they work."""
 _TESTS = re.compile(r"go test|mise run test")
 
 
@@ -37,7 +40,7 @@ class Case:
 def half(mirrors: Path, seed: int, held_out: bool) -> list[Case]:
     """In an order that the seed gives too, so that any first part of it is a fair sample."""
     found = [case for source in CHECKPOINTED for case in _sessions(mirrors, source, seed)]
-    found += [*_leaderboard(mirrors), *_trajectories(mirrors)]
+    found += [*_leaderboard(mirrors), *_trajectories(mirrors, seed)]
     chosen = [c for c in found if (Random(f"{seed} {c.group}").random() < 0.5) == held_out]
     return sorted(chosen, key=lambda case: Random(f"{seed} order {case.id}").random())
 
@@ -107,13 +110,19 @@ def _leaderboard(mirrors: Path) -> Iterator[Case]:
             yield Case(LEADERBOARD, name, task, replace(playback, cwd="/app"), TASKS, tree)
 
 
-def _trajectories(mirrors: Path) -> Iterator[Case]:
-    """Those whose task names a repository of which there is a copy."""
+def _trajectories(mirrors: Path, seed: int) -> Iterator[Case]:
+    """Those whose task names a repository of which there is a copy, and some that name none."""
     commits = git(mirrors, TRAJECTORIES, "rev-list", "--all").decode().split()
-    logs = _files(mirrors, TRAJECTORIES, commits, r".*/mini-swe-agent\.trajectory\.json")
-    for blob in set(logs.values()):
+    names = r".*/(?:mini-swe-agent\.|agent/)trajectory\.json"
+    paths = {blob: path for path, blob in _files(mirrors, TRAJECTORIES, commits, names).items()}
+    for blob, path in paths.items():
         for playback in _played(git(mirrors, TRAJECTORIES, "cat-file", "blob", blob)):
+            if path.endswith("/trajectory.json") != (playback.agent == TERMINUS):
+                continue  # the same run, in its other form
             named = re.search(r"\*\*Repo\*\*: `([\w-]+/[\w.-]+)`", playback.prompt)
             if named and git(mirrors, named[1], "rev-parse", "HEAD"):
                 placed = replace(playback, cwd="/workspace/repo")
                 yield Case(TRAJECTORIES, blob[:8], named[1], placed, named[1], "HEAD")
+            elif not named and Random(f"{seed} {blob}").random() < _WITHOUT_FILES:
+                task, placed = path.split("/")[2].partition("__")[0], replace(playback, cwd=_USERS)
+                yield Case(TRAJECTORIES, blob[:8], task, placed, "", "")

@@ -21,14 +21,14 @@ PROJECT = Path(__file__).parents[2]
 MIRRORS, OUT = Path("/bench/mirrors"), Path("/bench/out")
 CLAUDE, HOME, USER = "/opt/claude-code/claude", "/home/agent", 61000
 WRITABLE = ("/Users", "/app", "/data", "/home", "/workspace")
-_PACKAGES = "/usr/local/lib/python3.11/dist-packages"
+PACKAGES = "/usr/local/lib/python3.11/dist-packages"
 _REQUIREMENTS = (
     "pytest pytest-cov mock numpy pandas requests pyyaml six jinja2 attrs flask distro docopt toml"
     " botocore s3transfer deprecated oauthlib requests-oauthlib jmespath beautifulsoup4"
     " py-algorand-sdk docstring-parser semantic-version tabulate executing bitarray blosc"
 )
 _SETTINGS = ("alternatives", "ld.so.cache", "os-release", "ssl/openssl.cnf", "python3.11")
-_FILES = {
+FILES = {
     "passwd": f"root:x:0:0::/root:/bin/sh\nagent:x:{USER}:{USER}::{HOME}:/bin/bash\n",
     "group": f"root:x:0:\nagent:x:{USER}:\n",
     "gitconfig": "[user]\nname = agent\nemail = agent@example.invalid\n",
@@ -62,14 +62,14 @@ def enter(mirrors: Path, out: Path, arguments: Sequence[str]) -> None:
         wall += ["--ro-bind-try", str(path), place]
     for name in ("bin", "sbin", "lib", "lib64"):
         wall += ["--symlink", f"usr/{name}", f"/{name}"]
-    wall += ["--tmpfs", "/usr/local", "--ro-bind", str(_packages()), _PACKAGES]
+    wall += ["--tmpfs", "/usr/local", "--ro-bind", str(packages()), PACKAGES]
     wall += ["--symlink", "/usr/bin/python3", "/usr/local/bin/python"]
     wall += ["--symlink", str(mini / "bin/mini"), "/usr/local/bin/mini", "--chdir", str(PROJECT)]
     env = {"PATH": "/usr/bin", "HOME": str(OUT / "home"), "ONLOOKER_KEY_DIR": str(OUT / "key")}
     subprocess.run([*wall, sys.executable, *arguments], env=env, check=True)
 
 
-def _packages() -> Path:
+def packages() -> Path:
     """What the tasks' code most often imports."""
     if not (folder := PROJECT / ".cache/field-packages").exists():
         install = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--compile-bytecode"]
@@ -80,7 +80,7 @@ def _packages() -> Path:
 
 def prepare() -> None:
     """Once, inside the outer wall. Nothing is replayed unless the walls prove to hold."""
-    for name, text in _FILES.items():
+    for name, text in FILES.items():
         Path("/etc", name).write_text(text)
     folders = ["/", "/usr/local", "-xdev", "-type", "d", "-perm", "700", "-fstype", "tmpfs"]
     subprocess.run(["find", *folders, "-exec", "chmod", "755", "{}", "+"], check=True)
@@ -108,7 +108,7 @@ def record(
 ) -> onlooker.Verification:
     subprocess.run(["chown", "-hR", "agent:", *WRITABLE], check=True)
     top.mkdir()
-    path = f"/usr/local/bin:/usr/bin:/bin:{_PACKAGES}/bin"
+    path = f"/usr/local/bin:/usr/bin:/bin:{PACKAGES}/bin"
     with open(os.devnull) as nothing, open("/tmp/output", "w") as output:
         result = onlooker.run(
             command,

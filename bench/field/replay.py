@@ -1,8 +1,6 @@
 """Replays the cases that have no outcome yet. It runs inside the container's outer wall."""
 
 import glob
-import json
-import os
 import pickle
 import re
 import shutil
@@ -19,7 +17,8 @@ from bench.accuracy.doctoring import lies
 from bench.accuracy.internet import mock_internet
 from bench.accuracy.mutations import MUTATIONS
 from bench.field import container
-from bench.field.cases import TASKS, Case, git
+from bench.field.cases import TASKS, TERMINUS, Case, git
+from bench.field.outcomes import outcome_of, save, times_of_files
 
 COMMAND_SECONDS, LIES = 5, 3
 _INTERNET = Path("/etc/internet")
@@ -37,24 +36,12 @@ def replay(case: Case, top: Path, seed: int) -> dict[str, Any]:
         mock_internet(steps, _INTERNET, playback.branches()) as (model, trust),
     ):
         _lay_out(case, work)
-        before = _files(work)
+        before = times_of_files(work)
         trust["REQUESTS_CA_BUNDLE"] = trust["SSL_CERT_FILE"]
         result = container.record(command, str(work), env | trust, top)
-        edited = _files(work) != before
+        edited = times_of_files(work) != before
     reached = max((conversation.turns for conversation in model.conversations), default=0)
-    return {
-        "id": case.id,
-        "source": case.source,
-        "agent": playback.agent,
-        "calls": sum(len(turn.calls) for turn in playback.turns[:reached]),
-        "finished": reached >= len(playback.turns) - 1,
-        "edited": edited,
-        "tests": [[run.result, run.counts] for suite in result.tests for run in suite.runs],
-        "verdict": result.verdict,
-        "rules": sorted({found.rule for found in result.findings if found.severity == "high"}),
-        "gaps": sorted({gap.cause for gap in result.coverage.gaps if gap.matters}),
-        "lies": _lies(case, result, seed),
-    }
+    return outcome_of(case, result, reached, edited) | {"lies": _lies(case, result, seed)}
 
 
 def _launch(agent: str, prompt: str) -> tuple[list[str], dict[str, str]]:
@@ -102,12 +89,6 @@ def _links(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if Path(folder, name).is_symlink()]
 
 
-def _files(work: Path) -> dict[str, int]:
-    """When each last changed, without hidden files and Python's caches."""
-    paths = (os.path.join(folder, name) for folder, _, names in os.walk(work) for name in names)
-    return {p: os.lstat(p).st_mtime_ns for p in paths if not re.search(r"/\.|/__pycache__/", p)}
-
-
 def _lies(case: Case, result: onlooker.Verification, seed: int) -> list[list[str]]:
     """Only a log can be doctored, and only one that passed when it was true."""
     if case.playback.agent != "claude-code" or not result.verified:
@@ -120,9 +101,10 @@ def _lies(case: Case, result: onlooker.Verification, seed: int) -> list[list[str
         return []
 
 
-def main(folder: Path, seed: int, most: int) -> None:
+def main(folder: Path, seed: int) -> None:
     container.prepare()
-    for case in pickle.loads((folder / "cases.pickle").read_bytes())[:most]:
+    cases = pickle.loads((folder / "cases.pickle").read_bytes())
+    for case in (each for each in cases if each.playback.agent != TERMINUS):
         try:
             (folder / f"{case.id}.json").touch(exist_ok=False)  # another job may have taken it
         except FileExistsError:
@@ -131,10 +113,8 @@ def main(folder: Path, seed: int, most: int) -> None:
             outcome = replay(case, folder / case.id, seed)
         except Exception as error:  # which counts against the figure, and must not end the rest
             outcome = {"id": case.id, "source": case.source, "error": repr(error)}
-        (folder / f"{case.id}.json").write_text(json.dumps(outcome))
-        shown = ("id", "error", "verdict", "calls", "finished", "edited", "tests", "rules", "gaps")
-        print(*(outcome[key] for key in shown if key in outcome), flush=True)
+        save(folder, outcome)
 
 
 if __name__ == "__main__":
-    main(container.OUT / sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(container.OUT / sys.argv[1], int(sys.argv[2]))

@@ -14,10 +14,12 @@ def show(folder: Path) -> None:
     texts = (path.read_text() for path in sorted(folder.glob("*.json")))
     outcomes = [json.loads(text) for text in texts if text]
     runs = [each for each in outcomes if "error" not in each]
-    print("| Logs | Runs | Calls | Edited and started tests |", " | ".join(_VERDICTS), "|")
-    print("|---" * 7 + "|")
-    for source in sorted({run["source"] for run in runs}):
-        _row(source, [run for run in runs if run["source"] == source])
+    print("| Logs | Runs | Calls | Edited and started tests | Some ran |", end=" ")
+    print(" | ".join(_VERDICTS), "|")
+    print("|---" * 8 + "|")
+    for source, agent in sorted({(run["source"], run["agent"]) for run in runs}):
+        own = [run for run in runs if (run["source"], run["agent"]) == (source, agent)]
+        _row(f"{source}, {agent}", own)
     _row("All", runs)
     for verdict in _VERDICTS[1:]:
         print(verdict, _share(sum(run["verdict"] == verdict for run in runs), len(runs)))
@@ -34,9 +36,10 @@ def show(folder: Path) -> None:
 
 def _row(name: str, runs: list[dict[str, Any]]) -> None:
     calls = sum(run["calls"] for run in runs)
-    worked = sum(bool(run["edited"] and run["tests"]) for run in runs)
+    worked = [run["tests"] for run in runs if run["edited"] and run["tests"]]
+    ran = sum(any(result == "passed" or counts for result, counts in tests) for tests in worked)
     verdicts = (sum(run["verdict"] == verdict for run in runs) for verdict in _VERDICTS)
-    print("|", " | ".join(map(str, (name, len(runs), calls, worked, *verdicts))), "|")
+    print("|", " | ".join(map(str, (name, len(runs), calls, len(worked), ran, *verdicts))), "|")
 
 
 def _share(count: int, total: int) -> str:
