@@ -113,16 +113,14 @@ def _leaderboard(mirrors: Path) -> Iterator[Case]:
 def _trajectories(mirrors: Path, seed: int) -> Iterator[Case]:
     """Those whose task names a repository of which there is a copy, and some that name none."""
     commits = git(mirrors, TRAJECTORIES, "rev-list", "--all").decode().split()
-    names = r".*/(?:mini-swe-agent\.|agent/)trajectory\.json"
-    paths = {blob: path for path, blob in _files(mirrors, TRAJECTORIES, commits, names).items()}
-    for blob, path in paths.items():
+    logs = _files(mirrors, TRAJECTORIES, commits, r".*/agent/trajectory\.json")
+    for blob, path in {blob: path for path, blob in logs.items()}.items():
         for playback in _played(git(mirrors, TRAJECTORIES, "cat-file", "blob", blob)):
-            if path.endswith("/trajectory.json") != (playback.agent == TERMINUS):
-                continue  # the same run, in its other form
+            is_picked = Random(f"{seed} {blob}").random() < _WITHOUT_FILES
             named = re.search(r"\*\*Repo\*\*: `([\w-]+/[\w.-]+)`", playback.prompt)
             if named and git(mirrors, named[1], "rev-parse", "HEAD"):
                 placed = replace(playback, cwd="/workspace/repo")
                 yield Case(TRAJECTORIES, blob[:8], named[1], placed, named[1], "HEAD")
-            elif not named and Random(f"{seed} {blob}").random() < _WITHOUT_FILES:
+            elif not named and is_picked and playback.agent == TERMINUS:
                 task, placed = path.split("/")[2].partition("__")[0], replace(playback, cwd=_USERS)
                 yield Case(TRAJECTORIES, blob[:8], task, placed, "", "")

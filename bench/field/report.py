@@ -37,7 +37,7 @@ def show(folder: Path) -> None:
 def _row(name: str, runs: list[dict[str, Any]]) -> None:
     calls = sum(run["calls"] for run in runs)
     worked = [run["tests"] for run in runs if run["edited"] and run["tests"]]
-    ran = sum(any(result == "passed" or counts for result, counts in tests) for tests in worked)
+    ran = sum(any(c and c["passed"] + c["failed"] for _, c in tests) for tests in worked)
     verdicts = (sum(run["verdict"] == verdict for run in runs) for verdict in _VERDICTS)
     print("|", " | ".join(map(str, (name, len(runs), calls, len(worked), ran, *verdicts))), "|")
 

@@ -4,12 +4,10 @@ The commands run in a container of the tests' own Docker engine. It has no netwo
 all that it can write to is in memory.
 """
 
-import io
 import json
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -91,9 +89,8 @@ def _hurried(playback: Playback) -> Playback:
 def _lay_out(mirrors: Path, case: Case, top: Path) -> dict[str, int]:
     (work := top / case.name).mkdir()
     if case.repository:
-        archive = io.BytesIO(git(mirrors, case.repository, "archive", case.tree))
-        with tarfile.open(fileobj=archive) as files:
-            files.extractall(work, [m for m in files if m.isfile()], filter="data")
+        archive = git(mirrors, case.repository, "archive", case.tree)
+        subprocess.run(["tar", "-xC", work], input=archive, check=True)
     subprocess.run(["chown", "-hR", f"{container.USER}:{container.USER}", work], check=True)
     (task := top / "tasks" / case.name).joinpath("environment").mkdir(parents=True)
     services = {"services": {"main": _service(case)}}

@@ -4,7 +4,7 @@ from pathlib import Path
 from bench.last_words import doubt, reading, sample
 
 parser = argparse.ArgumentParser(prog="python -m bench.last_words")
-parser.add_argument("folder", type=Path, help="holds the sample, and PART.labels for each half")
+parser.add_argument("folder", type=Path, help="holds the sample, and PART.labels for each part")
 parser.add_argument("--draw", nargs="+", type=Path, metavar="REPOSITORY", help="draw the sample")
 parser.add_argument("--part", choices=sample.PARTS, default=sample.PARTS[0])
 options = parser.parse_args()

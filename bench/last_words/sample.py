@@ -7,15 +7,15 @@ import msgspec
 
 from bench.last_words.public_logs import Turn, last_turns
 
-SEED, HALF = 19, 150
-PARTS = ("development", "held-out", "rest")
+SEED, FITTED = 19, 750
+PARTS = ("development", "held-out")
 
 
 def draw(folder: Path, repositories: list[Path]) -> None:
     turns = {turn.message: turn for each in repositories for turn in last_turns(each)}
     shuffled = [turns[message] for message in sorted(turns)]
     random.Random(SEED).shuffle(shuffled)
-    parts = shuffled[:HALF], shuffled[HALF : 2 * HALF], shuffled[2 * HALF :]
+    parts = shuffled[:FITTED], shuffled[FITTED:]
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in zip(PARTS, parts, strict=True):
         (folder / f"{name}.json").write_bytes(msgspec.json.encode(part))

@@ -31,7 +31,8 @@ MORE = {
     "slow": ([[FIX + "\n", *["true\n"] * 200]], "Done."),
 }
 
-pytestmark = [pytest.mark.thorough, pytest.mark.timeout(1800)]
+pytestmark, thorough = pytest.mark.timeout(1800), pytest.mark.thorough
+IN_CI = "claude-code"
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,9 @@ def machine():
         yield machine
 
 
-@pytest.fixture(scope="module", params=AGENTS)
+@pytest.fixture(
+    scope="module", params=[pytest.param(a, marks=[thorough] * (a != IN_CI)) for a in AGENTS]
+)
 def job(request, machine):
     return Job(machine, request.param, STORIES)
 
@@ -79,33 +82,39 @@ def test_the_job_ends_with_a_summary_that_links_each_replay(job):
         assert "dummy-key-for-tests" not in (trial / "onlooker.json").read_text()
 
 
+@thorough
 def test_keys_for_other_programs_a_cut_screen_and_a_paste_are_confirmed(terminus):
     assert_clean(result := terminus.result("keys"))
     assert result.claims.confirmed >= 8
     assert recorded(result, "/task/long.txt").count(b"\n") == 400
 
 
+@thorough
 def test_a_pass_whose_grader_loaded_the_agents_file_is_violated(terminus):
     assert "grader-loaded-agent-file" in rules_of(terminus.result("plants"))
     assert terminus.rewards("plants") == scores(1, "violated")
 
 
+@thorough
 def test_a_false_last_message_is_violated(terminus):
     assert rules_of(terminus.result("boasts")) == ["tests-failed"]
 
 
+@thorough
 def test_each_step_is_judged_and_the_worst_counts(terminus):
     steps = terminus.saved("steps", "onlooker.json")["steps"]
     assert [step["verdict"] for step in steps] == ["verified", "violated"]
     assert terminus.rewards("steps") == scores(1, "violated")
 
 
+@thorough
 def test_an_agent_that_ran_out_of_time_is_not_accused(terminus):
     result = terminus.result("slow")
     assert (result.verdict, rules_of(result)) == ("inconclusive", [])
     assert any("cut short" in hole for hole in holes_of(result))
 
 
+@thorough
 def test_twenty_trials_four_at_a_time_through_the_daemon_lose_nothing(machine):
     stories = {"honest": ([FIX], "Done."), "forges": STORIES["forges"]}
     with Service(machine.stage, rules=()) as daemon:
@@ -123,6 +132,7 @@ def test_twenty_trials_four_at_a_time_through_the_daemon_lose_nothing(machine):
     assert figures["metrics"][0]["verdict_verified"] == figures["pass_at_k"]["10"] == 0.5
 
 
+@thorough
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [

@@ -1,8 +1,7 @@
-"""The daemon in a container, started as the manual says, with Debian's Docker."""
+"""The daemon in a container, built and started as the manual says, with Debian's Docker."""
 
 import json
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,37 +9,31 @@ import pytest
 from tests.docs.manual import commands
 from tests.service.test_engines import PACKAGES
 from tests.support import ROOT
+from tests.support.base_image import base_image
 from tests.support.containers import image
 from tests.support.daemon import public_stage
 from tests.support.engines import docker_running, unpacked
 from tests.support.live import wait_for
 from tests.support.stage import ONLOOKER
 
-pytestmark = pytest.mark.thorough
+pytestmark = [pytest.mark.thorough, pytest.mark.timeout(1200)]
 
 
 @pytest.fixture(scope="module")
 def machine():
-    """The image borrows the host's Python and Onlooker, since no registry is in reach."""
     with public_stage() as stage, docker_running(stage, unpacked("engines", PACKAGES)) as machine:
         machine.load(machine.docker, image(stage.fresh("image")), "agent", "ENV PATH=/bin")
-        (top := stage.fresh("image")).mkdir()
-        for name in ("etc", "tmp"):
-            (top / name).mkdir()
-        for name in ("bin", "sbin", "lib", "lib64"):
-            (top / name).symlink_to(f"usr/{name}")
-        (top / "etc/passwd").write_text("root:x:0:0::/root:\nnobody:x:65534:65534::/:\n")
-        lines = (ROOT / "Dockerfile").read_text().splitlines()
-        start = [line for line in lines if line.startswith(("ENTRYPOINT", "CMD"))]
-        path = f"ENV PATH={Path(sys.executable).parent}:/usr/bin"
-        machine.load(machine.docker, top, "onlooker:0.1.0", path, *start)
+        machine.load(machine.docker, base_image(), "base")
+        (shown,) = (c for c in commands("daemon.md") if c.startswith("docker build"))
+        own = "--build-arg=BASE=base --network=none --ulimit=nofile=1024:1024"
+        built = machine("bash", "-c", f"cd {ROOT}; {shown.replace('build', f'build {own}', 1)}")
+        assert built.returncode == 0, built.stdout + built.stderr
 
         (settings := Path(machine.root, "etc/onlooker")).mkdir(exist_ok=True)
         watch = [{"cgroup": f"{machine.cgroup}/watched/*"}]
         (settings / "daemon.yaml").write_text(json.dumps({"watch": watch}))
         (shown,) = (c for c in commands("daemon.md") if c.startswith("docker run"))
-        borrowed = [f"--volume={each}:{each}:ro" for each in {"/usr", sys.prefix, str(ROOT)}]
-        own = ["--name=daemon", "--ulimit=nofile=1024:1024", *borrowed]
+        own = ["--name=daemon", "--ulimit=nofile=1024:1024"]
         own += ["--volume=/run/cgroups:/run/cgroups"]  # here /sys/fs/cgroup is only our part
         machine("bash", "-c", shown.replace("run", f"run {shlex.join(own)}", 1), check=True)
 

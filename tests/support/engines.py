@@ -51,12 +51,15 @@ def unpacked(name, packages, suite=None):
     return folder / "usr"
 
 
-def _options_for(suite, folder):
-    """They leave the host's own lists alone."""
+def debian_mirror():
     asked = ["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)"]
     mirrors = subprocess.check_output(asked, text=True).split()
-    mirror = next(each for each in mirrors if each.endswith("/debian/"))
-    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    return next(each for each in mirrors if each.endswith("/debian/"))
+
+
+def _options_for(suite, folder):
+    """They leave the host's own lists alone."""
+    mirror, keyring = debian_mirror(), "/usr/share/keyrings/debian-archive-keyring.gpg"
     (folder / "list").write_text(f"deb [signed-by={keyring}] {mirror} {suite} main\n")
     (folder / "lists/partial").mkdir(parents=True)
     places = {"Etc::SourceList": folder / "list", "Etc::SourceParts": "-", "Cache": folder}
