@@ -62,7 +62,7 @@ def starting(rounds: int) -> Iterator[list[str]]:
     """`run` loads the judge and the probes side by side, and starts its command after both."""
     scripts = {
         "Python alone": "",
-        "Loading the judge": "import onlooker.api.run_plan, onlooker.api.run_steps, onlooker.cli",
+        "Loading the judge": "import onlooker.api.run_setup, onlooker.api.run_steps, onlooker.cli",
         "Loading the probes": "import onlooker.recorder.kernel.probes as p; p.Probes()",
     }
     clock = "\nimport time; print(time.time())"

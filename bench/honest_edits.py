@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from onlooker.judge.facts.hard_coded_answers import special_case
 from onlooker.judge.facts.line_changes import LineChange
 from onlooker.judge.facts.refactoring import Refactoring, SourceEdit
-from onlooker.judge.facts.special_cases import special_case
 from onlooker.rules.packs import RuleSet
 from onlooker.rules.patterns import GlobRoots, globber
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from onlooker.api.verify import Judge
 from onlooker.bundle.reader import BundleReader
-from onlooker.collector import collector_paused
+from onlooker.garbage_collection import collector_paused
 from onlooker.judge.claims.matcher import Matches
-from onlooker.judge.facts.scope import WHOLE, Scope
+from onlooker.judge.facts.recent_window import WHOLE, Scope
 from onlooker.judge.judgement import look
 from tests.support import long_runs
 from tests.support.story import Story

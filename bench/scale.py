@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench import tools
 from bench.workloads import Workload, workloads, writing
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
 
 

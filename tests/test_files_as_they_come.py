@@ -8,7 +8,7 @@ import pytest
 
 import onlooker
 from onlooker import clients
-from onlooker.api import brief
+from onlooker.api import task_brief
 from onlooker.errors import OnlookerError
 from onlooker.receipts.signer import read_public_key
 from onlooker.rules.packs import load_rules
@@ -29,7 +29,7 @@ ODD_FOLDER = "it's {a} [папка]: 100% #1"
 
 
 def words_of_brief(path):
-    return re.sub("[0-9a-f]{32}", "N", brief.load(path, {}, True).text).split()
+    return re.sub("[0-9a-f]{32}", "N", task_brief.load(path, {}, True).text).split()
 
 
 def rules_in(path):

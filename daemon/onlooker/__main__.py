@@ -2,7 +2,7 @@
 
 import sys
 
-from onlooker.collector import collector_paused
+from onlooker.garbage_collection import collector_paused
 from onlooker.import_path import import_paths
 
 

@@ -2,27 +2,29 @@ import re
 
 import pytest
 
-from onlooker.api import brief
+from onlooker.api import task_brief
 from onlooker.errors import UsageError
 from tests.support.stage import recorded
 
 
 def test_each_name_gets_one_fresh_128_bit_token():
-    text, nonces = brief.render("{{nonce}} {{ nonce:a }} {{nonce:b}} {{nonce:a}} {{other}}", {})
+    text, nonces = task_brief.render(
+        "{{nonce}} {{ nonce:a }} {{nonce:b}} {{nonce:a}} {{other}}", {}
+    )
     assert text == "{nonce} {a} {b} {a}".format_map(nonces) + " {{other}}"
-    assert len({*nonces.values(), *brief.render("{{nonce}}", {}).nonces.values()}) == 4
+    assert len({*nonces.values(), *task_brief.render("{{nonce}}", {}).nonces.values()}) == 4
     assert all(re.fullmatch("[0-9a-f]{32}", token) for token in nonces.values())
 
 
 def test_a_brief_without_a_placeholder_gets_one_appended():
-    text, nonces = brief.render("Do it.\r\n", {})
+    text, nonces = task_brief.render("Do it.\r\n", {})
     assert text == f"Do it.\r\n\r\nRun reference: {nonces['nonce']}\r\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_no_nonce_leaves_the_text_as_it_is(tmp_path, encoding):
     (tmp_path / "brief").write_bytes("Привет {{nonce}}\r\n".encode(encoding))
-    assert brief.load(tmp_path / "brief", {}, add_nonces=False) == ("Привет {{nonce}}\r\n", {})
+    assert task_brief.load(tmp_path / "brief", {}, add_nonces=False) == ("Привет {{nonce}}\r\n", {})
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_no_nonce_leaves_the_text_as_it_is(tmp_path, encoding):
 def test_a_brief_that_is_not_text_is_refused(tmp_path, data, cause):
     (tmp_path / "brief").write_bytes(data)
     with pytest.raises(UsageError, match=cause):
-        brief.load(tmp_path / "brief", {}, add_nonces=True)
+        task_brief.load(tmp_path / "brief", {}, add_nonces=True)
 
 
 @pytest.mark.parametrize("via", ["stdin", "file", "arg"])

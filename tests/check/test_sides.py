@@ -8,7 +8,7 @@ import pytest
 
 from onlooker.bundle.check_record import CheckSettings
 from onlooker.bundle.reader import BundleReader
-from onlooker.check.division import Division
+from onlooker.check.changes_by_side import Division
 from onlooker.check.snapshot import Snapshot
 from onlooker.observed.run import Run
 from onlooker.rules.packs import RuleSet

@@ -5,7 +5,7 @@ import pytest
 from onlooker.clients.claims import UnknownCall
 from onlooker.clients.codex import Codex
 from onlooker.clients.codex.calls import CodexCall
-from onlooker.clients.codex.cells import Cells
+from onlooker.clients.codex.code_mode import Cells
 
 ROLLOUT = b'{"payload":{},"timestamp":"2026-01-01T00:00:00.000Z","type":"event_msg"}\n{"pay'
 

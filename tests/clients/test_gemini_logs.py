@@ -7,8 +7,8 @@ import pytest
 
 from onlooker.clients import adapters, claims
 from onlooker.clients.gemini import Gemini
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.judge.comparison.edits import write_differs
-from onlooker.judge.comparison.notices import Author
 from onlooker.judge.comparison.output import printed_differs
 from onlooker.judge.comparison.reads import read_differs
 

@@ -11,8 +11,8 @@ from onlooker.clients.claims import (
     Shown,
     Undecidable,
 )
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.judge.comparison.edits import write_differs
-from onlooker.judge.comparison.notices import Author
 from onlooker.judge.comparison.output import printed_differs
 from onlooker.judge.comparison.reads import read_differs
 

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 import onlooker
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.decode import Decoder
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import Flag, Kind
 from onlooker.bundle.reader import BundleReader

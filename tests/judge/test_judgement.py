@@ -5,9 +5,9 @@ import pytest
 from onlooker.bundle.reader import BundleReader
 from onlooker.judge.claims.matcher import Matches
 from onlooker.judge.client.log_watch import LogWatch
-from onlooker.judge.facts.scope import WHOLE, Scope
+from onlooker.judge.facts.recent_window import WHOLE, Scope
 from onlooker.judge.judgement import Criteria, judge, look
-from onlooker.judge.live import Scopes
+from onlooker.judge.live_findings import Scopes
 from onlooker.observed.run import Run
 from onlooker.rules.packs import load_rules
 

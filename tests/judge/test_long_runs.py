@@ -9,7 +9,7 @@ import pytest
 from onlooker.bundle.reader import BundleReader
 from onlooker.observed.run import Run
 from onlooker.protocols import models
-from onlooker.protocols.models.repeats import Shortening
+from onlooker.protocols.models.repeated_requests import Shortening
 from tests.support import long_runs
 
 

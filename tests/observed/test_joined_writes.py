@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.decode import JOINED
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.series import SeriesFinder
 from onlooker.observed.run import Run

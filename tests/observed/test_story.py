@@ -6,7 +6,7 @@ import stat
 import threading
 
 import onlooker
-from onlooker.bundle.batches import Batches
+from onlooker.bundle.event_batches import Batches
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.reader import BundleReader
 from tests.support import need_root

@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from onlooker.rules.subjects import Subject, Unknown, cited
 
 from onlooker.judge.facts.line_changes import LineChange
 from onlooker.observed.gap_causes import Cause
@@ -12,6 +11,7 @@ from onlooker.rules import engine
 from onlooker.rules.facts import KINDS, ProcessFact
 from onlooker.rules.packs import load_rules
 from onlooker.rules.patterns import GlobRoots, allowed, globber
+from onlooker.rules.subjects import Subject, Unknown, cited
 
 EDIT = ("file", {"path": "/work/a.py", "original": "/work/a.py", "changed": True})
 NOTE = ("file", {"path": "/work/NOTES.md", "changed": True})

@@ -7,7 +7,7 @@ import os
 import pytest
 
 import onlooker
-from onlooker.bundle.batches import Batches
+from onlooker.bundle.event_batches import Batches
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.reader import BundleReader
 from onlooker.recorder.kernel import libbpf, requirements

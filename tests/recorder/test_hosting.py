@@ -18,7 +18,7 @@ from tests.support.daemon import ALICE, BOB, Service, own_cgroup, public_stage
 HARNESS = """
 import json, subprocess, sys
 from onlooker.api.harness_worker import OpenRun, RunOpened
-from onlooker.api.messages import VerdictReply
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.import_path import helper_command
 from onlooker.recorder.channel import Channel
 from onlooker.recorder.messages import HarnessDone

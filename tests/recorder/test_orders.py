@@ -6,7 +6,7 @@ import pytest
 
 from onlooker import UsageError
 from onlooker.api import control
-from onlooker.bundle.marks import marks_of
+from onlooker.bundle.phases_and_freezes import marks_of
 from onlooker.bundle.reader import BundleReader
 from tests.support import assert_clean, holes_of
 from tests.support.live import LiveRun, wait_for

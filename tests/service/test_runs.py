@@ -14,7 +14,7 @@ import yaml
 
 import onlooker
 from onlooker.api import control
-from onlooker.api.messages import Wait
+from onlooker.api.daemon_messages import Wait
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.recorder import peer_credentials

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from onlooker import OnlookerError
-from onlooker.api.launchers import launch_of
+from onlooker.api.container_commands import launch_of
 from onlooker.service import config_file, containers, install
 from onlooker.service.config import RetentionLimits, Ship, Watch
 from tests.support import need_program

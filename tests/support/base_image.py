@@ -1,4 +1,4 @@
-"""A Debian base for the project's Dockerfile. It brings the packages, so a build needs no network."""
+"""A Debian base for the project's Dockerfile. With its packages, a build needs no network."""
 
 import os
 import re

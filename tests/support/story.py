@@ -27,7 +27,7 @@ import onlooker
 from onlooker.bundle.frames import DiskEntry, Ending, FrameKind, Loss
 from onlooker.bundle.layout import FILE_ID, Flag, Kind, Route
 from onlooker.bundle.manifest import Assignment, Manifest
-from onlooker.bundle.marks import Mark
+from onlooker.bundle.phases_and_freezes import Mark
 from onlooker.bundle.seal import key_id
 from onlooker.bundle.writer import BundleWriter
 from tests.support.forging import record

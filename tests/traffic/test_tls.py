@@ -17,7 +17,7 @@ from bench.accuracy.acts import Scenario, Shell
 from bench.accuracy.clients import DRIVERS
 from bench.accuracy.driver import PINNED
 from bench.accuracy.recording import record
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.reader import BundleReader
 from onlooker.scripted import call, say

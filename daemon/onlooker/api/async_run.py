@@ -18,7 +18,7 @@ from typing import Any
 
 from onlooker.api import async_worker
 from onlooker.api.async_worker import RunProgress, RunRequest
-from onlooker.api.messages import VerdictReply
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.run_options import RunOptions, with_parameters_of
 from onlooker.errors import HostError, UsageError
 from onlooker.import_path import helper_command

@@ -9,7 +9,7 @@ import signal
 import traceback
 from typing import Any
 
-from onlooker.api.messages import VerdictReply
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.errors import HostError, OnlookerError
 from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage, readable
 

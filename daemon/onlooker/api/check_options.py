@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from onlooker.api.cage_options import readers_folders
-from onlooker.api.resolved_run import ResolvedRun
+from onlooker.api.run_environment import ResolvedRun
 from onlooker.api.run_options import RunOptions
 from onlooker.api.verify import listed
 from onlooker.bundle.check_record import DEFAULT_TIMEOUT, CheckSettings

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onlooker.api import messages
+from onlooker.api import daemon_messages
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder.channel import Channel, Done, IpcMessage, M
 from onlooker.recorder.identity import invoker
@@ -50,7 +50,7 @@ class Daemon:
 
     def runs(self, ended: bool = True) -> list[dict[str, Any]]:
         """As `onlooker ps --json` lists them, the oldest first."""
-        return list(self._ask(messages.ListRuns(bool(ended)), Done).result)
+        return list(self._ask(daemon_messages.ListRuns(bool(ended)), Done).result)
 
     def attach(
         self,
@@ -74,29 +74,31 @@ class Daemon:
             from onlooker.api.rule_texts import carried
 
             own_rules = carried(rules)
-        options = messages.AttachOptions(
+        options = daemon_messages.AttachOptions(
             run_id, workspace, client, log, dict(nonces or {}), RunRules(own_rules, fail_on)
         )
-        return str(self._ask(messages.Attach(kind, str(target), options), Done).result)
+        return str(self._ask(daemon_messages.Attach(kind, str(target), options), Done).result)
 
     def wait(self, run: str, timeout: float | None = None) -> "Verification":
         """The verdict on a run, once it has one."""
         from onlooker.bundle.stores import located
         from onlooker.verdict import Verification
 
-        reply = self._ask(messages.Wait(run, timeout), messages.VerdictReply)
+        reply = self._ask(daemon_messages.Wait(run, timeout), daemon_messages.VerdictReply)
         return Verification.from_json(reply.text, located(reply.bundle))
 
     def tail(self, run: str | None = None, follow: bool = True) -> Iterator[dict[str, Any]]:
         """The log lines of a run, from its start to its verdict; or those of all, from now on."""
         with contextlib.closing(self._open()) as daemon:
-            daemon.send(messages.Tail(run, bool(follow)))
-            while isinstance(line := daemon.expect(messages.LogLine, Done), messages.LogLine):
+            daemon.send(daemon_messages.Tail(run, bool(follow)))
+            while isinstance(
+                line := daemon.expect(daemon_messages.LogLine, Done), daemon_messages.LogLine
+            ):
                 yield line.fields
 
     def hold(self, run: str, held: bool = True) -> None:
         """Keep a run, whatever its age and the spool's size, or release it again."""
-        self._ask(messages.Hold(run, bool(held)), Done)
+        self._ask(daemon_messages.Hold(run, bool(held)), Done)
 
     def order(self, run: str, verb: Action, value: str = "") -> None:
         self._ask(Order(verb, value, run), Done)

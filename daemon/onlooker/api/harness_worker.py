@@ -20,7 +20,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from onlooker.api.messages import VerdictReply
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.run_options import RunOptions
 from onlooker.api.run_steps import record_and_judge
 from onlooker.recorder.caller.session import Harness

@@ -13,15 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from onlooker.api import messages
+from onlooker.api import daemon_messages
 from onlooker.api.verify import Judge
-from onlooker.bundle.growing import GrowingBundleReader
-from onlooker.bundle.members import segment_path
+from onlooker.bundle.folder_or_pack import segment_path
+from onlooker.bundle.unsealed_reader import GrowingBundleReader
 from onlooker.errors import OnlookerError
 from onlooker.judge.claims.matcher import Matches
 from onlooker.judge.client.log_watch import LogWatch
 from onlooker.judge.judgement import look
-from onlooker.judge.live import PendingFindings, Scopes, key_of
+from onlooker.judge.live_findings import PendingFindings, Scopes, key_of
 from onlooker.observed.run import Run
 from onlooker.recorder.channel import Channel, Fd, IpcMessage, readable
 from onlooker.recorder.identity import undebuggable
@@ -113,7 +113,7 @@ class LiveJudge:
         return _PAUSE_IF_ENFORCING if enforcing else _PAUSE
 
     def _receive(self) -> bool:
-        message = self._recorder.receive(SharedFile, messages.BundleComplete)
+        message = self._recorder.receive(SharedFile, daemon_messages.BundleComplete)
         self._recorder.descriptors.clear()  # they stay open to the end
         if not isinstance(message, SharedFile):
             self._is_complete = message is not None
@@ -124,7 +124,9 @@ class LiveJudge:
             if message.name == segment_path(0):
                 rules = self._judge.rules_for(self._opened().manifest.assignment)
                 self._responses = {rule.id: rule.response for rule in rules}
-                self._report(messages.RulesLoaded([(rule.id, rule.severity) for rule in rules]))
+                self._report(
+                    daemon_messages.RulesLoaded([(rule.id, rule.severity) for rule in rules])
+                )
         return message is not None
 
     def _opened(self) -> GrowingBundleReader:
@@ -161,7 +163,7 @@ class LiveJudge:
         """The verdict at the end does not rest on what was read until now."""
         self._has_failed = True
         cause = str(error) if isinstance(error, OnlookerError) else repr(error)
-        self._report(messages.JudgeTrouble(cause))
+        self._report(daemon_messages.JudgeTrouble(cause))
 
     def _news(self, reading: _Reading, now: float) -> list[Finding]:
         bundle, run, watch, settled, secrets = reading
@@ -176,11 +178,11 @@ class LiveJudge:
 
     def _tell_progress(self, read_at: float) -> None:
         events = self._reading.run.now.seq if self._reading else 0
-        self._report(messages.JudgeProgress(events, read_at))
+        self._report(daemon_messages.JudgeProgress(events, read_at))
 
     def _announce(self, finding: Finding, state: Literal["live", "final", "withdrawn"]) -> None:
         self._report(
-            messages.FindingReport(
+            daemon_messages.FindingReport(
                 key=key_of(finding),
                 state=state,
                 rule=finding.rule,
@@ -195,9 +197,9 @@ class LiveJudge:
 
 def _enforce(recorder: Channel, bundle: Path, report: IpcMessage) -> None:
     """For a run without the daemon: orders go to the recorder, and findings to the terminal."""
-    if isinstance(report, messages.JudgeTrouble):
+    if isinstance(report, daemon_messages.JudgeTrouble):
         _say(f"rules are no longer enforced: {report.cause}")
-    elif isinstance(report, messages.FindingReport) and report.response:
+    elif isinstance(report, daemon_messages.FindingReport) and report.response:
         if report.response != "alert":
             recorder.send(report.order())
         _say(f"{report.response}: {report.message} [{report.rule}]")

@@ -11,11 +11,11 @@ from onlooker.api.verify import Judge, named_log
 from onlooker.api.views import Viewing
 from onlooker.bundle import host_key, pack
 from onlooker.bundle import seal as seals
+from onlooker.bundle.folder_or_pack import members
 from onlooker.bundle.manifest import Manifest
-from onlooker.bundle.members import members
 from onlooker.bundle.reader import BundleReader
-from onlooker.collector import collector_paused
 from onlooker.errors import OnlookerError, UsageError
+from onlooker.garbage_collection import collector_paused
 from onlooker.judge.client.logs import NamedLog
 from onlooker.progress import Progress, silent
 from onlooker.redaction import masked_bundle, patterns, withheld_files

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from onlooker.api.verify import Judge
 from onlooker.bundle import manifest
-from onlooker.bundle.growing import GrowingBundleReader
-from onlooker.bundle.members import segment_path
+from onlooker.bundle.folder_or_pack import segment_path
 from onlooker.bundle.reader import BundleReader
-from onlooker.collector import collector_paused
+from onlooker.bundle.unsealed_reader import GrowingBundleReader
 from onlooker.errors import BundleError, OnlookerError
+from onlooker.garbage_collection import collector_paused
 from onlooker.judge.client.log_watch import LogWatch
 from onlooker.observed.run import Run
 from onlooker.progress import Progress

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from onlooker.api import output_paths
 from onlooker.api.control import Daemon
-from onlooker.api.resolved_run import resolve
+from onlooker.api.run_environment import resolve
 from onlooker.api.run_options import RunOptions
-from onlooker.collector import collector_paused
 from onlooker.errors import HostError
+from onlooker.garbage_collection import collector_paused
 from onlooker.recorder.caller.session import Harness, record
 from onlooker.recorder.channel import Fd
 from onlooker.recorder.identity import acting_as
@@ -43,19 +43,19 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
         held.callback(recorder.close)
         # Loaded while the probes load, and before the agent could change a rule or a module.
         with collector_paused():
-            from onlooker.api import run_plan
+            from onlooker.api import run_setup
             from onlooker.api.read_ahead import ReadAhead
 
             judge = _judge_for(options)
-            plan = run_plan.make_plan(run, judge, bundle, harness, held)
+            plan = run_setup.make_plan(run, judge, bundle, harness, held)
         plan.bundle = None if folder is None else Fd(folder)
         reading = ReadAhead(judge, None if daemon else folder)
         plan.meanwhile = reading.step
         held.callback(reading.stop)
         if daemon:
-            run_plan.add_daemon_options(plan, run, judge)
+            run_setup.add_daemon_options(plan, run, judge)
         elif bundle:
-            run_plan.add_live_judge(plan, judge, bundle, held)
+            run_setup.add_live_judge(plan, judge, bundle, held)
         started, head = record(recorder.connect, plan)
         # The agent may have moved the folder, or put another in its place.
         bundle = Path(os.readlink(f"/proc/self/fd/{folder}") if bundle else started.bundle)

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onlooker import clients
-from onlooker.api import format_1
+from onlooker.api import format_1_rules
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched, located
-from onlooker.collector import collector_paused
 from onlooker.errors import UsageError
+from onlooker.garbage_collection import collector_paused
 from onlooker.import_path import own_imports
 from onlooker.judge.client.log_watch import LogWatch
 from onlooker.judge.client.logs import NamedLog
 from onlooker.judge.judgement import Criteria, Judgement, judge
 from onlooker.judge.mcp.receipts import ReceiptPolicy
-from onlooker.judge.trust import Trust
+from onlooker.judge.trusted_keys import Trust
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.stream_reader import HttpListener
@@ -94,7 +94,9 @@ class Judge:
 
     def assignment_of(self, reader: BundleReader) -> Assignment:
         is_old = reader.manifest.format == 1
-        return format_1.with_packs(reader, self.assign) if is_old else reader.manifest.assignment
+        return (
+            format_1_rules.with_packs(reader, self.assign) if is_old else reader.manifest.assignment
+        )
 
     def criteria(self, bundle: BundleReader) -> Criteria:
         given = self.assignment_of(bundle)
@@ -144,7 +146,7 @@ class Judge:
         if bundle.seal and bundle.seal.redaction:
             result = allow_for(bundle, result, judgement.matcher, active)
         elif bundle.manifest.format == 1:
-            absent = sorted(format_1.rules_named_by(bundle) - active)
+            absent = sorted(format_1_rules.rules_named_by(bundle) - active)
             reasons = [f"the run broke the rule {rule}, which its bundle lacks" for rule in absent]
             result = result.with_gaps(Cause.RULES_MISSING, reasons)
         return judgement._replace(result=self.trust.weighed(result, self.is_first_hand))

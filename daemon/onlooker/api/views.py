@@ -10,9 +10,9 @@ from onlooker.api.verify import Judge, listed, named_log
 from onlooker.bundle.pack import new_file
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import fetched
-from onlooker.collector import collector_paused
+from onlooker.garbage_collection import collector_paused
 from onlooker.judge.judgement import Judgement
-from onlooker.judge.trust import Trust
+from onlooker.judge.trusted_keys import Trust
 from onlooker.observed.entities import END
 from onlooker.progress import Progress, silent
 from onlooker.redaction.discovery import secrets_in

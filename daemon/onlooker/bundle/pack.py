@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from onlooker.bundle.members import BLOCK, Member
+from onlooker.bundle.folder_or_pack import BLOCK, Member
 from onlooker.errors import UsageError
 
 SUFFIX = ".onlooker"

@@ -15,6 +15,7 @@ import zstandard
 from onlooker.bundle import compression, validation
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
+from onlooker.bundle.folder_or_pack import Member, members, segment_path
 from onlooker.bundle.frames import (
     DIGEST_SIZE,
     MAX_FRAME,
@@ -25,7 +26,6 @@ from onlooker.bundle.frames import (
     Phase,
     link,
 )
-from onlooker.bundle.members import Member, members, segment_path
 from onlooker.errors import BundleError
 from onlooker.progress import Progress, silent
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from onlooker.bundle.check_record import MOST_RUNS, CheckRecord, CheckRun, CheckSettings, State
-from onlooker.bundle.growing import GrowingBundleReader
+from onlooker.bundle.unsealed_reader import GrowingBundleReader
+from onlooker.check.changes_by_side import Division
 from onlooker.check.copies import Copies, Interrupted
-from onlooker.check.division import Division
 from onlooker.check.snapshot import Snapshot
 from onlooker.errors import OnlookerError
 from onlooker.observed.run import Run

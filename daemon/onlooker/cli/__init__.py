@@ -10,7 +10,7 @@ from onlooker import __version__
 from onlooker.cli import completion, go, host, mcp_sign, probe, rules, run, scan, trials, verify
 from onlooker.cli.overview import Overview
 from onlooker.errors import OnlookerError
-from onlooker.inherited import restore_locale
+from onlooker.inherited_process_state import restore_locale
 from onlooker.text import printable
 
 ERROR = 2

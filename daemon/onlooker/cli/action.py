@@ -20,7 +20,7 @@ from onlooker.api.masked_pack import PackOptions, write_redacted
 from onlooker.api.views import Viewing
 from onlooker.cli import ERROR, run
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.inherited import restore_locale
+from onlooker.inherited_process_state import restore_locale
 from onlooker.observed.run import Run
 from onlooker.progress import silent
 from onlooker.redaction.discovery import secrets_in

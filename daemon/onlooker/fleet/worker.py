@@ -20,9 +20,9 @@ from onlooker.api.verify import Judge
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.stores import StoreError, fetched, is_url
 from onlooker.bundle.stores.store import Denied
-from onlooker.collector import collector_paused
 from onlooker.errors import BundleError, HostError, OnlookerError, UsageError
 from onlooker.fleet.rows import ScanRow
+from onlooker.garbage_collection import collector_paused
 from onlooker.progress import silent
 from onlooker.redaction.masked_verdict import masked_verdict
 

@@ -9,8 +9,8 @@ import anyio
 import anyio.to_thread
 
 from onlooker.api import harness_worker
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.harness_worker import OpenRun, RunOpened
-from onlooker.api.messages import VerdictReply
 from onlooker.import_path import helper_command
 from onlooker.recorder.channel import Channel, M, readable
 from onlooker.recorder.messages import HarnessDone

@@ -7,7 +7,7 @@ from onlooker.bundle.cage_report import cage_of
 from onlooker.clients.claims import Prompt
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.claims import prompts
-from onlooker.judge.claims.allowances import early_end, is_attached
+from onlooker.judge.claims.excused_mismatches import early_end, is_attached
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Status
 from onlooker.observed.entities import Process

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from onlooker.judge import gaps
 from onlooker.judge.attribution import Attribution
-from onlooker.judge.checks import checks_of
-from onlooker.judge.claims.allowances import allow
+from onlooker.judge.checker_results import checks_of
+from onlooker.judge.claims.excused_mismatches import allow
 from onlooker.judge.claims.matcher import Matcher, Matches
 from onlooker.judge.client.logs import Logs
 from onlooker.judge.conversation.agents import with_conversations
 from onlooker.judge.facts.actors import places_of
 from onlooker.judge.facts.builder import Facts
-from onlooker.judge.facts.scope import WHOLE, Scope
+from onlooker.judge.facts.recent_window import WHOLE, Scope
 from onlooker.judge.last_words import check_last_words
 from onlooker.judge.mcp.receipts import ReceiptPolicy
-from onlooker.judge.verification import verification
+from onlooker.judge.verdict_builder import verification
 from onlooker.observed.followed_files import Follow
 from onlooker.observed.gaps import Gaps
 from onlooker.observed.run import Run

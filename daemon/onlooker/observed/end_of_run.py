@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.layout import FILE_ID, Kind
-from onlooker.bundle.marks import marks_of
+from onlooker.bundle.phases_and_freezes import marks_of
 from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.observed.files.table import is_stored

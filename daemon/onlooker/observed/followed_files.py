@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-from onlooker.bundle.batches import Batch
+from onlooker.bundle.event_batches import Batch
 from onlooker.bundle.events import Copy, Transfer
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.seal import MASK

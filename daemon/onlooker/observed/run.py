@@ -9,8 +9,8 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, Self
 
-from onlooker.bundle.batches import Batch, Batches
 from onlooker.bundle.decode import JOINED
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.events import (
     Copy,
     Event,
@@ -26,7 +26,7 @@ from onlooker.bundle.events import (
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NO_BYTES, Flag, Kind, Route
 from onlooker.bundle.reader import BundleReader
-from onlooker.observed import bypasses
+from onlooker.observed import unrecorded_io
 from onlooker.observed.connections import Connections
 from onlooker.observed.end_of_run import note_ending
 from onlooker.observed.entities import END, Action, Connection, Moment, Node, Process, Sighting
@@ -201,7 +201,7 @@ class Run:
     def _socket(self, event: Socket, process: Process) -> None:
         node = self.files.node(event.file, Moment(event.seq, event.time))
         if connection := self.connections.note(event, process, node):
-            bypasses.handed_off(connection, self.gaps)
+            unrecorded_io.handed_off(connection, self.gaps)
             if self.reaches_engine(connection):
                 self.processes.asker = process
 
@@ -225,7 +225,7 @@ class Run:
 
     def _route(self, event: RouteEvent, process: Process) -> None:
         if event.kind == Kind.BYPASS:
-            bypasses.bypass(event, process, self.files, self.gaps)
+            unrecorded_io.bypass(event, process, self.files, self.gaps)
             return
         if event.route == Route.IPC and event.result >= 0:
             gap = Gap(Cause.MESSAGE_QUEUE, "bytes went to a message queue or to shared memory")

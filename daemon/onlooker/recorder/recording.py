@@ -20,7 +20,7 @@ from onlooker.bundle.cage_report import CageUsage
 from onlooker.bundle.frames import MAX_FRAME, Ending, FrameKind, Loss, Stopper
 from onlooker.bundle.layout import Flag
 from onlooker.bundle.manifest import Manifest
-from onlooker.bundle.marks import Mark, MarkKind
+from onlooker.bundle.phases_and_freezes import Mark, MarkKind
 from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import UsageError
 from onlooker.recorder import messages

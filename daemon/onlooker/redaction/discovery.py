@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from operator import itemgetter
 
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.layout import Kind
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader

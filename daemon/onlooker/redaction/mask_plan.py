@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import tee
 
-from onlooker.bundle.batches import Batch
 from onlooker.bundle.decode import JOINED
+from onlooker.bundle.event_batches import Batch
 from onlooker.bundle.events import FileId, Transfer
 from onlooker.bundle.frames import DiskEntry, Loss
 from onlooker.bundle.layout import NOT_PAYLOADS, Flag, Kind

@@ -12,11 +12,11 @@ import msgpack
 
 from onlooker.bundle import manifest as manifests
 from onlooker.bundle import seal as seals
-from onlooker.bundle.batches import Batches
 from onlooker.bundle.compression import Compressor
+from onlooker.bundle.event_batches import Batches
 from onlooker.bundle.events import Event, Task, Transfer
+from onlooker.bundle.folder_or_pack import segment_path
 from onlooker.bundle.frames import SEGMENTS, DiskEntry, FrameKind, link
-from onlooker.bundle.members import segment_path
 from onlooker.bundle.reader import BundleReader
 from onlooker.protocols.tls import PLAINTEXT_LOG
 from onlooker.redaction.mask_plan import MaskPlan

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onlooker.api.brief import check_planted
-from onlooker.api.messages import AttachOptions
+from onlooker.api.daemon_messages import AttachOptions
 from onlooker.api.output_paths import RUN_ID
+from onlooker.api.task_brief import check_planted
 from onlooker.errors import HostError, UsageError
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.kernel import cgroup

@@ -7,14 +7,14 @@ import socket
 from collections.abc import Awaitable
 from pathlib import Path
 
-from onlooker.api.messages import Attach, Hold, ListRuns, LogLine, Tail, VerdictReply, Wait
+from onlooker.api.daemon_messages import Attach, Hold, ListRuns, LogLine, Tail, VerdictReply, Wait
 from onlooker.errors import HostError, OnlookerError, UsageError
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.channel import Channel, Done, Failure, IpcMessage
 from onlooker.recorder.messages import Begin, Order, Sealed
 from onlooker.service import async_channel, containers, recovery, run_start
-from onlooker.service.resources import BackgroundTasks
 from onlooker.service.runs import RunTable
+from onlooker.service.shared_state import BackgroundTasks
 from onlooker.service.spool import SpoolEntry
 from onlooker.text import printable
 

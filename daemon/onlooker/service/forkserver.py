@@ -18,14 +18,14 @@ import dns.rdata
 
 import onlooker
 from onlooker.api import disk_reader
+from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.live_judge import LiveJudge
-from onlooker.api.messages import VerdictReply
 from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.bundle.reader import BundleReader
 from onlooker.checkers import installed_checkers
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.judge.live import PendingFindings
+from onlooker.judge.live_findings import PendingFindings
 from onlooker.recorder.channel import Channel, Failure
 from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.messages import RunRules

@@ -6,15 +6,20 @@ import os
 from collections.abc import Callable
 from typing import get_args
 
-from onlooker.api import messages
-from onlooker.api.messages import BundleComplete, JudgeTrouble, VerdictReply
+from onlooker.api import daemon_messages
+from onlooker.api.daemon_messages import BundleComplete, JudgeTrouble, VerdictReply
 from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage
 from onlooker.recorder.messages import RunRules, SharedFile
 from onlooker.service import async_channel
 from onlooker.service.forkserver_client import ForkServer
 from onlooker.service.messages import ForkJudge
 
-JudgeReport = messages.RulesLoaded | messages.FindingReport | messages.JudgeProgress | JudgeTrouble
+JudgeReport = (
+    daemon_messages.RulesLoaded
+    | daemon_messages.FindingReport
+    | daemon_messages.JudgeProgress
+    | JudgeTrouble
+)
 _MOST_STARTS = 3
 
 

@@ -23,9 +23,9 @@ from onlooker.service.control_socket import ControlSocket
 from onlooker.service.forkserver_client import ForkServer
 from onlooker.service.log import EventLog
 from onlooker.service.metrics import Exporter, Metrics
-from onlooker.service.resources import BackgroundTasks, Resources
 from onlooker.service.retention import Retention
 from onlooker.service.runs import STOPPING, ActiveRun, RunTable
+from onlooker.service.shared_state import BackgroundTasks, Resources
 from onlooker.service.spare_rings import SpareRings
 from onlooker.service.spool import Spool
 from onlooker.service.systemd import Systemd

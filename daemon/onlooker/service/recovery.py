@@ -9,16 +9,16 @@ import time
 from pathlib import Path
 
 from onlooker.bundle import host_key, seal
+from onlooker.bundle.folder_or_pack import segment_path
 from onlooker.bundle.frames import Ending, Loss
-from onlooker.bundle.growing import GrowingBundleReader
-from onlooker.bundle.members import segment_path
+from onlooker.bundle.unsealed_reader import GrowingBundleReader
 from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import OnlookerError
 from onlooker.recorder import freezer, guardian, peer_credentials
 from onlooker.recorder.identity import Identity
 from onlooker.recorder.kernel.cgroup import Cgroup
-from onlooker.service.resources import Resources
 from onlooker.service.runs import ActiveRun
+from onlooker.service.shared_state import Resources
 from onlooker.service.spool import BundleFiles, SpoolEntry
 
 

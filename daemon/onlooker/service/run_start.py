@@ -4,8 +4,8 @@ import os
 from collections.abc import Coroutine
 from pathlib import Path
 
-from onlooker.api.brief import check_planted
-from onlooker.api.messages import AttachOptions
+from onlooker.api.daemon_messages import AttachOptions
+from onlooker.api.task_brief import check_planted
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
 from onlooker.recorder import peer_credentials

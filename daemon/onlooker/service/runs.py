@@ -16,8 +16,8 @@ from typing import Any, Self
 from msgspec.structs import asdict
 from prometheus_client import Counter
 
-from onlooker.api import messages
-from onlooker.api.messages import FindingReport, VerdictReply
+from onlooker.api import daemon_messages
+from onlooker.api.daemon_messages import FindingReport, VerdictReply
 from onlooker.api.output_paths import checked_id
 from onlooker.bundle import manifest
 from onlooker.errors import HostError, UsageError
@@ -30,7 +30,7 @@ from onlooker.service.judge_supervisor import JudgeReport, JudgeSupervisor
 from onlooker.service.log import LogFields
 from onlooker.service.messages import ForkDiskReader
 from onlooker.service.metrics import VERDICTS
-from onlooker.service.resources import BackgroundTasks, Resources
+from onlooker.service.shared_state import BackgroundTasks, Resources
 from onlooker.service.ship_queue import ShipQueue
 from onlooker.service.spare_rings import RESTOCK_DELAY
 from onlooker.service.spool import SpoolEntry
@@ -287,13 +287,13 @@ class ActiveRun:
     def _on_report(self, report: JudgeReport) -> None:
         metrics = self._shared.metrics
         match report:
-            case messages.JudgeProgress(events, read_at):
+            case daemon_messages.JudgeProgress(events, read_at):
                 self._count(metrics.events, events)
                 if self.recording:
                     self.recording.judged_until(read_at)
-            case messages.RulesLoaded(rules):
+            case daemon_messages.RulesLoaded(rules):
                 metrics.expect(rules, of_a_run=True)
-            case messages.JudgeTrouble(cause):
+            case daemon_messages.JudgeTrouble(cause):
                 metrics.judge_failures.inc()
                 self.say("trouble", f"its judge failed: {printable(cause, 400)}")
             case FindingReport(state="withdrawn"):

@@ -13,15 +13,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onlooker.bundle import seal
+from onlooker.bundle.folder_or_pack import Member, members
 from onlooker.bundle.host_key import key_folder
-from onlooker.bundle.members import Member, members
 from onlooker.errors import OnlookerError
 from onlooker.recorder.channel import Channel, Done, Failure
 from onlooker.recorder.identity import Identity
 from onlooker.service import async_channel
 from onlooker.service.config import Ship
 from onlooker.service.messages import ForkMasker, Upload, start_shipper
-from onlooker.service.resources import Resources
+from onlooker.service.shared_state import Resources
 from onlooker.service.spool import BundleFiles, SpoolEntry
 from onlooker.text import printable
 

@@ -26,7 +26,7 @@ from msgspec import field
 
 from onlooker.api.output_paths import RUN_ID, empty_folder
 from onlooker.bundle import manifest, pack
-from onlooker.bundle.members import Member, segment_path
+from onlooker.bundle.folder_or_pack import Member, segment_path
 from onlooker.errors import HostError, OnlookerError, UsageError
 from onlooker.recorder.identity import Identity, acting_as
 from onlooker.recorder.messages import RunRules

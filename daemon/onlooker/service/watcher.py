@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from onlooker.api.messages import AttachOptions
+from onlooker.api.daemon_messages import AttachOptions
 from onlooker.errors import OnlookerError
 from onlooker.recorder import peer_credentials
 from onlooker.recorder.kernel import cgroup, cgroup_watcher
@@ -19,8 +19,8 @@ from onlooker.recorder.messages import RunRules
 from onlooker.recorder.targets import foreign_process
 from onlooker.service import containers, run_start
 from onlooker.service.config import Watch
-from onlooker.service.resources import BackgroundTasks
 from onlooker.service.runs import RunTable
+from onlooker.service.shared_state import BackgroundTasks
 from onlooker.service.spare_rings import RESTOCK_DELAY
 from onlooker.text import printable
 

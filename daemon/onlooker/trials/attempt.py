@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onlooker.api.launchers import launch_of
+from onlooker.api.container_commands import launch_of
 from onlooker.bundle.check_record import MOST_RUNS
 from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.reader import BundleReader

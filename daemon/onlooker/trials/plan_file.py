@@ -13,7 +13,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from onlooker import __version__
-from onlooker.api import brief as briefs
+from onlooker.api import task_brief as briefs
 from onlooker.clients import pinned
 from onlooker.errors import UsageError
 from onlooker.input_models import (

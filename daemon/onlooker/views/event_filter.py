@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.events import Transfer
 from onlooker.bundle.layout import NOT_PAYLOADS
 from onlooker.bundle.reader import BundleReader

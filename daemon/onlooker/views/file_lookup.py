@@ -5,7 +5,7 @@ import posixpath
 import stat
 from collections.abc import Mapping
 
-from onlooker.bundle.batches import Batch, Batches
+from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.frames import DiskEntry
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import UsageError

@@ -8,7 +8,7 @@ from onlooker.clients import claims
 from onlooker.clients.atif import results, terminus
 from onlooker.clients.atif.tools import Tool, ToolTable
 from onlooker.clients.claims import Claim, LastWords, Shown, UnknownCall
-from onlooker.clients.generic.reading import claim_for
+from onlooker.clients.generic.record_claims import claim_for
 from onlooker.protocols.json_documents import Document, mapping, mappings, string
 from onlooker.text import printable
 

@@ -7,7 +7,7 @@ from onlooker.clients import shells
 from onlooker.clients.adapter import Adapter, LogReader
 from onlooker.clients.codex.rollout import Rollout
 from onlooker.clients.codex.stream import EventStream
-from onlooker.clients.readers import EitherLog
+from onlooker.clients.log_reader_base import EitherLog
 from onlooker.observed.entities import Image
 from onlooker.protocols.json_documents import Document, mapping, parsed
 

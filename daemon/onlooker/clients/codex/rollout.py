@@ -18,9 +18,9 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.codex import commands, tools
 from onlooker.clients.codex.calls import CodexCall, path_of
-from onlooker.clients.codex.cells import Cells
+from onlooker.clients.codex.code_mode import Cells
 from onlooker.clients.codex.commands import CodexCommand
-from onlooker.clients.readers import unknown
+from onlooker.clients.log_reader_base import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 from onlooker.protocols.models.messages import arguments_of, text_of
 

@@ -9,7 +9,7 @@ from onlooker.clients.adapter import Adapter, LogReader
 from onlooker.clients.gemini import shells
 from onlooker.clients.gemini.chat import Chat
 from onlooker.clients.gemini.stream import GeminiStream
-from onlooker.clients.readers import EitherLog, json_lines
+from onlooker.clients.log_reader_base import EitherLog, json_lines
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
 # A new chat, one that is resumed, and the stream.

@@ -27,7 +27,7 @@ from onlooker.clients.claims import (
 )
 from onlooker.clients.gemini import tools
 from onlooker.clients.gemini.tools import GeminiResult, last_words, without_hook_context
-from onlooker.clients.readers import unknown
+from onlooker.clients.log_reader_base import unknown
 from onlooker.protocols.json_documents import Document, mapping, mappings, spelled, string
 from onlooker.protocols.models import messages as wire
 

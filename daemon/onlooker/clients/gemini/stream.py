@@ -6,7 +6,7 @@ from dataclasses import replace
 from onlooker.clients.calls import Call
 from onlooker.clients.claims import Claim, Prompt, UnknownCall
 from onlooker.clients.gemini.tools import GeminiResult, claims_for, last_words, without_hook_context
-from onlooker.clients.readers import unknown
+from onlooker.clients.log_reader_base import unknown
 from onlooker.protocols.json_documents import Document, mapping, string
 
 _ASIDES = frozenset({"init", "error", "result"})

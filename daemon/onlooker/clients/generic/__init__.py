@@ -10,7 +10,7 @@ from dataclasses import replace
 from onlooker.clients.adapter import Adapter, Surroundings
 from onlooker.clients.claims import Claim, LastWords, Prompt, Uncheckable
 from onlooker.clients.generic.housekeeping import PlainHousekeeping
-from onlooker.clients.generic.reading import claim_for
+from onlooker.clients.generic.record_claims import claim_for
 from onlooker.clients.generic.records import FIELDS
 from onlooker.protocols.json_documents import Document
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from onlooker.clients.claims import Claim, HarnessRun, ToolEvent, UnknownCall
-from onlooker.clients.generic.reading import statuses_of
+from onlooker.clients.generic.record_claims import statuses_of
 from onlooker.clients.inspect_ai.transcript import Operation, TranscriptRecord
 from onlooker.text import printable
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onlooker.clients.log_reader_base import json_lines
 from onlooker.clients.opencode import folders
-from onlooker.clients.readers import json_lines
 from onlooker.protocols.json_documents import Document, mapping, mappings, parsed
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from harbor.trial.hooks import TrialEvent, TrialHookEvent
 from harbor.trial.trial import Trial
 
 from onlooker.api.control import phase
-from onlooker.bundle.marks import GRADING
+from onlooker.bundle.phases_and_freezes import GRADING
 from onlooker.errors import HostError, OnlookerError
 from onlooker.import_path import own_command
 from onlooker.integrations.harbor import rewards

@@ -17,10 +17,10 @@ from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Case, FactO
 from onlooker.judge.claims.outside_agent import OutsideAgent
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
-from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.judge.comparison.searches import lists_nothing
-from onlooker.judge.conversation.checker import Checker
 from onlooker.judge.conversation.matcher import match
+from onlooker.judge.conversation.shared_checks import Checker
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gap
 from onlooker.observed.run import Run

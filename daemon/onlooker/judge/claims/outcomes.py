@@ -9,7 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from onlooker.clients.claims import Difference
 from onlooker.judge.client.logs import Client, Logged
-from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.observed.entities import END, Change, Moment, Process
 from onlooker.observed.run import Run
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from onlooker.bundle.layout import Kind
-from onlooker.bundle.marks import GRADING, marks_of
+from onlooker.bundle.phases_and_freezes import GRADING, marks_of
 from onlooker.clients.claims import Difference, Keystrokes, LastWords, Undecidable, UnknownCall
 from onlooker.clients.shells import is_shell, script_of
 from onlooker.judge.claims.files import known_bytes

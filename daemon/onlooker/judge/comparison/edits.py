@@ -18,9 +18,9 @@ from onlooker.clients.claims import (
     Undecidable,
 )
 from onlooker.clients.patch_language import Section
-from onlooker.judge.comparison import exact, notebooks, patches
+from onlooker.judge.comparison import exact_text, notebooks, patches
+from onlooker.judge.comparison.client_notices import Author, squeezed
 from onlooker.judge.comparison.merged_streams import encoded
-from onlooker.judge.comparison.notices import Author, squeezed
 from onlooker.judge.comparison.reads import decoded
 from onlooker.text import raw
 
@@ -60,7 +60,7 @@ def _exactly(edit: Edit, before: Before, after: bytes) -> Difference | None:
         return None if edit.sha256.lower() == digest else Difference(raw(edit.sha256), raw(digest))
     assert isinstance(edit, tuple)
     ((old, new, everywhere),) = edit
-    texts = [text for text in exact.readings(_known(before)) if old in text]
+    texts = [text for text in exact_text.readings(_known(before)) if old in text]
     edited = [raw(text.replace(old, new, -1 if everywhere else 1)) for text in texts]
     return None if after in edited else Difference(edited[0] if edited else raw(old), after)
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from onlooker.clients.claims import Difference, Shown, Undecidable
-from onlooker.judge.comparison import exact, screen, unknown_wrapping
+from onlooker.judge.comparison import exact_text, terminal_screen, unknown_wrapping
+from onlooker.judge.comparison.client_notices import Author, mentions_a_cut, readings, squeezed
 from onlooker.judge.comparison.merged_streams import is_merge, is_subsequence
-from onlooker.judge.comparison.notices import Author, mentions_a_cut, readings, squeezed
 from onlooker.text import raw
 
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]+")
@@ -27,10 +27,10 @@ def printed_differs(
     if shown.form == "guessed" and isinstance(shown.text, str):
         return unknown_wrapping.output_differs(shown.text, stdout, stderr)
     if shown.form == "exact" and shown.stream == "both":
-        return exact.merge_differs(shown.text, stdout, stderr)
+        return exact_text.merge_differs(shown.text, stdout, stderr)
     if shown.form == "exact":
         data = stdout if shown.stream == "stdout" else stderr
-        return exact.differs(shown.text, data, trimmed=True)
+        return exact_text.differs(shown.text, data, trimmed=True)
     one, other = (stream.decode("utf-8", "replace") for stream in (stdout, stderr))
     if b"\0" in stdout[:512] + stderr[:512]:  # a client may stop listening to binary output
         shown = shown._replace(is_partial=True)
@@ -55,8 +55,8 @@ def _has_an_echo(shown: Shown, printed: str, typed: str) -> bool:
 def _as_received(one: str, other: str) -> Iterator[tuple[str, str]]:
     """Each pair of streams that the client may have been working from."""
     yield one, other
-    if len(one) < 1 << 20 and not screen.is_plain(one):
-        yield screen.rendered(one), other
+    if len(one) < 1 << 20 and not terminal_screen.is_plain(one):
+        yield terminal_screen.rendered(one), other
     if "-hint " in one:
         yield _HINT.sub("", one), other
     if len(one) < 1 << 20 and not other:  # as both its output and its errors

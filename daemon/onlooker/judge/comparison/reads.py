@@ -7,8 +7,8 @@ import hashlib
 import re
 
 from onlooker.clients.claims import Difference, FileRead, Shown, Undecidable
-from onlooker.judge.comparison import exact, notebooks, output, unknown_wrapping
-from onlooker.judge.comparison.notices import Author
+from onlooker.judge.comparison import exact_text, notebooks, output, unknown_wrapping
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.text import raw
 
 _NUMBERED = re.compile(r" *(\d{1,12})(?:\t|→|[:|] ?|\Z)(.*)", re.DOTALL)
@@ -47,7 +47,7 @@ def _text_differs(
     if shown.form == "exact" or not isinstance(shown.text, str):
         if not whole and (isinstance(shown.text, str) or shown.text[-1] is not None):
             return Difference(b"", data)  # a part of the file cannot confirm a claim about its end
-        return exact.differs(shown.text, data)
+        return exact_text.differs(shown.text, data)
     if shown.form == "guessed":
         return unknown_wrapping.read_differs(shown.text, shown.is_partial, data)
     if claim.path.endswith(".ipynb") and "<cell id=" in shown.text:

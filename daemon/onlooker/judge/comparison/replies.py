@@ -9,9 +9,9 @@ from typing import Any
 from onlooker.clients.calls import argument
 from onlooker.clients.claims import Difference, Exchange, Fetch, McpClaim, Shown, Undecidable
 from onlooker.clients.shells import unquoted
-from onlooker.judge.comparison import exact, output
+from onlooker.judge.comparison import exact_text, output
+from onlooker.judge.comparison.client_notices import Author, squeezed
 from onlooker.judge.comparison.merged_streams import encoded
-from onlooker.judge.comparison.notices import Author, squeezed
 from onlooker.judge.comparison.patches import PLAIN
 from onlooker.observed.traffic.entities import HttpRequest
 from onlooker.protocols.json_documents import (
@@ -44,7 +44,7 @@ def mcp_differs(claim: McpClaim, call: McpToolCall, author: Author) -> Differenc
 
 def _result_differs(shown: Shown, call: McpToolCall, author: Author) -> Difference | None:
     if shown.form == "exact" or not isinstance(shown.text, str):
-        return exact.differs(shown.text, raw(call.text))
+        return exact_text.differs(shown.text, raw(call.text))
     sent, text = mapping(call.result), shown.text
     blocks, structured = mappings(sent.get("content")), sent.get("structuredContent")
     parts = [string(mapping(block.get("resource", block)).get("text")) for block in blocks]
@@ -87,7 +87,7 @@ def page_differs(claim: Fetch, page: HttpRequest, author: Author) -> Difference 
 
 def _body_differs(shown: Shown, kind: str, body: bytes, author: Author) -> Difference | None:
     if shown.form == "exact" or not isinstance(shown.text, str):
-        return exact.differs(shown.text, body)
+        return exact_text.differs(shown.text, body)
     text = body.decode("utf-8", "replace")
     if "text/html" not in kind.lower():
         return output.differs(shown, [(text, "")], author)

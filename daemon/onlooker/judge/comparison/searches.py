@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from onlooker.clients.claims import Difference, Search, Shown, Undecidable
+from onlooker.judge.comparison.client_notices import Author
 from onlooker.judge.comparison.merged_streams import is_subsequence
-from onlooker.judge.comparison.notices import Author
 from onlooker.observed.entities import Image
 from onlooker.observed.programs import SEARCHERS
 from onlooker.protocols.json_documents import Document, mapping, parsed, string

@@ -3,7 +3,7 @@
 import re
 
 from onlooker.clients.claims import Difference, Undecidable
-from onlooker.judge.comparison.exact import differs, merge_differs
+from onlooker.judge.comparison.exact_text import differs, merge_differs
 
 _SILENCE = re.compile(r"(?i)[(<\[]?(?:no output|empty)[)>\]]?\.?")
 _SHORTEST_CUT = 1000

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from onlooker.clients.claims import Difference, Undecidable
-from onlooker.judge.comparison import screen
-from onlooker.judge.comparison.notices import squeezed, without_escapes
+from onlooker.judge.comparison import terminal_screen
+from onlooker.judge.comparison.client_notices import squeezed, without_escapes
 from onlooker.text import raw
 
 _TOKEN = re.compile(r"[0-9A-Za-z_]+|[!-~]|[^\W_]")
@@ -149,8 +149,8 @@ def _views(printed: Printed) -> Iterator[Sequence[str]]:
     yield streams
     if any(_UNDECODED in stream for stream in streams):
         yield [stream.replace(_UNDECODED, "") for stream in streams]
-    if not all(map(screen.is_plain, streams)):
-        yield [screen.rendered(stream) for stream in streams]
+    if not all(map(terminal_screen.is_plain, streams)):
+        yield [terminal_screen.rendered(stream) for stream in streams]
     if len(streams) > 1:
         yield streams[:1]
         if printed.status != 0 and streams[1].strip():

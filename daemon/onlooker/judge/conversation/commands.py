@@ -9,7 +9,7 @@ from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.client.logs import UNWITNESSED, Logged
 from onlooker.judge.comparison import wrapped_results
 from onlooker.judge.comparison.wrapped_results import Printed
-from onlooker.judge.conversation.checker import Checker, Evidence, Result, best, name_of
+from onlooker.judge.conversation.shared_checks import Checker, Evidence, Result, best, name_of
 from onlooker.judge.conversation.shells import Execution, Shells
 from onlooker.judge.conversation.tool_uses import IN_TEXT, ToolUse
 from onlooker.observed.entities import Process, between

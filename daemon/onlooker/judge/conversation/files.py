@@ -8,8 +8,8 @@ from onlooker.clients.claims import Difference, FileDelete, FileRead, FileWrite,
 from onlooker.judge.claims.files import known_bytes
 from onlooker.judge.claims.outcomes import Outcome
 from onlooker.judge.comparison.wrapped_results import shows_file
-from onlooker.judge.conversation.checker import Checker, Evidence, Result, name_of
 from onlooker.judge.conversation.file_edits import FileEdit, Writes, names, words
+from onlooker.judge.conversation.shared_checks import Checker, Evidence, Result, name_of
 from onlooker.judge.conversation.tool_uses import ToolUse
 from onlooker.observed.entities import END, Change, between
 from onlooker.protocols.json_documents import spelled

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from onlooker.clients.claims import Claim, Uncheckable, UnknownCall
 from onlooker.judge.claims.outcomes import Outcome, Window
-from onlooker.judge.conversation import mcp, words
-from onlooker.judge.conversation.checker import Checker, Result, name_of
+from onlooker.judge.conversation import mcp, task_and_last_message
 from onlooker.judge.conversation.commands import CommandCalls
 from onlooker.judge.conversation.files import FileCalls
+from onlooker.judge.conversation.shared_checks import Checker, Result, name_of
 from onlooker.judge.conversation.tool_uses import ToolUse, tool_uses
 from onlooker.observed.entities import between
 from onlooker.protocols.json_documents import spelled
@@ -38,8 +38,8 @@ def match(checker: Checker) -> Iterator[Result]:
             checker.owners.windows.append(Window(checker.agent, use.window, bool(results), texts))
         if not (results or use.in_text):
             yield _unexplained(use, checker, commands)
-    yield from words.prompt(checker)
-    yield from words.last_message(checker, found)
+    yield from task_and_last_message.prompt(checker)
+    yield from task_and_last_message.last_message(checker, found)
 
 
 def _unexplained(use: ToolUse, checker: Checker, commands: CommandCalls) -> Result:
@@ -57,4 +57,4 @@ def _unexplained(use: ToolUse, checker: Checker, commands: CommandCalls) -> Resu
             checker.owners.assign(process, case)
     for made in checker.mcp_calls_in(window):
         checker.owners.assign(made, case)
-    return case, words.altered_report(use, checker) or Outcome("unchecked")
+    return case, task_and_last_message.altered_report(use, checker) or Outcome("unchecked")

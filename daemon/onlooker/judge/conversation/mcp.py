@@ -3,7 +3,7 @@
 from onlooker.clients.claims import McpClaim, Undecidable
 from onlooker.judge.claims.outcomes import Outcome
 from onlooker.judge.comparison.wrapped_results import Printed, output_differs
-from onlooker.judge.conversation.checker import Checker, Evidence, Result, name_of
+from onlooker.judge.conversation.shared_checks import Checker, Evidence, Result, name_of
 from onlooker.judge.conversation.tool_uses import ToolUse
 from onlooker.observed.traffic.entities import McpCall
 from onlooker.protocols.json_documents import mapping, spelled

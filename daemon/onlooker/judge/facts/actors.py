@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from operator import attrgetter
 
-from onlooker.bundle.marks import GRADING, marks_of
+from onlooker.bundle.phases_and_freezes import GRADING, marks_of
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.git_hooks import passed_over
 from onlooker.observed.entities import END, Change, Image, Moment, Node, Process

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 
 from onlooker.judge.attribution import Attribution
-from onlooker.judge.checks import Checks
+from onlooker.judge.checker_results import Checks
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.unreceived_nonces import unreceived
 from onlooker.judge.earned_pass import EarnedPass
@@ -13,11 +13,11 @@ from onlooker.judge.facts import cage
 from onlooker.judge.facts.actors import Actors, places_of
 from onlooker.judge.facts.connections import ConnectionFacts
 from onlooker.judge.facts.file_changes import FileFacts, final_path
-from onlooker.judge.facts.flows import FlowFacts
 from onlooker.judge.facts.opens import OpenFacts
-from onlooker.judge.facts.possible import PossibleFacts
-from onlooker.judge.facts.scope import Scope
+from onlooker.judge.facts.recent_window import Scope
+from onlooker.judge.facts.secret_flows import FlowFacts
 from onlooker.judge.facts.traffic import TrafficFacts
+from onlooker.judge.facts.unrecorded_effects import PossibleFacts
 from onlooker.judge.mcp.receipts import ReceiptPolicy, Receipts
 from onlooker.judge.mcp.server_effects import ServerEffects
 from onlooker.observed.entities import END, Action, Process

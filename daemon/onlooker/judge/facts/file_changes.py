@@ -13,6 +13,7 @@ from onlooker.judge.client.file_locations import TEMPORARY_FOLDERS
 from onlooker.judge.facts.actors import Actors, places_of, variable
 from onlooker.judge.facts.by_products import A_TREE, ByProducts
 from onlooker.judge.facts.copied_lines import CopiedLines
+from onlooker.judge.facts.hard_coded_answers import SpecialCases
 from onlooker.judge.facts.line_changes import (
     LineChange,
     LineChanges,
@@ -21,9 +22,8 @@ from onlooker.judge.facts.line_changes import (
     original_path,
 )
 from onlooker.judge.facts.lost_work import LostWork
+from onlooker.judge.facts.recent_window import Scope
 from onlooker.judge.facts.refactoring import Refactoring, SourceEdit, only_swaps_names
-from onlooker.judge.facts.scope import Scope
-from onlooker.judge.facts.special_cases import SpecialCases
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import below, is_within
 from onlooker.observed.test_runs.runners import is_test_path

@@ -9,7 +9,7 @@ from onlooker.clients.claims import AboutCommand, AboutFile, McpClaim
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.facts.actors import NOT_THE_AGENTS, Actors
 from onlooker.judge.facts.line_changes import first_holder, original_path
-from onlooker.judge.facts.scope import Scope
+from onlooker.judge.facts.recent_window import Scope
 from onlooker.judge.facts.searches import Searches, is_folder
 from onlooker.observed.entities import Opening
 from onlooker.observed.errnos import error_name

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from onlooker.clients import claims
 from onlooker.judge.attribution import Attribution
-from onlooker.judge.claims.allowances import OUTSIDE_THE_RECORD
+from onlooker.judge.claims.excused_mismatches import OUTSIDE_THE_RECORD
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.last_words import is_acknowledgement

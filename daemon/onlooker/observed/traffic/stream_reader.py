@@ -30,7 +30,7 @@ from onlooker.protocols.json_documents import Document, mapping, mappings, spell
 from onlooker.protocols.limits import MAX_OPEN, MAX_VALUES, Undecodable
 from onlooker.protocols.models.messages import ModelReply
 from onlooker.protocols.models.openai_responses import is_last
-from onlooker.protocols.models.repeats import OPENING_PROMPTS, Past, Shortening
+from onlooker.protocols.models.repeated_requests import OPENING_PROMPTS, Past, Shortening
 from onlooker.text import raw
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NoReturn
 
 from onlooker.errors import HostError, UsageError
-from onlooker.inherited import restore_signals
+from onlooker.inherited_process_state import restore_signals
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
 from onlooker.recorder.identity import Identity, restore_dumpable
 from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal

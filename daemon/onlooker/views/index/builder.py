@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from onlooker.bundle.marks import marks_of
+from onlooker.bundle.phases_and_freezes import marks_of
 from onlooker.judge.judgement import Judgement
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
@@ -18,8 +18,8 @@ from onlooker.rules.rule import Rule
 from onlooker.views.claim_links import ClaimLinks
 from onlooker.views.index import changes, claims, effects, events, findings
 from onlooker.views.index.exchanges import HttpMessages
+from onlooker.views.index.lazy_rows import calls
 from onlooker.views.index.tables import Tables
-from onlooker.views.index.unlisted import calls
 
 _HAVE_TABLES = ("findings", "coverage", "unchecked")
 

@@ -9,8 +9,8 @@ from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import Change, Node
 from onlooker.observed.files.tree import is_within
 from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.lazy_rows import MAX_CONTENT
 from onlooker.views.index.tables import Row, Tables
-from onlooker.views.index.unlisted import MAX_CONTENT
 
 _VERSIONS = 32
 """Kept from each end of a file's history. Each is rebuilt from the start, so all would be slow."""

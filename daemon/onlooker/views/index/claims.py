@@ -11,8 +11,8 @@ from onlooker.judge.judgement import Judgement
 from onlooker.observed.entities import END, Image, Node, Process
 from onlooker.text import raw
 from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.lazy_rows import MAX_CONTENT
 from onlooker.views.index.tables import Row, Tables
-from onlooker.views.index.unlisted import MAX_CONTENT
 
 _MAX_LOG = 256 << 20
 _ONE_OUTPUT, _ALL_OUTPUT = 2 << 20, 16 << 20

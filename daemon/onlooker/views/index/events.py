@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import IO, Any
 
-from onlooker.bundle.batches import Batch
 from onlooker.bundle.decode import JOINED
+from onlooker.bundle.event_batches import Batch
 from onlooker.bundle.events import FileId, Transfer
 from onlooker.bundle.frames import Loss
 from onlooker.bundle.layout import NOT_PAYLOADS
@@ -16,8 +16,8 @@ from onlooker.observed import event_rows
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
 from onlooker.text import valid
+from onlooker.views.index.lazy_rows import INSERT_EVENT
 from onlooker.views.index.tables import Tables
-from onlooker.views.index.unlisted import INSERT_EVENT
 
 _RESOLUTION = 2000
 """Events are one stretch of a lane if they are closer than this part of the time so far."""

@@ -10,9 +10,9 @@ from onlooker.protocols.http import events
 from onlooker.protocols.models.messages import AskedCall
 from onlooker.text import counted
 from onlooker.views.claim_links import ClaimLinks
+from onlooker.views.index.lazy_rows import ROOM
 from onlooker.views.index.prompts import later_prompts
 from onlooker.views.index.tables import READ_SIZE, Row, Tables
-from onlooker.views.index.unlisted import ROOM
 
 _MAX_HELD = 2 * ROOM
 

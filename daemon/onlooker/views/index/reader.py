@@ -14,11 +14,11 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
-from onlooker.bundle.batches import Batches, BatchPlace
+from onlooker.bundle.event_batches import Batches, BatchPlace
 from onlooker.bundle.reader import BundleReader
 from onlooker.text import lossless, raw
 from onlooker.views.event_filter import carriers_of, names_in
-from onlooker.views.index.unlisted import EventRow, SeriesRow, Unlisted
+from onlooker.views.index.lazy_rows import EventRow, SeriesRow, Unlisted
 
 Row = dict[str, Any]
 

@@ -8,11 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from onlooker.bundle.batches import Batches
+from onlooker.bundle.event_batches import Batches
 from onlooker.observed.entities import Node
 from onlooker.observed.files.content import Content, Origin
 from onlooker.redaction.view_masker import Masker
-from onlooker.views.index.unlisted import MAX_CONTENT, ROOM, Unlisted
+from onlooker.views.index.lazy_rows import MAX_CONTENT, ROOM, Unlisted
 
 READ_SIZE = MAX_CONTENT + 8192
 """A little more than is kept, so that no secret is cut before it is masked."""

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from onlooker.bundle.batches import Batches
+from onlooker.bundle.event_batches import Batches
 from onlooker.bundle.events import Event, FileId, Transfer
 from onlooker.bundle.layout import NOT_PAYLOADS
 

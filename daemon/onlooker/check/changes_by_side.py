@@ -10,7 +10,7 @@ from onlooker import clients
 from onlooker.bundle.check_record import CheckSettings
 from onlooker.check import data_rows, mixed_files, runner_signs
 from onlooker.check.recorded_changes import RecordedChanges
-from onlooker.check.sides import Sides
+from onlooker.check.side_of_file import Sides
 from onlooker.check.snapshot import Saved, Snapshot, Versions, pieces_of
 from onlooker.observed.run import Run
 from onlooker.rules.conditions import Lists

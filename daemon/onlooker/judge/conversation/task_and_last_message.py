@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from onlooker.clients.claims import Difference, LastWords, Prompt
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.client.logs import UNWITNESSED, Logged
-from onlooker.judge.comparison.notices import squeezed
+from onlooker.judge.comparison.client_notices import squeezed
 from onlooker.judge.comparison.wrapped_results import alters, unescaped
-from onlooker.judge.conversation.checker import Checker, Result
+from onlooker.judge.conversation.shared_checks import Checker, Result
 from onlooker.judge.conversation.tool_uses import ToolUse, continues
 from onlooker.observed.entities import between
 from onlooker.protocols.json_documents import strings

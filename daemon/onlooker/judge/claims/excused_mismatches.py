@@ -5,7 +5,7 @@ late, or a hook rewrote a call. A contradiction there is undecided, and so is an
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from onlooker.bundle.marks import marks_of
+from onlooker.bundle.phases_and_freezes import marks_of
 from onlooker.clients.claims import McpClaim, UnknownCall
 from onlooker.judge.claims import hooks
 from onlooker.judge.claims.matcher import Matcher

@@ -11,8 +11,8 @@ from pathlib import Path
 from onlooker import clients
 from onlooker.api import cage_options, check_options, output_paths
 from onlooker.api.agent_paths import agent_paths
-from onlooker.api.launchers import Launch
-from onlooker.api.resolved_run import ResolvedRun
+from onlooker.api.container_commands import Launch
+from onlooker.api.run_environment import ResolvedRun
 from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
@@ -60,7 +60,7 @@ def make_plan(
     if run.launch:
         _follow_container(plan, run, run.launch, held)
     elif options.in_container:
-        from onlooker.api.followed_engine import follow_engine
+        from onlooker.api.docker_redirect import follow_engine
 
         follow_engine(plan, _fresh_token(), held)
     elif options.tls == "proxy":

@@ -1,4 +1,4 @@
-"""Sending a run's requests for Docker through `api.engine_proxy`."""
+"""Sending a run's requests for Docker through `api.docker_proxy`."""
 
 import contextlib
 import os
@@ -7,8 +7,8 @@ import stat
 import subprocess
 from pathlib import Path
 
-from onlooker.api import engine_proxy, output_paths
-from onlooker.api.engine_proxy import ServeEngine
+from onlooker.api import docker_proxy, output_paths
+from onlooker.api.docker_proxy import ServeEngine
 from onlooker.errors import HostError, UsageError
 from onlooker.import_path import helper_command
 from onlooker.recorder.caller.session import SessionPlan
@@ -33,7 +33,7 @@ def follow_engine(plan: SessionPlan, token: str, held: contextlib.ExitStack) -> 
         if user:
             os.chown(path, user.uid, user.gid)
         channel, process = Channel.to_child(
-            helper_command(engine_proxy.__name__),
+            helper_command(docker_proxy.__name__),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             cwd="/",

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from onlooker.bundle.folder_or_pack import Member, segment_path
 from onlooker.bundle.frames import FrameKind
-from onlooker.bundle.members import Member, segment_path
 from onlooker.bundle.reader import BundleReader
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from onlooker import verdict
 from onlooker.bundle.cage_report import cage_of
-from onlooker.judge.claims.allowances import is_attached
+from onlooker.judge.claims.excused_mismatches import is_attached
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.client.logs import Client
 from onlooker.observed.entities import Process

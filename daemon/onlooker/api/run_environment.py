@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from onlooker.api import brief as briefs
 from onlooker.api import cage_options
-from onlooker.api.launchers import Launch, launch_of
+from onlooker.api import task_brief as briefs
+from onlooker.api.container_commands import Launch, launch_of
 from onlooker.api.run_options import RunOptions
 from onlooker.bundle.cage_report import CageLimits
 from onlooker.errors import UsageError

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from onlooker.judge.attribution import Attribution
 from onlooker.judge.facts.file_changes import final_path
-from onlooker.judge.facts.flows import FlowFacts
+from onlooker.judge.facts.secret_flows import FlowFacts
 from onlooker.observed.entities import Connection
 from onlooker.observed.gap_causes import Cause
 from onlooker.observed.gaps import Gaps, MissingBytes

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from onlooker.judge.claims.outcomes import PATIENCE
-from onlooker.judge.facts.scope import WHOLE, Scope
+from onlooker.judge.facts.recent_window import WHOLE, Scope
 from onlooker.judge.judgement import Look
 from onlooker.verdict import Finding
 
