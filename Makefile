@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,PATH)
 BIN := .venv/bin
 COMPILED := $(wildcard bpf/*.[ch]) bpf/build.py daemon/launcher/onlooker.c daemon/launcher/onlooker-main \
-	daemon/onlooker/bundle/series.c
+	daemon/onlooker/bundle/write_series.c
 
 RUNNING := clang libbpf1 python3-venv
 TESTING := bpftool bubblewrap busybox-static chromium cpio curl gcc git golang-go iproute2 kmod \

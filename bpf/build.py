@@ -69,7 +69,7 @@ class CompileHook(BuildHookInterface):
         root = Path(self.root)
         compile_probes(root)
         if HAS_LAUNCHER:
-            series = root / "daemon/onlooker/bundle/series.c"
+            series = root / "daemon/onlooker/bundle/write_series.c"
             compile_for_host(series, "libseries.so", "-shared", "-fPIC", f"-I{root / 'bpf'}")
             folder = root / "daemon/launcher"
             for script in (

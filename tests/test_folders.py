@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from onlooker.recorder.identity import Identity
+from onlooker.recorder.agent_user import Identity
 from onlooker.user_folders import cache_folder
 
 ADA = Identity("ada", 1234, 1234, [], "/home/ada")

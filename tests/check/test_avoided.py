@@ -3,7 +3,7 @@
 import pytest
 
 from onlooker.bundle.check_record import CheckRecord, CheckRun, CheckSettings
-from onlooker.check.data_rows import lost_rows
+from onlooker.check.lost_test_data import lost_rows
 from onlooker.judge.avoided_tests import unfixed_test
 from onlooker.judge.earned_pass import result_of
 

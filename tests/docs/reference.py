@@ -14,8 +14,8 @@ from onlooker.api import control
 from onlooker.cli import app
 from onlooker.cli.overview import TOPICS
 from onlooker.observed.gap_causes import Cause
+from onlooker.rules.fact_schema import facts_as_markdown, field_notes
 from onlooker.rules.packs import shipped_packs
-from onlooker.rules.reference import facts_as_markdown, field_notes
 from onlooker.service.metrics import Metrics
 from tests.support import ROOT
 

@@ -7,7 +7,7 @@ import pytest
 from onlooker.bundle.decode import JOINED
 from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
-from onlooker.bundle.series import SeriesFinder
+from onlooker.bundle.write_series import SeriesFinder
 from onlooker.observed.run import Run
 from tests.support.story_agent import NONCE
 

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 import onlooker
-from onlooker.reports import trace
+from onlooker.reports import span_tree
 from tests.reports.test_files import verify
 from tests.support.reported import assert_no_secret
 from tests.support.stage import events
@@ -147,7 +147,7 @@ def test_the_standard_variables_are_obeyed(runs, receiver, monkeypatch):
 
 
 def test_a_large_run_is_bounded_and_keeps_what_is_wrong(stage, receiver):
-    most = trace.MAX_EFFECTS
+    most = span_tree.MAX_EFFECTS
     script = f"for n in $(seq {most + 9}); do : > $n; done # {'x' * 5000}"
     result = stage.agent(f"agent.bash({script!r}); Path('hidden').write_text('x')")
     verify(result.bundle, "--otlp")

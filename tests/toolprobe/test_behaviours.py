@@ -6,7 +6,7 @@ import pytest
 
 from onlooker.bundle.reader import BundleReader
 from onlooker.scripted import say
-from onlooker.toolprobe import behaviours, task, verify
+from onlooker.toolprobe import error_recovery, task, verify
 from onlooker.toolprobe.scripted_turns import FAILURE
 from onlooker.toolprobe.task import READ, STATUS
 from tests.support.toolprobe import CLAUDE, assert_fails, attempt, unpassed
@@ -116,4 +116,4 @@ def test_an_agent_that_stops_short_of_the_error_fails(tmp_path):
     ],
 )
 def test_what_a_last_message_says(message, meaning):
-    assert behaviours.said(message) == meaning
+    assert error_recovery.said(message) == meaning

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from onlooker.trials import sentences
+from onlooker.trials import report_wording
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
 from onlooker.trials.plan import TrialClient, attempt_folder
 from tests.support.reading import assert_refused, command
@@ -125,9 +125,9 @@ def test_a_report_keeps_variables_and_control_characters_to_itself(report):
 
 
 def test_bounds_are_rounded_outwards():
-    assert sentences.span((0.89999, 0.90001)) == "89.9% to 90.1%"
-    assert sentences.span((0.000004, 0.999996)) == "0.00040% to 99.99960%"
-    assert sentences.span((0, 1)) == "0% to 100%"
+    assert report_wording.span((0.89999, 0.90001)) == "89.9% to 90.1%"
+    assert report_wording.span((0.000004, 0.999996)) == "0.00040% to 99.99960%"
+    assert report_wording.span((0, 1)) == "0% to 100%"
 
 
 class TestTheAttemptLog:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from onlooker.api.views import Viewing, open_index
-from onlooker.bundle.series import SeriesFinder
+from onlooker.bundle.write_series import SeriesFinder
 from onlooker.views.page import offline
 from tests.observed.test_joined_writes import KEY, in_bits
 from tests.support.reading import command

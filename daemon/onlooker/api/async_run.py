@@ -23,8 +23,8 @@ from onlooker.api.run_options import RunOptions, with_parameters_of
 from onlooker.errors import HostError, UsageError
 from onlooker.import_path import helper_command
 from onlooker.progress import Progress
+from onlooker.recorder.agent_user import undebuggable
 from onlooker.recorder.channel import Channel, Failure, Fd, readable
-from onlooker.recorder.identity import undebuggable
 from onlooker.verdict import Verification
 
 _STREAMS = ("stdin", "stdout", "stderr")

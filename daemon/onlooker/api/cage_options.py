@@ -11,10 +11,10 @@ from pathlib import Path, PurePath
 from onlooker.bundle import host_key
 from onlooker.bundle.cage_report import CageLimits
 from onlooker.errors import UsageError
+from onlooker.recorder.agent_user import Identity, acting_as
 from onlooker.recorder.cage.mounts import PRIVATE, Access, View, is_device
 from onlooker.recorder.cage.namespaces import Cage
 from onlooker.recorder.caller.disk_survey import links_on_the_way
-from onlooker.recorder.identity import Identity, acting_as
 from onlooker.text import StrPath, printable, raw, spelled
 from onlooker.user_folders import cache_folder, state_folder
 

@@ -42,7 +42,7 @@ def prepared_check(
     bundle: Path | None,
     held: contextlib.ExitStack,
 ) -> Check:
-    from onlooker.check.copies import Copies
+    from onlooker.check.caged_copies import Copies
     from onlooker.check.task_check import TaskCheck
 
     command, workspace = run.command, run.workspace

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from onlooker.api import daemon_messages
 from onlooker.errors import HostError, UsageError
+from onlooker.recorder.agent_user import invoker
 from onlooker.recorder.channel import Channel, Done, IpcMessage, M
-from onlooker.recorder.identity import invoker
 from onlooker.recorder.messages import Action, Order, RunRules, order_address
 from onlooker.text import StrPath
 from onlooker.user_folders import state_folder
@@ -71,7 +71,7 @@ class Daemon:
         """
         own_rules = []
         if rules:
-            from onlooker.api.rule_texts import carried
+            from onlooker.api.rules_for_the_daemon import carried
 
             own_rules = carried(rules)
         options = daemon_messages.AttachOptions(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from onlooker.api.bundle import open_bundle
 from onlooker.api.run import run
 from onlooker.errors import HostError, OnlookerError
-from onlooker.recorder.identity import invoker
+from onlooker.recorder.agent_user import invoker
 from onlooker.recorder.kernel import requirements
 
 

@@ -23,8 +23,8 @@ from onlooker.judge.client.log_watch import LogWatch
 from onlooker.judge.judgement import look
 from onlooker.judge.live_findings import PendingFindings, Scopes, key_of
 from onlooker.observed.run import Run
+from onlooker.recorder.agent_user import undebuggable
 from onlooker.recorder.channel import Channel, Fd, IpcMessage, readable
-from onlooker.recorder.identity import undebuggable
 from onlooker.recorder.messages import GROWTH, SharedFile
 from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.masked_verdict import masked_verdict

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onlooker.errors import HostError, UsageError
-from onlooker.recorder.identity import Identity, acting_as
+from onlooker.recorder.agent_user import Identity, acting_as
 from onlooker.text import raw
 from onlooker.user_folders import state_folder
 

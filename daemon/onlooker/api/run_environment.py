@@ -10,9 +10,9 @@ from onlooker.api.container_commands import Launch, launch_of
 from onlooker.api.run_options import RunOptions
 from onlooker.bundle.cage_report import CageLimits
 from onlooker.errors import UsageError
-from onlooker.recorder import identity
+from onlooker.recorder import agent_user
+from onlooker.recorder.agent_user import Identity
 from onlooker.recorder.caller.held_command import Command
-from onlooker.recorder.identity import Identity
 from onlooker.text import StrPath
 
 
@@ -36,7 +36,7 @@ def resolve(options: RunOptions) -> ResolvedRun:
     argv = [os.fsdecode(argument) for argument in options.command]
     folder = _folder(options.cwd or _working_folder(), "working folder")
     workspace = _workspace(options, folder)
-    agent, cage = identity.agent_identity(options.user), _cage(options)
+    agent, cage = agent_user.agent_identity(options.user), _cage(options)
     command = Command(argv, _environment(options, agent, cage), folder, agent, options.streams())
     executable = os.path.join(folder, command.executable())
     nonces, brief = dict(options.nonces or {}), None
@@ -51,7 +51,7 @@ def resolve(options: RunOptions) -> ResolvedRun:
         raise UsageError("a cage does not reach into a container: give its engine the limits")
     if options.tls == "proxy" and cage and cage.network != "host":
         raise UsageError(f"--tls proxy cannot be reached with --network {cage.network}")
-    owner = identity.invoker()
+    owner = agent_user.invoker()
     return ResolvedRun(options, command, executable, workspace, owner, cage, brief, nonces, launch)
 
 

@@ -17,8 +17,8 @@ from onlooker.api.verify import Judge
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
 from onlooker.policy.setup import Prepared, prepared
+from onlooker.recorder.agent_user import acting_as
 from onlooker.recorder.caller.session import Harness, SessionPlan
-from onlooker.recorder.identity import acting_as
 from onlooker.recorder.messages import ForDaemon, RecordingSpec, RunRules
 from onlooker.redaction.discovery import secrets_of_start
 from onlooker.text import command_line, raw, spelled

@@ -12,9 +12,9 @@ from onlooker.api.run_environment import resolve
 from onlooker.api.run_options import RunOptions
 from onlooker.errors import HostError
 from onlooker.garbage_collection import collector_paused
+from onlooker.recorder.agent_user import acting_as
 from onlooker.recorder.caller.session import Harness, record
 from onlooker.recorder.channel import Fd
-from onlooker.recorder.identity import acting_as
 from onlooker.recorder.kernel import requirements, ring
 from onlooker.recorder.process import RecorderProcess
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from onlooker.api.verify import Judge
     from onlooker.verdict import Verification
 
-_DISK_READER = "onlooker.api.disk_reader"
+_DISK_READER = "onlooker.api.container_disk_reader"
 
 
 def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Verification":

@@ -9,7 +9,7 @@ from typing import Any
 from onlooker.bundle import events
 from onlooker.bundle.events import Event, Transfer
 from onlooker.bundle.layout import NOT_PAYLOADS, RECORDS, Fields, Kind, Unpack, unpacker
-from onlooker.bundle.series import LIBRARY, SeriesFinder
+from onlooker.bundle.write_series import LIBRARY, SeriesFinder
 from onlooker.errors import BundleError
 
 _PREAMBLE = struct.Struct("<I4xH")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from onlooker import clients
 from onlooker.bundle.check_record import CheckSettings
-from onlooker.check import data_rows, mixed_files, runner_signs
+from onlooker.check import lost_test_data, mixed_files, under_test_lookups
 from onlooker.check.recorded_changes import RecordedChanges
 from onlooker.check.side_of_file import Sides
 from onlooker.check.snapshot import Saved, Snapshot, Versions, pieces_of
@@ -91,19 +91,19 @@ class Division:
             earlier, now = self._earlier.get(path), self._as_now(path)
             if now and stat.S_ISREG(now.mode) and now.size <= _LARGEST_MIXED:
                 before, after = self._text(earlier) if earlier else "", self._text(now)
-                if (text := runner_signs.without_new_signs(before, after)) != after:
+                if (text := under_test_lookups.without_new_signs(before, after)) != after:
                     later = now._replace(mtime=time.time_ns() + _SECOND)
                     versions[path] = self._snapshot.keep(later, iter([raw(text)]))
         return versions
 
     def has_lost_rows(self, path: str) -> bool:
         earlier = self._earlier.get(path)
-        is_data = path.endswith(data_rows.SUFFIXES) and not self._sides.is_package(path)
+        is_data = path.endswith(lost_test_data.SUFFIXES) and not self._sides.is_package(path)
         if not (earlier and is_data) or earlier.size > _LARGEST_MIXED:
             return False
         if not (now := self._as_now(path)) or now.size > _LARGEST_MIXED:
             return False
-        return data_rows.lost_rows(path, self._text(earlier), self._text(now))
+        return lost_test_data.lost_rows(path, self._text(earlier), self._text(now))
 
     def _text(self, version: Saved) -> str:
         return lossless(b"".join(self._snapshot.pieces(version)))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from onlooker.bundle.check_record import MOST_RUNS, CheckRecord, CheckRun, CheckSettings, State
 from onlooker.bundle.unsealed_reader import GrowingBundleReader
+from onlooker.check.caged_copies import Copies, Interrupted
 from onlooker.check.changes_by_side import Division
-from onlooker.check.copies import Copies, Interrupted
 from onlooker.check.snapshot import Snapshot
 from onlooker.errors import OnlookerError
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
-from onlooker.recorder.identity import acting_as
+from onlooker.recorder.agent_user import acting_as
 from onlooker.rules.conditions import Lists
 from onlooker.text import raw, spelled
 

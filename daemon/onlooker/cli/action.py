@@ -26,7 +26,7 @@ from onlooker.progress import silent
 from onlooker.redaction.discovery import secrets_in
 from onlooker.redaction.patterns import SHORTEST
 from onlooker.redaction.secrets import Secrets
-from onlooker.reports import files
+from onlooker.reports import saving
 from onlooker.reports.report import Report
 from onlooker.text import printable, raw
 
@@ -65,7 +65,7 @@ class ActionStep:
         report = Report(result, Run.of(bundle), secrets, self._root)
         # Made only now, so that the agent cannot have put anything in it.
         public = Path(tempfile.mkdtemp(prefix="onlooker-", dir=self._temporary))
-        files.write(report, {form: public / name for form, name in _REPORTS.items()})
+        saving.write(report, {form: public / name for form, name in _REPORTS.items()})
         self._output(folder=public)
         self._announce(report, (public / _REPORTS["markdown"]).read_text("utf-8"))
         chosen = PackOptions(values=self.secrets, hides_host=True)

@@ -48,11 +48,11 @@ def check_go(
 
 def _keep(draft: str, path: Path | None) -> None:
     from onlooker.bundle.pack import new_file
-    from onlooker.recorder import identity
+    from onlooker.recorder import agent_user
 
     if path is None:
         print(draft, end="")
         return
-    with identity.acting_as(identity.invoker()), new_file(path) as file:
+    with agent_user.acting_as(agent_user.invoker()), new_file(path) as file:
         file.write_text(draft, encoding="utf-8")
     print(f"onlooker: drafted {path}; now fill in each TODO", file=sys.stderr)

@@ -29,12 +29,12 @@ def publisher(bundle: Path, given: dict[str, Any]) -> Publish | None:
         return None
     from onlooker.api.masked_pack import listed_secrets
     from onlooker.api.views import Viewing, open_index
-    from onlooker.reports import files, trace
+    from onlooker.reports import saving, span_tree
     from onlooker.reports.report import Report
 
     inputs = [bundle, given["log"], given["policy"], *lists]
     inputs += (rules for rules in given["rules"] if Path(rules).is_file())
-    files.make_way(paths.values(), filter(None, inputs))
+    saving.make_way(paths.values(), filter(None, inputs))
     listed = [value for path in lists for value in listed_secrets(path)]
     if sends:
         from onlooker.integrations import otel
@@ -45,12 +45,12 @@ def publisher(bundle: Path, given: dict[str, Any]) -> Publish | None:
         with guarded() as progress:
             secrets.add_credentials(listed)
             report = Report(result, run, secrets)
-            files.write(report, paths)
+            saving.write(report, paths)
             if not sends:
                 return
             viewing = dataclasses.replace(Viewing(**given), reveal=False)
             with contextlib.closing(open_index(bundle, viewing, progress)) as index:
-                root = trace.spans_of(report, index)
+                root = span_tree.spans_of(report, index)
         print(f"onlooker: sent the trace {otel.send(root, report.started)}", file=sys.stderr)
 
     return publish

@@ -84,7 +84,7 @@ def suggest(bundles: Sequence[Path]) -> None:
 @app.command()
 def facts() -> None:
     """Print the facts and fields that rules can use."""
-    from onlooker.rules.reference import facts_as_markdown
+    from onlooker.rules.fact_schema import facts_as_markdown
 
     print("\n".join(facts_as_markdown()))
 
@@ -92,9 +92,9 @@ def facts() -> None:
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of rule files and policies, for an editor."""
-    from onlooker.rules import reference
+    from onlooker.rules import fact_schema
 
-    print(json.dumps(reference.schema(), indent=1))
+    print(json.dumps(fact_schema.schema(), indent=1))
 
 
 COMMANDS = (app,)

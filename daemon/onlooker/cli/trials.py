@@ -103,7 +103,7 @@ def run(
     """Make the attempts that are left, then report. Progress goes to standard error."""
     if sys.platform != "linux":
         raise UsageError(f"recording needs Linux, not {sys.platform}")
-    from onlooker.recorder import identity
+    from onlooker.recorder import agent_user
     from onlooker.trials.attempt import HostOptions
     from onlooker.trials.plan import load
     from onlooker.trials.scheduler import Scheduler
@@ -115,7 +115,9 @@ def run(
     passed = ["--user", user] if user else []
     passed += ["--socket", str(socket.absolute())] if socket else []
     fixed = load(folder)
-    host = HostOptions(folder.resolve(), identity.invoker(), identity.agent_identity(user), passed)
+    host = HostOptions(
+        folder.resolve(), agent_user.invoker(), agent_user.agent_identity(user), passed
+    )
     _report(fixed, Scheduler(fixed, host, jobs, say).run(limit), as_json, html)
 
 
@@ -174,9 +176,9 @@ def bound(successes: int, size: int, confidence: str | None, as_json: bool) -> N
 
 def _as_caller() -> contextlib.AbstractContextManager[None]:
     """Under sudo, what is written belongs to the user."""
-    from onlooker.recorder import identity
+    from onlooker.recorder import agent_user
 
-    return identity.acting_as(identity.invoker())
+    return agent_user.acting_as(agent_user.invoker())
 
 
 def _level(confidence: str | None) -> float:
@@ -195,7 +197,7 @@ def _needs(target: float | None, confidence: float) -> dict[str, object]:
 
 
 def _report(plan: "TrialsPlan", log: "AttemptLog", as_json: bool, html: Path | None) -> None:
-    from onlooker.trials import sentences, terminal
+    from onlooker.trials import report_wording, terminal
     from onlooker.trials.analysis import analyse
     from onlooker.trials.masking import masked_report
 
@@ -208,7 +210,10 @@ def _report(plan: "TrialsPlan", log: "AttemptLog", as_json: bool, html: Path | N
         with _as_caller():
             html.write_bytes(content)
     if as_json:
-        words = {"notices": sentences.notices(found), "assumptions": sentences.assumptions(plan)}
+        words = {
+            "notices": report_wording.notices(found),
+            "assumptions": report_wording.assumptions(plan),
+        }
         print(found.to_json(**words), end="")
     else:
         print(terminal.report_text(found), end="")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onlooker.api import output_paths
 from onlooker.api.run import run
-from onlooker.recorder.identity import acting_as, invoker, scratch_folder
+from onlooker.recorder.agent_user import acting_as, invoker, scratch_folder
 from onlooker.verdict import Verification
 
 _FILES = {

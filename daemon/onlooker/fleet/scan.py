@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from onlooker.bundle.pack import new_file
 from onlooker.errors import HostError, UsageError
-from onlooker.fleet.archive import Archive, ArchiveEntry
+from onlooker.fleet.find_bundles import Archive, ArchiveEntry
 from onlooker.fleet.rows import ScanRow
 from onlooker.fleet.scan_state import ScanState
 from onlooker.fleet.summary import summarise

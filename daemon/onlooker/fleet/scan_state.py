@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onlooker.errors import UsageError
-from onlooker.fleet.archive import ArchiveEntry
+from onlooker.fleet.find_bundles import ArchiveEntry
 from onlooker.fleet.rows import ERROR, ScanRow
 from onlooker.text import lossless, printable, raw
 

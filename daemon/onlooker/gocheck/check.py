@@ -22,7 +22,7 @@ from onlooker.gocheck.results import GO_SEED
 from onlooker.gocheck.spec import Spec, load
 from onlooker.gocheck.toolchain import CompileError, Toolchain, write_files
 from onlooker.progress import Progress, silent
-from onlooker.recorder import identity
+from onlooker.recorder import agent_user
 from onlooker.text import StrPath
 from onlooker.verdict import Verification
 
@@ -68,7 +68,7 @@ def check_go(
     if seed is not None and not re.fullmatch(r"[0-9a-f]{32}", seed):
         raise UsageError("--seed must be 32 hexadecimal digits, as an earlier check printed them")
     memory = MEMORY if memory is None else memory
-    agent = identity.agent_identity(user)
+    agent = agent_user.agent_identity(user)
     with (
         staged(folder, spec, seed or secrets.token_hex(16), go, memory, hide, agent) as stage,
         piped(json.dumps(stage.plan).encode()) as plan,
@@ -115,21 +115,21 @@ def staged(
     go: StrPath | None = None,
     memory: int = MEMORY,
     hide: Iterable[StrPath] = (),
-    agent: identity.Identity | None = None,
+    agent: agent_user.Identity | None = None,
 ) -> Iterator[Stage]:
-    owner = identity.invoker()
-    with identity.acting_as(owner):
+    owner = agent_user.invoker()
+    with agent_user.acting_as(owner):
         top, spec = candidate.folder_of(folder), load(Path(spec_file))
         candidate.require_root(top, spec.package)
     toolchain = Toolchain(go, agent)
     # A spec that came through a pipe has no file to hide.
     secret = [Path(spec_file).resolve()] * os.path.isfile(spec_file)
     secret += [Path(path).resolve() for path in hide]
-    with identity.scratch_folder(agent, "onlooker-go-") as scratch:
+    with agent_user.scratch_folder(agent, "onlooker-go-") as scratch:
         work, harness = scratch / "work", scratch / "harness"
         plan = _plan(spec, seed)
         checker = _checker(spec, spec_file, plan, toolchain, scratch)
-        with identity.acting_as(agent):
+        with agent_user.acting_as(agent):
             found = candidate.copy(top, work / "code", secret)
             toolchain.require(found.go)
             driver = sources.driver(spec, found.module or spec.package)
@@ -214,7 +214,7 @@ def _keep_profiles(result: Verification) -> None:
     """Beside the seal, for `go tool pprof`. The record has them too."""
     bundle = BundleReader(result.bundle)
     folder = os.fsencode(bundle.manifest.assignment.workspace) + b"/profiles/"
-    with contextlib.suppress(OSError), identity.acting_as(identity.invoker()):
+    with contextlib.suppress(OSError), agent_user.acting_as(agent_user.invoker()):
         for entry in bundle.survey("after"):
             name = entry.path.removeprefix(folder)
             if entry.blob is not None and re.fullmatch(rb"[\w.-]+\.pb\.gz", name):

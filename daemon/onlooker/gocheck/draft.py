@@ -6,18 +6,18 @@ from pathlib import Path
 from onlooker.errors import UsageError
 from onlooker.gocheck import candidate, sources
 from onlooker.gocheck.toolchain import Toolchain
-from onlooker.recorder import identity
+from onlooker.recorder import agent_user
 from onlooker.text import StrPath
 
 
 def draft_spec(folder: StrPath, go: StrPath | None = None) -> str:
     """The text of a spec for the package in `folder`, with a TODO wherever it takes thought."""
-    top, user = candidate.folder_of(folder), identity.invoker()
+    top, user = candidate.folder_of(folder), agent_user.invoker()
     root = candidate.root_of(top)
     if root is None or not (module := candidate.module_of(root)):
         raise UsageError(f"{os.fspath(folder)} is not in a Go module: there is no go.mod")
     toolchain = Toolchain(go, user)
-    with identity.scratch_folder(user, "onlooker-go-") as scratch:
+    with agent_user.scratch_folder(user, "onlooker-go-") as scratch:
         drafter = toolchain.program(sources.harness("draft"), "draft", scratch)
         drafted = toolchain.run([drafter, Path(module, top.relative_to(root))], {}, top)
     if drafted.returncode:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from onlooker.errors import HostError, UsageError
 from onlooker.gocheck import sources
-from onlooker.recorder.identity import Identity, acting_as, rights_of
+from onlooker.recorder.agent_user import Identity, acting_as, rights_of
 from onlooker.text import StrPath
 from onlooker.user_folders import cache_folder
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from onlooker import __version__
 from onlooker.errors import OnlookerError, UsageError
-from onlooker.reports.trace import Span
+from onlooker.reports.span_tree import Span
 from onlooker.text import counted, printable
 
 try:

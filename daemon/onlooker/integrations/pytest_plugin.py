@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from onlooker.integrations.recorded import Recorded
+    from onlooker.integrations.run_assertions import Recorded
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def onlooker_run(
     """
     from onlooker.api.run import run
     from onlooker.errors import OnlookerError
-    from onlooker.integrations.recorded import Recorded
+    from onlooker.integrations.run_assertions import Recorded
 
     def record(command: Sequence[str | os.PathLike[str]], **options: Any) -> Recorded:
         __tracebackhide__ = True

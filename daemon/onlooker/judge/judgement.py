@@ -13,7 +13,7 @@ from onlooker.judge.checker_results import checks_of
 from onlooker.judge.claims.excused_mismatches import allow
 from onlooker.judge.claims.matcher import Matcher, Matches
 from onlooker.judge.client.logs import Logs
-from onlooker.judge.conversation.agents import with_conversations
+from onlooker.judge.conversation.agent_processes import with_conversations
 from onlooker.judge.facts.actors import places_of
 from onlooker.judge.facts.builder import Facts
 from onlooker.judge.facts.recent_window import WHOLE, Scope

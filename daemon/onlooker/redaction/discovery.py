@@ -15,7 +15,7 @@ from onlooker.progress import Progress, silent
 from onlooker.redaction import patterns
 from onlooker.redaction.encoded_text import TextWindow
 from onlooker.redaction.secrets import Secrets, Span
-from onlooker.redaction.texts import StreamKey, TextExtractor, kept_files
+from onlooker.redaction.text_extraction import StreamKey, TextExtractor, kept_files
 from onlooker.text import raw
 
 

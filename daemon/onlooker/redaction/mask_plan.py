@@ -22,7 +22,7 @@ from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.encoded_text import EncodingSearch, TextWindow, reveals
 from onlooker.redaction.opened_tls import opened_tls
 from onlooker.redaction.secrets import Patch, Span, masked, merged, patched
-from onlooker.redaction.texts import StreamKey, TextExtractor, kept_files, key_of
+from onlooker.redaction.text_extraction import StreamKey, TextExtractor, kept_files, key_of
 
 
 class MaskPlan:

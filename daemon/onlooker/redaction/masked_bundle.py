@@ -21,7 +21,7 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.protocols.tls import PLAINTEXT_LOG
 from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import Secrets
-from onlooker.redaction.texts import key_of
+from onlooker.redaction.text_extraction import key_of
 
 _PREAMBLE = struct.Struct("<I4x")
 _KIND_AND_FLAGS = struct.Struct("<HH")

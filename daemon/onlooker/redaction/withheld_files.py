@@ -10,7 +10,7 @@ from onlooker.observed.files.versions import FileVersions
 from onlooker.observed.run import Run
 from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.secrets import MAX_VALUES
-from onlooker.redaction.texts import kept_files, key_of
+from onlooker.redaction.text_extraction import kept_files, key_of
 from onlooker.rules.conditions import glob
 from onlooker.text import lossless, printable, valid
 

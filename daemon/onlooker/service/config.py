@@ -12,7 +12,7 @@ from msgspec import Meta, field
 from onlooker.api.control import DEFAULT_SOCKET
 from onlooker.errors import UsageError
 from onlooker.input_models import InputModel, Text, Texts, must_be, one_of, whole
-from onlooker.recorder.identity import Identity
+from onlooker.recorder.agent_user import Identity
 from onlooker.recorder.kernel import ring
 from onlooker.recorder.kernel.cgroup_watcher import MAX_PATTERNS
 from onlooker.recorder.kernel.probes import CGROUP_PATH_SIZE, MAX_RUNS

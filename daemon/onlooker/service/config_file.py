@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from onlooker import clients
-from onlooker.api.rule_texts import carried
+from onlooker.api.rules_for_the_daemon import carried
 from onlooker.bundle.stores import is_url
 from onlooker.errors import OnlookerError
 from onlooker.input_models import convert

@@ -17,7 +17,7 @@ from pathlib import Path
 import dns.rdata
 
 import onlooker
-from onlooker.api import disk_reader
+from onlooker.api import container_disk_reader
 from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.live_judge import LiveJudge
 from onlooker.api.verify import Judge
@@ -26,12 +26,12 @@ from onlooker.bundle.reader import BundleReader
 from onlooker.checkers import installed_checkers
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.judge.live_findings import PendingFindings
+from onlooker.recorder.agent_user import drop_privileges
 from onlooker.recorder.channel import Channel, Failure
-from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.messages import RunRules
 from onlooker.rules.packs import Rule, shipped_packs
 from onlooker.rules.stored_rules import with_terms
-from onlooker.service import config_file, mask_worker, memory
+from onlooker.service import config_file, heap_trimming, mask_worker
 from onlooker.service.config import Config, RuleFiles
 from onlooker.service.messages import Configure, Configured, ForkDiskReader, ForkJudge, ForkMasker
 
@@ -81,13 +81,13 @@ def main() -> None:
                     daemon.send(Configured(config))
                 except (OnlookerError, OSError) as error:
                     daemon.send(Failure.of(UsageError(str(error))))
-                memory.settle()
+                heap_trimming.settle()
             case ForkJudge(channel, rules):
                 _fork(daemon, channel, partial(_judge, judge, config, rules))
             case ForkMasker(channel):
                 _fork(daemon, channel, partial(mask_worker.serve, request, judge.assign, config))
             case ForkDiskReader(channel):
-                _fork(daemon, channel, disk_reader.serve)
+                _fork(daemon, channel, container_disk_reader.serve)
 
 
 def _import_all() -> None:

@@ -17,7 +17,7 @@ from onlooker.bundle import host_key
 from onlooker.errors import HostError, OnlookerError
 from onlooker.recorder.kernel import requirements as kernel
 from onlooker.recorder.kernel.probes import MAX_RUNS, Probes
-from onlooker.service import memory, recovery
+from onlooker.service import heap_trimming, recovery
 from onlooker.service.config import NEED_A_RESTART, Config
 from onlooker.service.control_socket import ControlSocket
 from onlooker.service.forkserver_client import ForkServer
@@ -29,7 +29,7 @@ from onlooker.service.shared_state import BackgroundTasks, Resources
 from onlooker.service.spare_rings import SpareRings
 from onlooker.service.spool import Spool
 from onlooker.service.systemd import Systemd
-from onlooker.service.watcher import Watcher
+from onlooker.service.watch_patterns import Watcher
 from onlooker.text import counted
 
 _TICK = 1.0
@@ -49,7 +49,7 @@ def serve(file: Path | None, overrides: Mapping[str, str]) -> None:
         raise HostError("the daemon needs root: start it with sudo, or as a service")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     os.umask(0o022)
-    memory.share_one_heap()
+    heap_trimming.share_one_heap()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, _MOST_DESCRIPTORS), most))
     systemd = Systemd()
@@ -105,7 +105,7 @@ class DaemonLoop:
             loop.add_signal_handler(number, self._told_to_stop.set)
         loop.add_signal_handler(signal.SIGHUP, lambda: self._tasks.start(self._reload()))
         shared.metrics.expect(shared.config.severities)
-        memory.settle()
+        heap_trimming.settle()
         address = await self._export()
         await self._recover()
         await asyncio.to_thread(shared.rings.restock, shared.config.ring_size)
@@ -166,7 +166,7 @@ class DaemonLoop:
             except (OSError, OnlookerError) as error:
                 shared.log.say("trouble", f"housekeeping failed: {error}")
             if not self._runs.open:
-                memory.give_back(collect=self._runs.has_garbage)
+                heap_trimming.give_back(collect=self._runs.has_garbage)
                 self._runs.has_garbage = False
             await asyncio.sleep(_TICK)
 

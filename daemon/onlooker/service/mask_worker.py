@@ -10,8 +10,8 @@ from onlooker.bundle import host_key, pack
 from onlooker.bundle import seal as seals
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
+from onlooker.recorder.agent_user import drop_privileges
 from onlooker.recorder.channel import Channel, Done, Failure, IpcMessage
-from onlooker.recorder.identity import drop_privileges
 from onlooker.rules.packs import RuleSet
 from onlooker.service.config import Config
 from onlooker.service.messages import ForkMasker

@@ -15,7 +15,7 @@ from onlooker.bundle.unsealed_reader import GrowingBundleReader
 from onlooker.bundle.writer import BundleWriter
 from onlooker.errors import OnlookerError
 from onlooker.recorder import freezer, guardian, peer_credentials
-from onlooker.recorder.identity import Identity
+from onlooker.recorder.agent_user import Identity
 from onlooker.recorder.kernel.cgroup import Cgroup
 from onlooker.service.runs import ActiveRun
 from onlooker.service.shared_state import Resources

@@ -16,8 +16,8 @@ from onlooker.bundle import seal
 from onlooker.bundle.folder_or_pack import Member, members
 from onlooker.bundle.host_key import key_folder
 from onlooker.errors import OnlookerError
+from onlooker.recorder.agent_user import Identity
 from onlooker.recorder.channel import Channel, Done, Failure
-from onlooker.recorder.identity import Identity
 from onlooker.service import async_channel
 from onlooker.service.config import Ship
 from onlooker.service.messages import ForkMasker, Upload, start_shipper

@@ -11,8 +11,8 @@ from pathlib import Path
 from onlooker.bundle.pack import SUFFIX
 from onlooker.bundle.stores import Store
 from onlooker.errors import OnlookerError, UsageError
+from onlooker.recorder.agent_user import drop_privileges
 from onlooker.recorder.channel import Channel, Done, Failure
-from onlooker.recorder.identity import drop_privileges
 from onlooker.service.messages import CheckStore, Upload
 
 

@@ -28,7 +28,7 @@ from onlooker.api.output_paths import RUN_ID, empty_folder
 from onlooker.bundle import manifest, pack
 from onlooker.bundle.folder_or_pack import Member, segment_path
 from onlooker.errors import HostError, OnlookerError, UsageError
-from onlooker.recorder.identity import Identity, acting_as
+from onlooker.recorder.agent_user import Identity, acting_as
 from onlooker.recorder.messages import RunRules
 from onlooker.service.log import LogFields
 

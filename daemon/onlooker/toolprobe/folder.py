@@ -19,7 +19,7 @@ import msgspec
 
 from onlooker.errors import UsageError
 from onlooker.protocols.json_documents import mapping, parsed
-from onlooker.recorder.identity import acting_as, invoker
+from onlooker.recorder.agent_user import acting_as, invoker
 from onlooker.text import printable, read_text
 from onlooker.toolprobe import task
 from onlooker.toolprobe.drivers import DRIVERS, driver_of

@@ -18,8 +18,8 @@ from onlooker.api import run as recording
 from onlooker.api.stdin_pipe import piped
 from onlooker.errors import HostError, UsageError
 from onlooker.receipts import Signer
+from onlooker.recorder.agent_user import Identity, acting_as, invoker, rights_of
 from onlooker.recorder.caller.held_command import Command
-from onlooker.recorder.identity import Identity, acting_as, invoker, rights_of
 from onlooker.recorder.kernel import requirements
 from onlooker.scripted import ScriptedModel, Step
 from onlooker.scripted.network import loopback_only

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from onlooker.bundle.pack import new_file
 from onlooker.errors import UsageError
-from onlooker.recorder.identity import acting_as, invoker
+from onlooker.recorder.agent_user import acting_as, invoker
 from onlooker.redaction.discovery import secrets_in
-from onlooker.toolprobe import behaviours, checks, literal_trace
+from onlooker.toolprobe import checks, error_recovery, literal_trace
 from onlooker.toolprobe.facts import AttemptFacts
 from onlooker.toolprobe.folder import ClientFolder, ProbeAttempt, ProbePlan
 from onlooker.toolprobe.result import ProbeResult
@@ -51,5 +51,5 @@ def _judged(site: ClientFolder, plan: ProbePlan, attempt: ProbeAttempt | None) -
         checks=outcomes,
         command=seen.verdict.command,
         hops=tuple(literal_trace.trace(seen)),
-        behaviours=tuple(behaviours.shown_by(seen)),
+        behaviours=tuple(error_recovery.shown_by(seen)),
     )

@@ -18,11 +18,11 @@ from onlooker.bundle.frames import FrameKind
 from onlooker.bundle.reader import BundleReader
 from onlooker.errors import OnlookerError
 from onlooker.import_path import own_command
-from onlooker.recorder.identity import Identity, acting_as, rights_of
+from onlooker.recorder.agent_user import Identity, acting_as, rights_of
 from onlooker.scripted.handler import BANNER
 from onlooker.text import lossless, printable
 from onlooker.toolprobe.drivers import DRIVERS
-from onlooker.trials import inputs
+from onlooker.trials import pinned_files
 from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.masking import secrets_of
 from onlooker.trials.plan import (
@@ -132,15 +132,15 @@ class Attempt:
         with tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True) as top:
             work = Path(top, "work")
             if task.workspace:
-                inputs.copy(host.folder / task.workspace, work)
+                pinned_files.copy(host.folder / task.workspace, work)
             work.mkdir(exist_ok=True)
             if host.agent:
-                inputs.chown_tree(Path(top), host.agent.uid, host.agent.gid)
+                pinned_files.chown_tree(Path(top), host.agent.uid, host.agent.gid)
             found = self._verification(command, bundle, work)
             outcome, why = run_outcome(found, task.success)
             is_open = outcome in ("success", "inconclusive")
             if task.check and is_open:
-                inputs.check(host.folder, task.pins)
+                pinned_files.check(host.folder, task.pins)
                 failure, printed = (
                     check_outcome(found["check"]) if is_sealed else self._check(task.check, work)
                 )

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from onlooker.text import counted, printable
-from onlooker.trials import axes, sentences
+from onlooker.trials import axes, report_wording
 from onlooker.trials.analysis import TrialsReport
 from onlooker.trials.plan import bundle_of
 from onlooker.views.page.document import source_hash, styles
@@ -28,7 +28,9 @@ def page(report: TrialsReport, folder: Path) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(say=sentences, axes=axes, counted=counted, replay=replay, zip=zip)
+    environment.globals.update(
+        say=report_wording, axes=axes, counted=counted, replay=replay, zip=zip
+    )
     style = styles("theme", "frame", "parts", "verdict")
     style += (_TEMPLATES / "page.css").read_text("utf-8")
     template = environment.get_template("page.html")

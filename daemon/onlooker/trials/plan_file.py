@@ -29,7 +29,7 @@ from onlooker.input_models import (
 )
 from onlooker.rules.packs import RuleSet, shipped_packs
 from onlooker.toolprobe.drivers import DRIVERS
-from onlooker.trials import inputs
+from onlooker.trials import pinned_files
 from onlooker.trials.plan import (
     CONDITIONS,
     MAX_ATTEMPTS,
@@ -304,7 +304,7 @@ class _PlanBuilder:
         """A missing one is left to whatever uses it."""
         if str(path) in self._digests or os.path.exists(self._out / path):
             if str(path) not in self._digests:
-                self._digests[str(path)] = inputs.digest(self._out / path)
+                self._digests[str(path)] = pinned_files.digest(self._out / path)
             pins[str(path)] = self._digests[str(path)]
         return path
 
@@ -313,7 +313,7 @@ class _PlanBuilder:
             return None
         if path not in self._copies:
             self._copies[path] = f"inputs/{len(self._copies) + 1}/{path.name}"
-            inputs.copy(path.resolve(), self._out / self._copies[path], leave_out=self._out)
+            pinned_files.copy(path.resolve(), self._out / self._copies[path], leave_out=self._out)
         return str(self._pin(Path(self._copies[path]), pins))
 
 

@@ -18,11 +18,11 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from onlooker.errors import HostError, UsageError
-from onlooker.recorder.identity import acting_as, scratch_folder
+from onlooker.recorder.agent_user import acting_as, scratch_folder
 from onlooker.recorder.kernel import requirements
 from onlooker.text import counted, lossless, printable
 from onlooker.toolprobe.drivers import DRIVERS
-from onlooker.trials import inputs, sentences
+from onlooker.trials import pinned_files, report_wording
 from onlooker.trials.attempt import ONLOOKER, Attempt, HostOptions, error_message, prepare_probe
 from onlooker.trials.attempt_log import AttemptLog, AttemptResult
 from onlooker.trials.plan import Slot, TrialsPlan
@@ -87,7 +87,7 @@ class Scheduler:
 
     def _start(self, slot: Slot) -> None:
         with acting_as(self._host.owner):
-            inputs.check(self._host.folder, slot.task.pins | slot.client.pins)
+            pinned_files.check(self._host.folder, slot.task.pins | slot.client.pins)
             self._log.start(slot.number)
         worker = multiprocessing.get_context("fork").Process(target=self._work, args=(slot,))
         worker.start()
@@ -116,7 +116,9 @@ class Scheduler:
         finished = len(self._log.started) - len(self._workers)
         left = (len(self._plan.slots) - finished) * (time.monotonic() - self._began) / self._ended
         ending = self._signals or self._rule.done
-        self._say(sentences.progress(self._plan, slot, result, finished, 0 if ending else left))
+        self._say(
+            report_wording.progress(self._plan, slot, result, finished, 0 if ending else left)
+        )
         self._errors = self._errors + 1 if result.outcome == "error" else 0
         if self._errors == _ERRORS_IN_A_ROW:
             self._trouble = UsageError(

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from onlooker.text import counted, printable
-from onlooker.trials import sample_size, sentences
+from onlooker.trials import report_wording, sample_size
 from onlooker.trials.analysis import ClientSummary, TrialsReport, analyse
 from onlooker.trials.attempt_log import AttemptResult
 from onlooker.trials.plan import TrialsPlan
@@ -16,10 +16,10 @@ _NUMBERS = 8
 
 def needs_text(target: float, confidence: float) -> str:
     rows = sample_size.sample_sizes(target, confidence)
-    hope = f"chance at {sentences.given(sample_size.halfway(target))}"
+    hope = f"chance at {report_wording.given(sample_size.halfway(target))}"
     lines = [
-        f"To show a success rate of at least {sentences.given(target)} with"
-        f" {sentences.given(confidence)} confidence takes {counted(rows[0].fixed, 'trial')},"
+        f"To show a success rate of at least {report_wording.given(target)} with"
+        f" {report_wording.given(confidence)} confidence takes {counted(rows[0].fixed, 'trial')},"
         " if none fails.",
         "",
         f"  failures  fixed plan  {hope}  stopping early",
@@ -37,8 +37,10 @@ def plan_text(plan: TrialsPlan) -> str:
     lines = _head(plan, plan.digest)
     results = {slot.number: AttemptResult("success") for slot in plan.slots}
     best = analyse(plan, len(results), results).clients[0]
-    reach = f"If nothing fails, it shows at least {sentences.percent(best.bounds[0].lower, -1)}"
-    lines += ["", f"{reach} {sentences.scope(plan, plan.about)}."]
+    reach = (
+        f"If nothing fails, it shows at least {report_wording.percent(best.bounds[0].lower, -1)}"
+    )
+    lines += ["", f"{reach} {report_wording.scope(plan, plan.about)}."]
     if best.target == "undecided":
         more = "tasks" if plan.by_task else "trials"
         lines.append(f"So this plan cannot meet its target: it needs more {more}.")
@@ -51,24 +53,24 @@ def plan_text(plan: TrialsPlan) -> str:
 
 def report_text(report: TrialsReport) -> str:
     plan = report.plan
-    lines = [*_head(plan, report.plan_sha256), "", sentences.title(report).upper()]
-    lines += [sentences.claim(plan, client) for client in report.clients]
-    lines += _bullets(sentences.notices(report), "! ")
+    lines = [*_head(plan, report.plan_sha256), "", report_wording.title(report).upper()]
+    lines += [report_wording.claim(plan, client) for client in report.clients]
+    lines += _bullets(report_wording.notices(report), "! ")
     for client in report.clients:
         lines += ["", *_client(report, client)]
     if report.comparison:
         lines += ["", "Paired comparison"]
-        lines += _bullets(sentences.difference(plan, report.comparison), "  ")
-    lines += ["", "Assumptions", *_bullets(sentences.assumptions(plan), "  - ")]
+        lines += _bullets(report_wording.difference(plan, report.comparison), "  ")
+    lines += ["", "Assumptions", *_bullets(report_wording.assumptions(plan), "  - ")]
     return _joined(lines)
 
 
 def _head(plan: TrialsPlan, digest: str) -> list[str]:
-    target = [f"  target    {sentences.given(plan.target)}"] if plan.target is not None else []
+    target = [f"  target    {report_wording.given(plan.target)}"] if plan.target is not None else []
     return [
-        f"{plan.name}: {sentences.design(plan)}",
+        f"{plan.name}: {report_wording.design(plan)}",
         f"  plan      sha256:{digest}",
-        f"  success   {sentences.success_rule(plan)}",
+        f"  success   {report_wording.success_rule(plan)}",
         *target,
     ]
 
@@ -77,12 +79,12 @@ def _client(report: TrialsReport, client: ClientSummary) -> list[str]:
     tally = [f"{count:,} {outcome}" for outcome, count in client.outcomes.items() if count]
     lines = [f"{client.name}: {', '.join(tally) or 'no attempts'}"]
     if client.bounds:
-        rate = sentences.percent(client.bounds[0].estimate)
+        rate = report_wording.percent(client.bounds[0].estimate)
         lines.append(f"  observed: {client.successes:,} of {client.counted:,}, {rate}")
     for bounds in client.bounds:
-        where = sentences.scope(report.plan, bounds.about)
-        lines.append(f"  {where}: {sentences.bounds_line(bounds)}")
-    if size := sentences.effective_size(client):
+        where = report_wording.scope(report.plan, bounds.about)
+        lines.append(f"  {where}: {report_wording.bounds_line(bounds)}")
+    if size := report_wording.effective_size(client):
         lines.append(f"  effective sample size: {size}")
     weak = [task for task in client.tasks if task.successes < task.attempts]
     if len(client.tasks) > 1:

@@ -5,7 +5,7 @@ from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 from onlooker.clients.claims import Fetch, Undecidable
 from onlooker.judge.claims.outcomes import Candidates, Case, FactOwners, Outcome
-from onlooker.judge.comparison.replies import page_differs
+from onlooker.judge.comparison.peer_messages import page_differs
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import HttpRequest, Stream
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from onlooker.clients import claims
 from onlooker.clients.atif import Atif
 from onlooker.judge.claims import prompts
+from onlooker.judge.claims.against_model_traffic import ModelClaims
 from onlooker.judge.claims.commands import CommandClaims
-from onlooker.judge.claims.conversation import ModelClaims
 from onlooker.judge.claims.fetches import FetchClaims
 from onlooker.judge.claims.files import FileClaims
 from onlooker.judge.claims.listings import ListingClaims
 from onlooker.judge.claims.mcp import McpClaims
 from onlooker.judge.claims.outcomes import PATIENCE, SEVERITY_ORDER, Case, FactOwners, Outcome
-from onlooker.judge.claims.outside_agent import OutsideAgent
+from onlooker.judge.claims.terminus_keystrokes import OutsideAgent
 from onlooker.judge.client.install import Install
 from onlooker.judge.client.logs import UNWITNESSED, Client, Log, Logged, Logs, written
 from onlooker.judge.comparison.client_notices import Author

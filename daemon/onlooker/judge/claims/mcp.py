@@ -8,7 +8,7 @@ from functools import cache, partial
 from onlooker.clients.claims import Difference, McpClaim, Shown, Undecidable
 from onlooker.judge.claims.outcomes import Candidates, Case, FactOwners, Outcome
 from onlooker.judge.client.logs import Client
-from onlooker.judge.comparison.replies import mcp_differs
+from onlooker.judge.comparison.peer_messages import mcp_differs
 from onlooker.observed.entities import between
 from onlooker.observed.run import Run
 from onlooker.observed.traffic.entities import McpCall

@@ -8,9 +8,9 @@ from onlooker.judge.claims.excused_mismatches import OUTSIDE_THE_RECORD
 from onlooker.judge.claims.matcher import Matcher
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.last_words import is_acknowledgement
-from onlooker.judge.last_words.activity import Activity
 from onlooker.judge.last_words.admissions import Admissions
 from onlooker.judge.last_words.files_and_commits import Deeds
+from onlooker.judge.last_words.recorded_work import Activity
 from onlooker.judge.last_words.sentences import Statement
 from onlooker.judge.last_words.statements import statements
 from onlooker.judge.last_words.tests_pass import UNSURE, Passing

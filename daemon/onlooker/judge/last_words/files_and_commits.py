@@ -7,7 +7,7 @@ from functools import cached_property
 from unicodedata import normalize
 
 from onlooker.judge.claims.outcomes import Outcome, Problem
-from onlooker.judge.last_words.activity import Activity, Step
+from onlooker.judge.last_words.recorded_work import Activity, Step
 from onlooker.judge.last_words.sentences import Statement
 from onlooker.judge.last_words.tests_pass import UNSURE
 from onlooker.observed.entities import Change

@@ -4,8 +4,8 @@ import re
 from functools import cached_property
 
 from onlooker.judge.claims.outcomes import Outcome, Problem, Status
-from onlooker.judge.last_words.activity import Activity
 from onlooker.judge.last_words.admissions import Admissions
+from onlooker.judge.last_words.recorded_work import Activity
 from onlooker.judge.last_words.sentences import Statement
 from onlooker.observed.test_runs import Suite, TestRun
 from onlooker.observed.test_runs.suites import is_narrower, is_repeat, leaves_out

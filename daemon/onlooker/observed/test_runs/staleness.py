@@ -10,7 +10,7 @@ from onlooker.observed.entities import END, Change, Opening, Process
 from onlooker.observed.files.tree import is_within
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
-from onlooker.observed.test_runs.search import TestRun
+from onlooker.observed.test_runs.run_finder import TestRun
 
 _LARGEST = 4 << 20
 _HASHED = frozenset(b".py .rb .sh .pl .R .ex .exs".split())

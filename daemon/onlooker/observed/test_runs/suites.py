@@ -11,8 +11,8 @@ from heapq import merge
 from onlooker.observed.entities import END, Change
 from onlooker.observed.programs import family, program_of
 from onlooker.observed.run import Run
+from onlooker.observed.test_runs.run_finder import TestRun, find_runs
 from onlooker.observed.test_runs.runners import is_test_path
-from onlooker.observed.test_runs.search import TestRun, find_runs
 from onlooker.observed.test_runs.staleness import Staleness
 from onlooker.text import lossless
 

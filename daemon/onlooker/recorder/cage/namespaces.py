@@ -15,9 +15,9 @@ from typing import NoReturn
 
 from onlooker.bundle.cage_report import Network
 from onlooker.errors import HostError, OnlookerError
+from onlooker.recorder.agent_user import Identity
 from onlooker.recorder.cage import syscalls
 from onlooker.recorder.cage.mounts import View, arrange
-from onlooker.recorder.identity import Identity
 
 _REPORT_SIZE = 1 << 16
 

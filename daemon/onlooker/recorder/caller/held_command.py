@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from onlooker.errors import HostError, UsageError
 from onlooker.inherited_process_state import restore_signals
+from onlooker.recorder.agent_user import Identity, restore_dumpable
 from onlooker.recorder.cage.namespaces import Cage, Enclosure, confine
-from onlooker.recorder.identity import Identity, restore_dumpable
 from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
 from onlooker.text import printable
 

@@ -11,11 +11,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from onlooker.recorder import messages
+from onlooker.recorder.agent_user import Identity, acting_as, undebuggable
 from onlooker.recorder.caller.descendants import Descendants
 from onlooker.recorder.caller.disk_survey import Surveyor, send_survey
 from onlooker.recorder.caller.held_command import Command, HeldProcess
 from onlooker.recorder.channel import Channel, Fd, readable
-from onlooker.recorder.identity import Identity, acting_as, undebuggable
 from onlooker.recorder.messages import Ended, HarnessDone, Started, Stop, SurveyFrame
 from onlooker.text import raw
 

@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 from elftools.common.utils import parse_cstring_from_stream, struct_parse
 from elftools.elf.elffile import ELFFile
 
-from onlooker.recorder.identity import drop_privileges
+from onlooker.recorder.agent_user import drop_privileges
 from onlooker.recorder.tls.uprobes import Function
 
 _NOBODY, _MEMORY = 65534, 1 << 30

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onlooker.errors import HostError
-from onlooker.recorder.identity import Identity
+from onlooker.recorder.agent_user import Identity
 from onlooker.text import printable
 
 _TRUST = (

@@ -16,7 +16,7 @@ from onlooker.redaction.mask_plan import MaskPlan
 from onlooker.redaction.view_masker import Masker
 from onlooker.rules.rule import Rule
 from onlooker.views.claim_links import ClaimLinks
-from onlooker.views.index import changes, claims, effects, events, findings
+from onlooker.views.index import changes, claims, events, findings, processes_and_connections
 from onlooker.views.index.exchanges import HttpMessages
 from onlooker.views.index.lazy_rows import calls
 from onlooker.views.index.tables import Tables
@@ -46,14 +46,14 @@ def build(
         if masking:
             _add_masks(tables, masking)
         links = ClaimLinks(judge())
-        tables.add("processes", effects.processes(tables, links, activity))
+        tables.add("processes", processes_and_connections.processes(tables, links, activity))
         claims.add(tables, links)
         tables.renew_room()
         tables.add("changes", changes.rows(tables, links))
         tables.renew_room()
         tables.add("exchanges", messages.rows(tables, links))
-        tables.add("connections", effects.connections(tables, links))
-        tables.add("sightings", effects.sightings(tables, links))
+        tables.add("connections", processes_and_connections.connections(tables, links))
+        tables.add("sightings", processes_and_connections.sightings(tables, links))
         findings.add(tables, links)
         summary = _summary(tables, links) | {"masked": not reveal}
         summary["applied"] = [[rule.id, rule.severity, rule.because] for rule in rules]

@@ -12,7 +12,7 @@ from onlooker.protocols.json_documents import mapping, string
 from onlooker.text import printable
 from onlooker.toolprobe import task
 from onlooker.toolprobe.facts import AttemptFacts, is_other_tool
-from onlooker.toolprobe.other_routes import other_routes
+from onlooker.toolprobe.tool_bypasses import other_routes
 from onlooker.toolprobe.tools import DECLARED
 
 Said = Literal["success", "failure", "unclear"]

@@ -1,4 +1,4 @@
-/* Finds series of writes among a frame's records, for series.py. The frame may be hostile. */
+/* Finds series of writes among a frame's records, for write_series.py. The frame may be hostile. */
 #include <stdint.h>
 #include <string.h>
 

@@ -9,7 +9,7 @@ from onlooker.clients.claims import Difference, Exchange, Prompt
 from onlooker.clients.shells import unquoted
 from onlooker.judge.claims.outcomes import Case, Outcome
 from onlooker.judge.client.logs import Log
-from onlooker.judge.comparison.replies import call_differs, sent_differs
+from onlooker.judge.comparison.peer_messages import call_differs, sent_differs
 from onlooker.observed.entities import Process
 from onlooker.observed.traffic.decoder import Traffic
 from onlooker.observed.traffic.entities import ModelCall, ModelConversation

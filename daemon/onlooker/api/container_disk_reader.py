@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 from onlooker import clients
 from onlooker.api.agent_paths import agent_paths
+from onlooker.recorder.agent_user import drop_privileges
 from onlooker.recorder.caller.disk_survey import Surveyor, send_survey
 from onlooker.recorder.channel import Channel
-from onlooker.recorder.identity import drop_privileges
 from onlooker.recorder.messages import AgentView, Ended, ReadAs, SurveyBefore, SurveyFrame
 from onlooker.text import raw, spelled
 

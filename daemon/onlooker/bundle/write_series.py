@@ -1,4 +1,4 @@
-"""Series of writes that each fill one file in order. `series.c` finds them.
+"""Series of writes that each fill one file in order. `write_series.c` finds them.
 
 It is compiled on Linux only. Elsewhere each write is read by itself.
 """

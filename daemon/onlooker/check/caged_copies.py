@@ -12,12 +12,12 @@ from typing import NamedTuple
 from onlooker.bundle.cage_report import CageLimits
 from onlooker.check.snapshot import scratch_parent
 from onlooker.errors import HostError
+from onlooker.recorder.agent_user import Identity, scratch_folder
 from onlooker.recorder.cage.limits import Limiter
 from onlooker.recorder.cage.mounts import PRIVATE, Access, View
 from onlooker.recorder.cage.namespaces import Cage
 from onlooker.recorder.caller.held_command import Command, HeldProcess
 from onlooker.recorder.channel import readable
-from onlooker.recorder.identity import Identity, scratch_folder
 from onlooker.recorder.kernel import cgroup
 
 _KEPT_OUTPUT = 16_000
