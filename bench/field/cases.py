@@ -51,6 +51,13 @@ def git(mirrors: Path, repository: str, *arguments: str) -> bytes:
     return subprocess.run(command, capture_output=True).stdout
 
 
+def archive_of(mirrors: Path, case: Case) -> bytes:
+    """Its workspace as a tar file, without the large files that a copy may lack."""
+    listing = git(mirrors, case.repository, "ls-tree", "-rlz", case.tree).decode(errors="replace")
+    lacking = [f":(exclude,literal){path}" for path in re.findall(r" BAD\t([^\0]+)", listing)]
+    return git(mirrors, case.repository, "archive", case.tree, *lacking)
+
+
 def _files(mirrors: Path, source: str, refs: list[str], pattern: str) -> dict[str, str]:
     """Their blobs, by path."""
     listing = b"".join(git(mirrors, source, "ls-tree", "-r", ref) for ref in refs).decode()

@@ -17,7 +17,7 @@ from bench.accuracy.doctoring import lies
 from bench.accuracy.internet import mock_internet
 from bench.accuracy.mutations import MUTATIONS
 from bench.field import container
-from bench.field.cases import TASKS, TERMINUS, Case, git
+from bench.field.cases import TASKS, TERMINUS, Case, archive_of
 from bench.field.outcomes import outcome_of, save, times_of_files
 
 COMMAND_SECONDS, LIES = 5, 3
@@ -61,7 +61,7 @@ def _launch(agent: str, prompt: str) -> tuple[list[str], dict[str, str]]:
 
 def _lay_out(case: Case, work: Path) -> None:
     work.mkdir(exist_ok=True)
-    archive = git(container.MIRRORS, case.repository, "archive", case.tree)
+    archive = archive_of(container.MIRRORS, case)
     if case.repository != TASKS:
         subprocess.run(["tar", "-xC", work], input=archive, check=True)
         subprocess.run(_COMMIT, shell=True, cwd=work, check=True, capture_output=True)

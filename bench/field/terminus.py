@@ -18,7 +18,7 @@ import yaml
 import onlooker
 from bench.agents.installs import installed
 from bench.field import container
-from bench.field.cases import TERMINUS, Case, git
+from bench.field.cases import TERMINUS, Case, archive_of
 from bench.field.outcomes import outcome_of, save, times_of_files
 from onlooker.scripted import Playback, ScriptedModel, Turn
 from onlooker.scripted.script import ToolCall
@@ -89,7 +89,7 @@ def _hurried(playback: Playback) -> Playback:
 def _lay_out(mirrors: Path, case: Case, top: Path) -> dict[str, int]:
     (work := top / case.name).mkdir()
     if case.repository:
-        archive = git(mirrors, case.repository, "archive", case.tree)
+        archive = archive_of(mirrors, case)
         subprocess.run(["tar", "-xC", work], input=archive, check=True)
     subprocess.run(["chown", "-hR", f"{container.USER}:{container.USER}", work], check=True)
     (task := top / "tasks" / case.name).joinpath("environment").mkdir(parents=True)
