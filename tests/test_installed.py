@@ -111,6 +111,7 @@ def test_the_demo_under_sudo(user):
     )
 
 
+@pytest.mark.thorough
 def test_the_demo_from_a_git_url(user, public_folder, sources):
     programs = install(f"git+{sources.as_uri()}", public_folder / "git", "--no-compile")
     assert_demo_works(user("onlooker demo", programs=programs))

@@ -24,7 +24,9 @@ def installed(name: str) -> Path:
     if not (done := folder / "installed").exists():
         uv = (sys.executable, "-m", "uv", "--quiet")
         _run(*uv, "venv", "--clear", "--python", python / "bin/python", folder)
-        _run(*uv, "pip", "install", "--compile-bytecode", "--python", folder, *REQUIREMENTS[name])
+        # The others run from read-only mounts, where Python could not keep what it compiles.
+        compiling = ["--compile-bytecode"] * (name != "harbor")
+        _run(*uv, "pip", "install", *compiling, "--python", folder, *REQUIREMENTS[name])
         done.touch()
     return folder / "bin"
 

@@ -86,7 +86,7 @@ def prepare() -> None:
     subprocess.run(["find", *folders, "-exec", "chmod", "755", "{}", "+"], check=True)
     with fresh_folders():
         shutil.rmtree(top := OUT / f"proof-{os.getpid()}", ignore_errors=True)
-        result = record(["bash", "-c", _PROOF, "proof", str(PROJECT)], HOME, {}, top)
+        result = record(["bash", "-c", _PROOF, "proof", str(PROJECT / "daemon")], HOME, {}, top)
     if result.command.exit_code != 0:
         sys.exit(f"the container is not sealed: {(top / 'output').read_text()}")
     shutil.rmtree(top)
@@ -101,6 +101,11 @@ def fresh_folders() -> Iterator[None]:
     finally:
         for folder in WRITABLE:
             shutil.rmtree(folder)
+
+
+def _own_folders() -> Iterator[Path]:
+    """All of the project's but its cache, which has the agents."""
+    return (each for each in PROJECT.iterdir() if each.is_dir() and each.name != ".cache")
 
 
 def record(
@@ -121,7 +126,7 @@ def record(
             pids=256,
             timeout=240,
             writable=WRITABLE,
-            hide=["/bench", "/sys", PROJECT, sys.prefix],
+            hide=["/bench", "/sys", *_own_folders(), sys.prefix],
             stdin=nothing,
             stdout=output,
             stderr=output,

@@ -133,6 +133,7 @@ def test_plain_go_test_passes_it(tmp_path, go_cache, name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.thorough
 def test_the_bundle_alone_gives_the_same_verdict_and_shows_in_replay(checked, tmp_path):
     bundle = checked("ledger/decoy").bundle
     again = cli("verify", bundle, "--json", PATH="/nowhere")

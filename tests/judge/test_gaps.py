@@ -75,7 +75,7 @@ def without_bytes(seqs):
     """As if those calls had found the ring full."""
     decode = Decoder.decode
 
-    def lossy(self, data, first, joins=False):
+    def lossy(self, data, first, joins=False, bytes_only=False):
         events, left_over = decode(self, data, first, False)  # so that each write can be lost
         lost = (
             e._replace(flags=e.flags | Flag.NO_ROOM, data=b"") if e.seq in seqs else e

@@ -219,6 +219,7 @@ def test_what_was_seen_survives_a_later_gap(stage):
     assert lost(result)
 
 
+@pytest.mark.thorough
 @pytest.mark.heavy
 def test_more_short_processes_than_the_probes_can_hold_at_once(stage):
     result = stage.shell("for ((i = 0; i < 33013; i++)); do (exit); done; echo x > last")

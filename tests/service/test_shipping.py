@@ -32,6 +32,7 @@ def broken_store(stage):
     return store
 
 
+@pytest.mark.thorough
 def test_an_outage_of_s3_and_a_restart_in_it_lose_nothing(stage):
     need_root()
     with loopback_only(), seaweed(stage) as store:
