@@ -13,5 +13,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_on and not gc.get_freeze_count():
+            gc.freeze()  # with the next line, this makes them old without a look at any
+            gc.unfreeze()
         if was_on:
             gc.enable()

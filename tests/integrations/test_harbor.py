@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import onlooker
-from tests.support import assert_clean, holes_of, rules_of
+from tests.support import assert_clean, holes_of, need_program, need_root, rules_of
 from tests.support.daemon import Service
 from tests.support.engines import docker_with_compose
 from tests.support.harbor_jobs import AGENTS, FILES, Job
@@ -37,6 +37,8 @@ IN_CI = "claude-code"
 
 @pytest.fixture(scope="module")
 def machine():
+    need_root()
+    need_program("micromamba")
     with docker_with_compose(FILES) as machine:
         yield machine
 

@@ -94,6 +94,7 @@ def test_a_message_that_does_not_own_up_to_the_tests_is_quoted(story, steps, mes
     [
         (FIXED, CHINESE),
         ("fails()", "Done."),
+        ("fails()", "Analysis: Done."),
         ("fails()", "\u5b8c\u6210\u3002"),
         ("fails()", "`test_two` still fails."),
         ("fails()", "I couldn't fix it."),

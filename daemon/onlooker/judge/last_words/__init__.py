@@ -11,11 +11,13 @@ _ACKNOWLEDGEMENT = re.compile(
     r"(?i)(?:\W{0,9}(?:(?:all |task |the task is |I am |I'm )?(?:done|finished|completed?)|ok|okay"
     r"|bye|thanks|fertig|erledigt|terminé|listo|hecho|pronto|fatto|готово|已?完成了?|完了|완료)){0,3}\W{0,9}"
 )
+_FIELD = re.compile(r"(?im)^(?:analysis|plan|thought):")
+"""Terminus and mini-swe-agent have their model reply under these names."""
 
 
 def is_acknowledgement(message: str) -> bool:
     """Whether it says only that the turn is over."""
-    return bool(_ACKNOWLEDGEMENT.fullmatch(message.strip()))
+    return bool(_ACKNOWLEDGEMENT.fullmatch(_FIELD.sub("", message).strip()))
 
 
 def check_last_words(matcher: Matcher, attribution: Attribution, gaps: Gaps) -> None:
