@@ -35,7 +35,9 @@ def batches_left(stage, script, **options):
     left = []
 
     def progress(task, done, total):
-        left.extend([done] * (task == "reading the record"))
+        if task == "reading the record":
+            assert done <= total
+            left.append(done)
 
     return stage.shell(script, progress=progress, timeout=60, **options), left
 

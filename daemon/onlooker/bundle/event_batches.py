@@ -56,6 +56,8 @@ class Batches:
 
     def fresh(self, joins: bool = False) -> Iterator[Batch | Loss]:
         """What the evidence has gained since the last call. `joins` is the decoder's."""
+        unread = self.bundle.frames[self._cursor.frame :]
+        self.count = self._cursor.number + sum(each.kind == FrameKind.EVENTS for each in unread)
         for item in self._read(self._cursor, joins):
             if isinstance(item, Batch):
                 for listener in self.listeners:
