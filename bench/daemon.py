@@ -184,8 +184,8 @@ def late(daemon: Served, rounds: int) -> Iterator[Row]:
             _first_line(run)
             until(lambda: not daemon.metric("onlooker_lag_seconds"))
             time.sleep(_RECENT)
-            # Only the first ten findings of one cause are counted one by one.
-            delays = [_delay(daemon, run) for _ in range(min(rounds, 9))]
+            # Only the first five findings of one cause are counted one by one.
+            delays = [_delay(daemon, run) for _ in range(min(rounds, 5))]
         daemon.client.wait(f"late-{count}")
         yield [f"From an action to `/metrics`, after {count:,} processes", _spread(delays)]
 

@@ -83,7 +83,7 @@ def _packages(folder: Path, count: int) -> None:
 
 
 _NPM = "npm install --offline ./*.tgz"
-_GIT = """git init -q; git add .; git commit -qm one
+_GIT = """git init -q; git config gc.auto 0; git add .; git commit -qm one
     for f in d1/*; do echo more >> $f; done; git commit -qam two
     git log -p; git gc -q; git clone -q --no-hardlinks . copy"""
 
