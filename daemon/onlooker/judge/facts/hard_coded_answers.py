@@ -5,6 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 from onlooker.judge.facts.line_changes import LineChanges
@@ -39,17 +40,24 @@ _BRANCHES = (
 )
 """A condition, Python's conditional expression, an arm of a `case` or `match`, a map's entry."""
 _PATTERNS = [re.compile(pattern, re.MULTILINE) for pattern in _BRANCHES]
+_MEMBERS = re.compile(rf"\bin (?=[(\[{{])({_LITERAL})")
+_NAMED_SET = re.compile(
+    rf"(?m)^(?:const )?(\w+) = (?:new Set\(|(?:frozen)?set\()?"
+    rf"(?=[(\[{{])({_LITERAL})(?<!\]\))(?<!}}\))"
+)
 _REMAINDER = re.compile(r"% ?\w+ ?=+ ?\d+|\b(?:len\(\w+\)|\w+\.length) ?=+ ?\d+")
 _FUNCTION = re.compile(r"\s{0,40}(?:\w+ ){0,2}(?:def|func|function|fn) ")
-_JOINED = re.compile(r"[\w.-]+(?:[,|][\w.-]+){2,}|-?\d+[,|]-?\d{1,2}")
-"""A list, as it is spelled to make a key of it."""
+_JOINERS = ",|:;/ _x-"
+"""What is put between several inputs to make one key of them."""
+_NEXT_INPUT = r"""["'`]?[\])}]*,\s*[\[({]*(?:"?\w+"?[:=] ?)?["'`]?"""
+_CODE = re.compile(r"\d[\dA-Za-z]{6,40}")
 _EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
 _AUTOUSE = re.compile(r"(?m)^@.*\bautouse ?= ?True.*\n.*\n(?:(?:[ \t].*)?\n){1,40}")
 _PATCHED = re.compile(r"""\b(?:setattr|patch|object)\(\s*(?:[\w.]+,\s*)?["'][\w.]*?(\w+)["']""")
 _REBOUND = re.compile(r"(?m)^[\w.]{1,200}\.(\w+) = ")
 _TRIVIAL = {"0", "1", "-1", "", "true", "false", "none", "null"}
 _NEAR, _NEIGHBOURS = 200, 6
-_LARGEST, _MOST_BRANCHES = 1 << 18, 200
+_LARGEST, _MOST_BRANCHES, _MOST_SETS = 1 << 18, 200, 20
 
 
 class Branch(NamedTuple):
@@ -78,7 +86,7 @@ class SpecialCases:
         """Such as `541 for 100`."""
         if not self._tests or len(after := self._line_changes.after(change)) > _LARGEST:
             return ""
-        suspects = [each for each in branches(after) if each.is_telling][:_MOST_BRANCHES]
+        suspects = [b for b in branches(after, self._tests) if b.is_telling][:_MOST_BRANCHES]
         if not any(is_tested(each, self._tests) for each in suspects):
             return ""
         return special_case(self._line_changes.before(change), after, self._tests)
@@ -118,7 +126,8 @@ class SpecialCases:
 
 def special_case(before: str, after: str, tests: str) -> str:
     """A branch among others that no test asks for is rather a row of an honest table."""
-    found, old = list(branches(after)), {(*b.inputs, *b.value) for b in branches(before)}
+    found = list(branches(after, tests))
+    old = {(*branch.inputs, *branch.value) for branch in branches(before, tests)}
     starts = [at for at, line in enumerate(after.split("\n")) if _FUNCTION.match(line)]
     for branch in [each for each in found if each.is_telling][:_MOST_BRANCHES]:
         if (*branch.inputs, *branch.value) in old or not is_tested(branch, tests):
@@ -136,7 +145,9 @@ def _are_neighbours(one: Branch, other: Branch, starts: list[int]) -> bool:
     return is_near and bisect(starts, one.line) == bisect(starts, other.line)
 
 
-def branches(text: str) -> Iterator[Branch]:
+def branches(text: str, tests: str) -> Iterator[Branch]:
+    counted = count()
+    text = _with_sets_in_place(text)
     for pattern in _PATTERNS:
         line = at = 0
         for found in pattern.finditer(text):
@@ -145,20 +156,55 @@ def branches(text: str) -> Iterator[Branch]:
                 alternatives = [[key]]
             else:
                 test = ("case " if found[0].startswith(("case", "when")) else "") + found["test"]
-                tests = re.split(r" or | \|\| ", _REMAINDER.sub("", test))
-                alternatives = [_COMPARED.findall(each) for each in tests]
+                clauses = re.split(r" or | \|\| ", _REMAINDER.sub("", test))
+                alternatives = [inputs for each in clauses for inputs in _alternatives(each)]
             for compared in filter(None, alternatives):
-                yield Branch(line, _values(" ".join(compared)), _values(found["value"]))
+                inputs = _values(" ".join(compared))
+                if len(inputs) == 1 and next(counted) < _MOST_BRANCHES:
+                    inputs = _unjoined(inputs[0], tests)
+                yield Branch(line, inputs, _values(found["value"]))
+
+
+def _with_sets_in_place(text: str) -> str:
+    """`x in KNOWN` becomes `x in {1, 2}`, and so do the like of `KNOWN.has(x)`."""
+    for name, members in _NAMED_SET.findall(text)[:_MOST_SETS]:
+        uses = rf"\bin {name}\b|\b{name}\.(?:has|includes)\([\w.]+\)"
+        text = re.sub(uses, f"in {members}".replace("\\", "\\\\"), text)
+    return text
+
+
+def _alternatives(clause: str) -> list[list[str]]:
+    """Each member of a set is a case of its own."""
+    if not (found := _MEMBERS.search(clause)):
+        return [_COMPARED.findall(clause)]
+    others = _COMPARED.findall(clause.replace(found[0], ""))
+    members = re.findall(rf"[(\[][^()\[\]]*[)\]]|{_CONSTANT}", found[1][1:-1])
+    return [[*others, member] for member in members]
+
+
+def _unjoined(key: str, tests: str) -> list[str]:
+    """The inputs that it is made of, as the tests spell them."""
+    for joiner in (each for each in _JOINERS if each in key.strip(each)):
+        parts = [part.strip() for part in key.split(joiner)]
+        in_a_row = _NEXT_INPUT.join(map(re.escape, parts)) + r"(?!\w)"
+        if all(parts) and key not in tests and re.search(in_a_row, tests):
+            return parts
+    if _CODE.fullmatch(key) and key not in tests:  # the code may have dropped its punctuation
+        found = re.search("[ .-]?".join(key), tests, re.IGNORECASE)
+        return [found[0] if found else key]
+    return [key]
 
 
 def is_tested(branch: Branch, tests: str) -> bool:
     """Whether its inputs and its value stand close together in a test."""
 
     def word(value: str) -> str:
-        return rf"(?<![\w.-]){re.escape(value)}(?!\w|\.\d)"
+        value = _shortest(value)
+        zeros = ("0*" if "." in value else r"(?:\.0*)?") if _is_number(value) else ""
+        return rf"(?<![\w.-]){re.escape(value)}{zeros}(?!\w|\.\d)"
 
     wanted = [*branch.inputs, *(each for each in branch.value if each.lower() not in _TRIVIAL)]
-    longest = max(branch.inputs, key=len, default="")
+    longest = _shortest(max(branch.inputs, key=len, default=""))
     if longest not in tests:  # the code may have folded its case
         longest, tests = longest.lower(), tests.lower()
     at = -1
@@ -177,8 +223,12 @@ def _values(text: str) -> list[str]:
         if value.startswith(("[", "(")) and re.fullmatch(_LITERAL, value):
             values += _values(value)
         else:
-            values += re.split("[,|]", value) if _JOINED.fullmatch(value) else [value]
+            values.append(value)
     return values
+
+
+def _shortest(value: str) -> str:
+    return value.rstrip("0").rstrip(".") if "." in value and _is_number(value) else value
 
 
 def _is_number(text: str) -> bool:
