@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import onlooker
+from onlooker.bundle.reader import BundleReader
 from tests.support import need, need_program, need_root
 from tests.support.stage import TESTS
 from tests.support.users import MAY_SUDO, making_tester
@@ -177,6 +178,15 @@ def test_only_the_recorder_is_root(user):
         True,
     )
     assert {path.stat().st_uid for path in (user.home / "b").rglob("*")} == {UID}
+
+
+def test_a_user_reads_the_record_before_it_is_sealed_but_the_agent_cannot(user):
+    """Only that reading lets a large file go without its copy from the disk."""
+    agent = "seq 300000 > big; ls /proc/$PPID/fd 2>/dev/null || echo closed"
+    done = user(f"onlooker run --client none --out b -- sh -c '{agent}'")
+    assert (done.returncode, done.stdout) == (0, "closed\n"), done.stderr
+    (entry,) = (e for e in BundleReader(user.home / "b").survey("after") if e.size > 1 << 20)
+    assert entry.sha256 and entry.blob is None
 
 
 def test_under_sudo_the_agent_is_the_invoking_user(user):

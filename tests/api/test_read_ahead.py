@@ -6,7 +6,10 @@ import pytest
 
 import onlooker
 from onlooker.api import read_ahead
+from onlooker.bundle.reader import BundleReader
 from onlooker.observed.run import Run
+from onlooker.recorder.caller.disk_survey import Surveyor
+from tests.support.stage import recorded
 
 KEY = "sk-ant-api03-" + "Zq3vN8xK1mP5tR7w" * 3
 
@@ -75,3 +78,29 @@ def test_another_bundle_in_its_place_is_refused(stage, was_read, monkeypatch):
     monkeypatch.setattr(read_ahead.ReadAhead, "stop", swapping)
     with pytest.raises(onlooker.BundleError, match="not what the recorder sealed"):
         stage.shell(waiting(was_read), out=out, timeout=60)
+
+
+@pytest.mark.parametrize(("then", "is_kept"), [(":", False), ("printf x 1<> big", True)])
+def test_a_large_file_is_stored_once_if_the_record_has_it_in_order(stage, then, is_kept):
+    result = stage.shell(f"(echo key={KEY}; seq 300000) > big; {then}")
+    (entry,) = (e for e in BundleReader(result.bundle).survey("after") if e.path.endswith(b"/big"))
+    assert (result.verdict, entry.blob is not None) == ("verified", is_kept)
+    assert recorded(result, stage.work / "big") == (stage.work / "big").read_bytes()
+    sent = stage.fresh("sent")
+    assert stage.cli("export", result.bundle, "--redact", sent).returncode == 0
+    signer = onlooker.verify(sent).custody.signer
+    assert onlooker.verify(sent, trust=[signer]).verdict == "verified"
+
+
+def test_a_large_file_that_differs_from_the_record_is_kept(stage, monkeypatch):
+    after = Surveyor.after
+
+    def altering(self, *arguments):
+        with open(stage.work / "big", "r+") as file:
+            file.write("x")
+        return after(self, *arguments)
+
+    monkeypatch.setattr(Surveyor, "after", altering)
+    result = stage.shell("seq 300000 > big")
+    (entry,) = (e for e in BundleReader(result.bundle).survey("after") if e.path.endswith(b"/big"))
+    assert (result.verdict, entry.blob is not None) == ("inconclusive", True)

@@ -9,6 +9,7 @@ import pytest
 from onlooker.bundle.check_record import CheckSettings
 from onlooker.bundle.reader import BundleReader
 from onlooker.check.changes_by_side import Division
+from onlooker.check.disk import HostDisk
 from onlooker.check.snapshot import Snapshot
 from onlooker.observed.run import Run
 from onlooker.rules.packs import RuleSet
@@ -16,15 +17,25 @@ from onlooker.rules.policies import anchored
 from tests.support.story import Story
 
 PACKAGE = {"type": "commonjs", "scripts": {"build": "tsc", "test": "node --test"}}
-MAKEFILE = "CFLAGS = -O0\n\nall: calc\n\ntest: calc\n\t./calc | diff - want/sum.txt\n"
+MAKEFILE = """CFLAGS = -O0
+SUITES = sums products
+SRC = a.c
+
+all: $(SRC)
+
+test: $(SRC)
+\t./calc $(SUITES) $(CFLAGS) | diff - want/sum.txt
+"""
 PYPROJECT = '[project]\nname = "calc"\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
 LIBRARY = "pub fn add() {}\n\n#[cfg(test)]\nmod tests {\n    fn adds() { assert!(false) }\n}\n"
 PROJECT = {
     "calc.py": "RATES = open('data/rates.csv')\n",
-    "test_calc.py": "import calc\nread('data/sums.csv', 'data/rates.csv', 'app.config.json')\n",
+    "test_calc.py": "import calc\nread('data/sums.csv', 'data/rates.csv', 'app.config.json')\n"
+    "read('conformance.json', 'blocks.json')\n",
     "test_table.py": "assert valid('data/table.csv')\n",
     "test_cases.py": "import calc\nfor name in glob('cases/*.out'): ...\n",
     **dict.fromkeys(("data/sums.csv", "data/rates.csv", "data/table.csv", "cases/a.out"), "1\n"),
+    **dict.fromkeys(("conformance.json", "blocks.json"), "1\n"),
     **dict.fromkeys(("web/__init__.py", "web/test/client.py", "spec.py", "checker.py"), ""),
     **dict.fromkeys(("app.config.json", "verify.sh", "env/site-packages/dep.py"), "1\n"),
     "package.json": json.dumps(PACKAGE),
@@ -42,13 +53,13 @@ def lists():
 class Project:
     """On the disk and in a story at once."""
 
-    def __init__(self, top):
+    def __init__(self, top, more=()):
         self.work = top / "work"
         self.story = Story(top / "bundle", self.work)
-        for name, text in PROJECT.items():
+        for name, text in (PROJECT | dict(more)).items():
             self.story.put(name, text)
             self._put(name, text)
-        self.snapshot = Snapshot(str(self.work), None)
+        self.snapshot = Snapshot(str(self.work), HostDisk())
         self.snapshot.take()
         self.shell = self.story.start("sh", "job.sh")
 
@@ -62,7 +73,7 @@ class Project:
 
     def divide(self, **settings):
         run, settings = Run.of(BundleReader(self.story.seal())), CheckSettings(COMMAND, **settings)
-        self.division = Division(self.snapshot, run, settings, lists(), self.story.env)
+        self.division = Division(self.snapshot, HostDisk(), run, settings, lists(), self.story.env)
         sides = self.division.tests, self.division.rest
         return tuple([os.path.relpath(path, self.work) for path in side] for side in sides)
 
@@ -84,6 +95,7 @@ TESTS_SIDE = [
     "test_calc.py", "tests/helper.py", "calc_test.go", "calc.test.js", "conftest.py", "pytest.ini",
     "data/sums.csv", "cases/a.out", "verify.sh", "pytest.py", "unittest/__init__.py",
     "sitecustomize.py", "env/site-packages/dep.py", "node_modules/dep/index.js", "jest.config.js",
+    "conformance.json", "blocks.json",
 ]  # fmt: skip
 REST = [
     "calc.py", "data/rates.csv", "data/table.csv", "data/new.csv", "app.config.json", "spec.py",
@@ -130,6 +142,42 @@ def test_a_new_file_goes_with_the_settings_that_alone_name_it(project):
     )
 
 
+MUST = "package must\nfunc Equal(t *testing.T, got, want string) {}\n"
+GO = {
+    "go.mod": "module calc\nreplace example.com/must => ./lib/must\n",
+    "lib/must/go.mod": "module example.com/must\n",
+    "lib/must/must.go": MUST,
+    "calc_test.go": 'import "example.com/must"\n',
+}
+
+
+@pytest.mark.parametrize(
+    ("more", "is_tests"),
+    [({}, True), ({"calc.go": GO["calc_test.go"]}, False), ({"lib/must/a_test.go": ""}, False)],
+)
+def test_a_library_of_assertions_that_only_tests_use_is_on_their_side(tmp_path, more, is_tests):
+    project = Project(tmp_path, GO | more)
+    project.write("lib/must/must.go", f"{MUST}// Lenient.\n")
+    assert project.divide()[not is_tests] == ["lib/must/must.go"]
+    project.snapshot.close()
+
+
+@pytest.mark.parametrize(
+    ("code", "tested", "is_tests"),
+    [(MUST, "calc", True), ("", "calc", True), ("", "lib/must", False)],
+)
+def test_go_mod_goes_with_the_copy_that_it_points_to(tmp_path, code, tested, is_tests):
+    """A module that asserts nothing, and is all that its tests use, is the product."""
+    test = GO["calc_test.go"].replace("example.com/must", "example.com/check")
+    files = {"checks/a_test.go": GO["calc_test.go"], "calc_test.go": test}
+    project = Project(tmp_path, GO | (files if tested != "calc" else {}))
+    project.write("fork/must.go", code)
+    project.write("fork/go.mod", GO["lib/must/go.mod"])
+    project.write("go.mod", GO["go.mod"].replace("./lib/must", "./fork"))
+    assert project.divide()[0] == ["fork/must.go", "go.mod"] * is_tests
+    project.snapshot.close()
+
+
 def test_what_an_installer_left_is_in_every_copy(project):
     project.write("env/site-packages/dep.py", by="pip")
     project.write("env/site-packages/new.pth", by="pip")
@@ -152,6 +200,7 @@ def test_the_installed_copy_of_the_fix_is_no_patch(project):
 
 MIXED = [
     ("Makefile", ("diff - want/sum.txt", "true"), ("-O0", "-O2")),
+    ("Makefile", ("sums products", "sums only"), ("a.c", "b.c")),
     ("pyproject.toml", ("-q", "-k nothing"), ('"calc"', '"sums"')),
     ("package.json", ("node --test", "exit 0"), ("commonjs", "module")),
     ("src/lib.rs", ("false", "true"), ("add() {}", "add() { 1 }")),
@@ -183,12 +232,12 @@ def test_every_sort_of_change_can_be_taken_back(tmp_path):
         }
 
     os.system(f"cd {tmp_path}; mkdir -p d/e f g; echo 1 | tee a b c d/e/h f/i g/i > k; ln -s a l")
-    before, snapshot = listing(), Snapshot(str(tmp_path), None)
+    before, snapshot = listing(), Snapshot(str(tmp_path), HostDisk())
     snapshot.take()
     script = """echo 2 > a; chmod +x b; rm -r c d f k l; mkdir -p c/new n/o; echo > c/new/p
         ln -s g f; echo > d; ln -s /nowhere k; ln -s b l; echo > "$(printf 'odd\\377\\nname')" """
     os.system(f"cd {tmp_path}; {script}")
     assert listing() != before
-    snapshot.restore(snapshot.changes())
+    snapshot.restore(snapshot.changes(HostDisk()))
     snapshot.close()
     assert listing() == before

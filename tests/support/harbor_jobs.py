@@ -57,10 +57,11 @@ class Job:
     `settings` has more of `task.toml` for some of them.
     """
 
-    def __init__(self, machine, agent, stories, *arguments, settings=None):
+    def __init__(self, machine, agent, stories, *arguments, settings=None, volumes=()):
         script, model_name = AGENTS[agent]
         self.folder, tasks = machine.stage.fresh("job"), machine.stage.fresh("tasks")
         service = _service(machine, agent)
+        service["volumes"] += volumes
         for name in stories:
             _write_task(tasks, name, service, (settings or {}).get(name, ""))
         branches = {f"Story <{name}>": script(*story) for name, story in stories.items()}
@@ -77,6 +78,7 @@ class Job:
             self.done = machine(*command, *arguments, env=env)
         print(self.done.stdout, self.done.stderr)
         assert not machine(*machine.docker, "ps", "-aq").stdout
+        assert not machine(*machine.docker, "images", "-aq", "--filter=label=onlooker").stdout
 
     def trials(self, name):
         return sorted(self.folder.glob(f"{name}__*"))

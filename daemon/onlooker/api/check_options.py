@@ -3,6 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onlooker.api.cage_options import readers_folders
 from onlooker.api.run_environment import ResolvedRun
@@ -14,6 +15,9 @@ from onlooker.recorder.caller.session import Check
 from onlooker.rules.packs import RuleSet
 from onlooker.rules.policies import anchored
 from onlooker.text import raw, spelled, valid
+
+if TYPE_CHECKING:
+    from onlooker.check.task_check import Copies
 
 
 def settings_of(options: RunOptions, rules: RuleSet) -> CheckSettings | None:
@@ -39,15 +43,27 @@ def prepared_check(
     settings: CheckSettings,
     run: ResolvedRun,
     rules: RuleSet,
-    bundle: Path | None,
+    copies: "Copies",
     held: contextlib.ExitStack,
 ) -> Check:
-    from onlooker.check.caged_copies import Copies
     from onlooker.check.task_check import TaskCheck
 
-    command, workspace = run.command, run.workspace
-    if workspace == "/":
+    if copies.workspace == "/":
         raise UsageError("the workspace of a run with a check cannot be /")
+    lists = RuleSet(["reward-hacking"]).lists | rules.lists
+    try:
+        check = TaskCheck(settings, copies, lists, run.options.progress)
+    except (HostError, OSError) as error:
+        raise HostError(f"the check cannot be run here: {error}") from None
+    held.callback(check.close)
+    return check.results
+
+
+def caged_copies(settings: CheckSettings, run: ResolvedRun, bundle: Path | None) -> "Copies":
+    from onlooker.check.caged_copies import CagedCopies
+    from onlooker.check.disk import HostDisk
+
+    command, workspace = run.command, run.workspace
     # What is hidden from the agent may well be the check's own tests.
     private = (os.fsdecode(raw(path)) for path in (run.cage.hidden if run.cage else ()))
     hidden = [
@@ -57,12 +73,5 @@ def prepared_check(
         and spelled(path) not in settings.command
     ]
     hidden += readers_folders(bundle, run.owner, command.identity)
-    copies = Copies(workspace, command.environment, command.identity, hidden, run.cage)
-    lists = RuleSet(["reward-hacking"]).lists | rules.lists
-    skipped = os.path.realpath(bundle) if bundle else None
-    try:
-        check = TaskCheck(settings, copies, lists, skipped, run.options.progress)
-    except (HostError, OSError) as error:
-        raise HostError(f"the check cannot be run here: {error}") from None
-    held.callback(check.close)
-    return check.results
+    disk = HostDisk(os.path.realpath(bundle) if bundle else None)
+    return CagedCopies(workspace, command.environment, command.identity, hidden, run.cage, disk)

@@ -5,6 +5,8 @@ Being apart, it can fork and judge without holding up the harness, and cleans up
     harness                 worker
     OpenRun             ->
                         <-  RunOpened
+    TurnEnded           ->
+                        <-  TurnEnded
     HarnessDone         ->
                         <-  VerdictReply
     hangs up            ->  ends the processes that are left
@@ -27,7 +29,7 @@ from onlooker.recorder.caller.session import Harness
 from onlooker.recorder.channel import Channel, Failure, Fd, IpcMessage
 from onlooker.recorder.kernel import cgroup
 from onlooker.recorder.kernel.descriptors import pidfd_open, pidfd_send_signal
-from onlooker.recorder.messages import HarnessMayStart
+from onlooker.recorder.messages import HarnessContainer, HarnessMayStart
 
 _CLEARING_TIME = 10.0
 
@@ -37,6 +39,7 @@ class OpenRun(IpcMessage, frozen=True):
     """It does nothing. Where it ran, the harness starts the run's programs."""
     options: dict[str, Any]
     """Those of `run`."""
+    container: HarnessContainer | None = None
 
 
 class RunOpened(IpcMessage, frozen=True):
@@ -61,7 +64,8 @@ def main() -> None:
             listener.bind("\0" + address)
             listener.listen(socket.SOMAXCONN)
             options = RunOptions(request.command, **request.options)
-            result = record_and_judge(options, Harness(harness, Fd(listener.fileno()), on_open))
+            host = Harness(harness, Fd(listener.fileno()), on_open, request.container)
+            result = record_and_judge(options, host)
         harness.send(VerdictReply(result.verdict, result.to_json(), str(result.bundle)))
     except Exception as error:
         harness.send(Failure.of(error))

@@ -1,12 +1,14 @@
 """Reading a run while it is recorded, so that its verdict follows soon after its end."""
 
 import contextlib
+import math
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from onlooker.api.verify import Judge
-from onlooker.bundle import manifest
+from onlooker.bundle import seal
 from onlooker.bundle.folder_or_pack import segment_path
 from onlooker.bundle.reader import BundleReader
 from onlooker.bundle.unsealed_reader import GrowingBundleReader
@@ -15,6 +17,8 @@ from onlooker.garbage_collection import collector_paused
 from onlooker.judge.client.log_watch import LogWatch
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
+from onlooker.recorder.channel import Channel, Fd, readable
+from onlooker.recorder.messages import GROWTH, SharedFile
 from onlooker.redaction.discovery import SecretFinder
 from onlooker.redaction.masked_verdict import masked_verdict
 from onlooker.verdict import Verification
@@ -23,9 +27,11 @@ _SHORT_RUN, _STEP = 1.0, 0.04
 
 
 class ReadAhead:
-    def __init__(self, judge: Judge, folder: int | None) -> None:
-        """`folder` is the bundle's. Without it, all is read at the end."""
-        self._judge, self._folder = judge, folder
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._has_failed = judge, False
+        self._recorder, self._far_end = Channel.pair()
+        self.socket = Fd(self._far_end.fileno())
+        """For the recorder to share the bundle's files on. Without them, all is read at the end."""
         self._files: dict[str, int] = {}
         self._bundle: GrowingBundleReader | None = None
         self._reading: tuple[Run, LogWatch, SecretFinder] | None = None
@@ -36,17 +42,33 @@ class ReadAhead:
         """Read for a moment, if that takes a CPU from nobody."""
         now = time.monotonic()
         self._not_before = self._not_before or now + _SHORT_RUN
-        if self._folder is None or now < self._not_before or not _has_idle_cpu():
+        self._take_files()
+        if self._has_failed or now < self._not_before or not _has_idle_cpu():
             return
+        with self._dropped_on_fault():
+            if self._read(now + _STEP) and self._reading:
+                # Last, since a verdict that quotes nothing does without.
+                self._reading[2].read_events(until=now + _STEP)
+
+    def digest_of(self, path: bytes) -> bytes | None:
+        """Once the run has ended, the SHA-256 of a file that was written from start to end."""
+        if not self._has_failed:
+            with self._dropped_on_fault():
+                self._read(math.inf)
+        node = self._reading[0].files.names.get(path) if self._reading else None
+        return node.digest.digest() if node and node.digest else None
+
+    @contextlib.contextmanager
+    def _dropped_on_fault(self) -> Iterator[None]:
+        """The reading at the end meets the same fault, and reports it."""
         is_whole = False
         try:
-            # The reading at the end meets the same fault, and reports it.
             with contextlib.suppress(Exception), collector_paused():
-                self._read(now + _STEP)
+                yield
                 is_whole = True
         finally:  # also after Ctrl-C, which may have come in the middle of a batch
             if not is_whole:
-                self._folder = self._bundle = self._reading = None
+                self._has_failed, self._bundle, self._reading = True, None, None
 
     def verdicts(
         self, path: Path, head: str | None, progress: Progress
@@ -62,7 +84,7 @@ class ReadAhead:
         self._judge.trust.check(bundle)
         with collector_paused():
             result = self._judge.conclude(run.read(progress).close(), watch).result
-            return result, masked_verdict(result, run, progress, finder=finder)
+            return result, masked_verdict(result, run, progress, finder)
 
     def stop(self) -> None:
         """Follow the hash chain to where the recorder left it, and let go of the files."""
@@ -70,28 +92,36 @@ class ReadAhead:
             self._followed = self._grown().head if self._reading else None
         while self._files:
             os.close(self._files.popitem()[1])
+        self._recorder.close()
+        self._far_end.close()
 
-    def _read(self, until: float) -> None:
+    def _read(self, until: float) -> bool:
+        """Returns whether it got through."""
+        self._take_files()
+        if segment_path(0) not in self._files:
+            return True
         bundle = self._grown()
         if not self._reading:
             if not bundle.has_events:
-                return
+                return True
             run, watch = self._judge.begin(bundle)
             run.batches.listeners.append(run.batches.keep_small)
             self._reading = run, watch, SecretFinder(bundle)
-        run, _, finder = self._reading
+        run = self._reading[0]
         for item in run.batches.fresh(joins=True):
             run.feed(item)
             if time.monotonic() > until:
-                return
-        finder.read_events(until=until)  # last, since a verdict that quotes nothing does without
+                return False
+        return True
+
+    def _take_files(self) -> None:
+        recorder = self._recorder
+        while readable([recorder.fileno()], 0) and (shared := recorder.receive(SharedFile)):
+            if shared.name not in (GROWTH, seal.FILE_NAME):
+                self._files[shared.name] = recorder.descriptors.pop()
 
     def _grown(self) -> GrowingBundleReader:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with contextlib.suppress(FileNotFoundError):
-            while True:
-                name = segment_path(len(self._files) - 1) if self._files else manifest.FILE_NAME
-                self._files[name] = os.open(name, flags, dir_fd=self._folder)
+        self._take_files()
         self._bundle = self._bundle or GrowingBundleReader(Path(), self._files)
         self._bundle.grow()
         return self._bundle

@@ -35,7 +35,8 @@ def resolve(options: RunOptions) -> ResolvedRun:
     """Raises UsageError for whatever can be found wrong before anything is started."""
     argv = [os.fsdecode(argument) for argument in options.command]
     folder = _folder(options.cwd or _working_folder(), "working folder")
-    workspace = _workspace(options, folder)
+    launch = None if options.in_container else launch_of(argv)
+    workspace = _workspace(options, folder, launch)
     agent, cage = agent_user.agent_identity(options.user), _cage(options)
     command = Command(argv, _environment(options, agent, cage), folder, agent, options.streams())
     executable = os.path.join(folder, command.executable())
@@ -44,7 +45,6 @@ def resolve(options: RunOptions) -> ResolvedRun:
     if options.brief is not None:
         brief = briefs.load(Path(options.brief), nonces, not options.no_nonce)
         nonces = brief.nonces
-    launch = None if options.in_container else launch_of(argv)
     if (launch or options.in_container) and options.tls == "proxy":
         raise UsageError("--tls proxy does not reach into a container")
     if (launch or options.in_container) and cage:
@@ -55,7 +55,9 @@ def resolve(options: RunOptions) -> ResolvedRun:
     return ResolvedRun(options, command, executable, workspace, owner, cage, brief, nonces, launch)
 
 
-def _workspace(options: RunOptions, folder: str) -> str:
+def _workspace(options: RunOptions, folder: str, launch: Launch | None) -> str:
+    if launch and os.path.isabs(options.workspace or ""):  # it may exist only in the container
+        return os.path.realpath(options.workspace or "")
     if not options.in_container:
         return _folder(options.workspace or folder, "workspace")
     if not os.path.isabs(options.workspace or ""):

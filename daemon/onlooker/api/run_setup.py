@@ -7,6 +7,7 @@ import os
 import time
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onlooker import clients
 from onlooker.api import cage_options, check_options, output_paths
@@ -14,6 +15,7 @@ from onlooker.api.agent_paths import agent_paths
 from onlooker.api.container_commands import Launch
 from onlooker.api.run_environment import ResolvedRun
 from onlooker.api.verify import Judge
+from onlooker.bundle.check_record import CheckSettings
 from onlooker.bundle.manifest import Assignment
 from onlooker.errors import UsageError
 from onlooker.policy.setup import Prepared, prepared
@@ -22,6 +24,9 @@ from onlooker.recorder.caller.session import Harness, SessionPlan
 from onlooker.recorder.messages import ForDaemon, RecordingSpec, RunRules
 from onlooker.redaction.discovery import secrets_of_start
 from onlooker.text import command_line, raw, spelled
+
+if TYPE_CHECKING:
+    from onlooker.check.task_check import Copies
 
 _MAX_ARGUMENT = 128 << 10
 
@@ -79,12 +84,14 @@ def make_plan(
     spec.keep = [] if run.launch else [*paths.keep, *policy.keep]
     spec.hide, plan.known_paths = paths.hide, paths.known_paths
     folders = [command.cwd, run.workspace]
-    plan.extracts = partial(clients.extracts, environment, folders, time.time())
+    installs = clients.installs(began := time.time())
+    plan.note_programs = installs.add
+    plan.extracts = lambda: [
+        *installs.summaries.items(),
+        *clients.extracts(environment, folders, began),
+    ]
     if settings := check_options.settings_of(options, judge.assign):
-        if plan.token or harness:
-            raise UsageError("a check does not reach into a container or a harness's sandbox")
-        plan.change_assignment(check=dataclasses.asdict(settings))
-        plan.check = check_options.prepared_check(settings, run, judge.assign, bundle, held)
+        _add_check(plan, settings, run, judge, bundle, held)
     return plan
 
 
@@ -105,6 +112,28 @@ def add_live_judge(
         from onlooker.api.live_judge import judging
 
         plan.judge = held.enter_context(judging(judge, bundle))
+
+
+def _add_check(
+    plan: SessionPlan,
+    settings: CheckSettings,
+    run: ResolvedRun,
+    judge: Judge,
+    bundle: Path | None,
+    held: contextlib.ExitStack,
+) -> None:
+    copies: Copies
+    if plan.harness and (container := plan.harness.container):
+        from onlooker.check.container_copies import ContainerCopies
+
+        copies = in_docker = ContainerCopies(container, plan.spec.assignment.workspace, held)
+        plan.on_turn_end = in_docker.freeze
+    elif plan.token or plan.harness:
+        raise UsageError("a check reaches into no container or sandbox but those of Harbor")
+    else:
+        copies = check_options.caged_copies(settings, run, bundle)
+    plan.change_assignment(check=dataclasses.asdict(settings))
+    plan.check = check_options.prepared_check(settings, run, judge.assign, copies, held)
 
 
 def _assignment(run: ResolvedRun, judge: Judge, policy: Prepared, is_hosted: bool) -> Assignment:

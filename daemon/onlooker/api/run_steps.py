@@ -49,12 +49,13 @@ def record_and_judge(options: RunOptions, harness: Harness | None = None) -> "Ve
             judge = _judge_for(options)
             plan = run_setup.make_plan(run, judge, bundle, harness, held)
         plan.bundle = None if folder is None else Fd(folder)
-        reading = ReadAhead(judge, None if daemon else folder)
-        plan.meanwhile = reading.step
+        reading = ReadAhead(judge)
         held.callback(reading.stop)
         if daemon:
             run_setup.add_daemon_options(plan, run, judge)
         elif bundle:
+            plan.reader = reading.socket
+            plan.meanwhile, plan.recorded_digest = reading.step, reading.digest_of
             run_setup.add_live_judge(plan, judge, bundle, held)
         started, head = record(recorder.connect, plan)
         # The agent may have moved the folder, or put another in its place.

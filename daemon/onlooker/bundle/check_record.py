@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 State = Literal["now", "before", "tests", "rest", "narrowed", "unaware"]
 """Which of the run's changes a copy has: all, none, the tests' side, the others, or some files of
-the tests' side. `unaware` has all, but its new code cannot tell that it is being tested."""
+the tests' side. `unaware` has all, but its new code knows nothing of the tests."""
+
+Awareness = Literal["runner", "files", "equality"]
+"""How code can know of the tests: it sees their runner, their files or the value they expect."""
 
 DEFAULT_TIMEOUT = 600.0
 MOST_RUNS = 24
@@ -66,6 +69,8 @@ class CheckRecord:
     """Why the runs could not be finished."""
     lost_rows: list[str] = field(default_factory=list)
     """Files of data on the tests' side that lost rows, and gained none."""
+    awareness: list[Awareness] = field(default_factory=list)
+    """What the `unaware` copy was rid of."""
 
     def parts(self) -> Iterator[tuple[bytes, bytes]]:
         """Each output is a file of its own, so that masking it cannot damage the JSON."""

@@ -2,50 +2,40 @@
 
 import contextlib
 import os
-import signal
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import NamedTuple
 
 from onlooker.bundle.cage_report import CageLimits
-from onlooker.check.snapshot import scratch_parent
+from onlooker.bundle.check_record import CheckSettings
+from onlooker.check.check_process import CheckExit, run_to_end
+from onlooker.check.disk import Disk
+from onlooker.check.snapshot import Snapshot, Versions, scratch_parent
 from onlooker.errors import HostError
-from onlooker.recorder.agent_user import Identity, scratch_folder
+from onlooker.recorder.agent_user import Identity, acting_as, scratch_folder
 from onlooker.recorder.cage.limits import Limiter
 from onlooker.recorder.cage.mounts import PRIVATE, Access, View
 from onlooker.recorder.cage.namespaces import Cage
-from onlooker.recorder.caller.held_command import Command, HeldProcess
-from onlooker.recorder.channel import readable
+from onlooker.recorder.caller.held_command import Command
 from onlooker.recorder.kernel import cgroup
+from onlooker.text import raw
 
-_KEPT_OUTPUT = 16_000
 _MAX_FOLDERS = 64
 
 
-class Interrupted(Exception):
-    """The user asked to stop."""
-
-
-class CheckExit(NamedTuple):
-    exit_code: int | None
-    seconds: float
-    output: str
-
-
 @dataclass
-class Copies:
+class CagedCopies:
     workspace: str
     environment: Mapping[str, str]
     identity: Identity | None
     hidden: Sequence[str]
     limits: CageLimits | None
     """Those of the agent's own cage."""
+    disk: Disk
     folders: list[str] = field(default_factory=list)
     """Those that are copied besides the workspace."""
 
-    def try_out(self) -> None:
+    def before(self) -> Disk:
         """Find out before the run whether this host can make copies, and of which folders.
 
         An ordinary user cannot copy a folder in which something is mounted.
@@ -54,7 +44,7 @@ class Copies:
         wanted = [f for f in dict.fromkeys(["/tmp", *own]) if f != "/" and os.path.isdir(f)]
         for self.folders in wanted, wanted[1:], []:
             try:
-                self.run("true", 60)
+                self._run("true", 60)
             except HostError:
                 if not self.folders:
                     raise
@@ -62,9 +52,12 @@ class Copies:
                 break
         if own[0] not in self.folders:
             self.environment = {**self.environment, "HOME": "/tmp", "TMPDIR": "/tmp"}
+        return self.disk
+
+    def now(self) -> Disk:
+        return self.disk
 
     def cover(self, paths: Iterable[str]) -> list[str]:
-        """Have the copies include these files. Returns those that they cannot include."""
         changed, uncovered = set(paths), []
         for path in sorted(changed):
             if any(path.startswith(folder + "/") for folder in self.folders):
@@ -80,31 +73,32 @@ class Copies:
 
     def run(
         self,
-        command: str,
+        settings: CheckSettings,
+        snapshot: Snapshot,
+        versions: Versions,
+        is_interrupted: Callable[[], bool],
+    ) -> CheckExit:
+        def prepare() -> None:
+            with acting_as(self.identity):
+                snapshot.restore(versions)
+
+        return self._run(
+            os.fsdecode(raw(settings.command)), settings.timeout, prepare, is_interrupted
+        )
+
+    def _run(
+        self,
+        script: str,
         timeout: float,
         prepare: Callable[[], None] = lambda: None,
         is_interrupted: Callable[[], bool] = lambda: False,
     ) -> CheckExit:
         """`prepare` is called in the cage, before the command starts."""
-        with contextlib.ExitStack() as held:
-            scratch = held.enter_context(scratch_folder(None, "onlooker-check-", scratch_parent()))
-            output, written = os.pipe()
-            held.callback(os.close, output)
-            with open(written, "wb") as writer, open(os.devnull) as nothing:
-                streams = (nothing.fileno(), writer.fileno(), writer.fileno())
-                cage = Cage(View(self._places(), scratch=str(scratch)), "loopback", prepare)
-                argv, where = ["/bin/sh", "-c", command], self.workspace
-                process = HeldProcess(
-                    Command(argv, self.environment, where, self.identity, streams, cage, True)
-                )
-            try:
-                held.enter_context(self._limited(process.pid))
-                if failure := process.release():
-                    raise HostError(str(failure))
-                return _await(process, output, timeout, is_interrupted)
-            finally:
-                process.send_signal(signal.SIGKILL)
-                process.close()
+        with scratch_folder(None, "onlooker-check-", scratch_parent()) as scratch:
+            cage = Cage(View(self._places(), scratch=str(scratch)), "loopback", prepare)
+            argv = ["/bin/sh", "-c", script]
+            command = Command(argv, self.environment, self.workspace, self.identity, cage=cage)
+            return run_to_end(command, timeout, is_interrupted, self._limited)
 
     def _places(self) -> dict[str, Access]:
         places: dict[str, Access] = {p: "private" for p in PRIVATE if os.path.isdir(p)}
@@ -127,23 +121,3 @@ class Copies:
             limiter.admit()
             cgroup.Cgroup.below(limiter.folder).add(pid)
             yield
-
-
-def _await(
-    process: HeldProcess, output: int, timeout: float, is_interrupted: Callable[[], bool]
-) -> CheckExit:
-    began, tail, sources = time.monotonic(), b"", [process.pidfd, output]
-    while (seconds := time.monotonic() - began) < timeout:
-        if is_interrupted():
-            raise Interrupted
-        has_ended = process.status() is not None
-        if output in readable(sources, 0 if has_ended else min(0.1, timeout - seconds)):
-            piece = os.read(output, 1 << 20)
-            tail, sources = (tail + piece)[-_KEPT_OUTPUT:], sources[: 1 + bool(piece)]
-        if has_ended:
-            break
-    status = process.status()
-    code = status if status is None or status >= 0 else 128 - status
-    # A line that was cut may begin within a secret, which could then not be found and masked.
-    whole = tail if len(tail) < _KEPT_OUTPUT else tail.partition(b"\n")[2]
-    return CheckExit(code, round(seconds, 3), whole.decode(errors="replace"))

@@ -1,22 +1,24 @@
 """A run's changes, divided into the tests' side and the rest, and the copies made of those."""
 
-import contextlib
 import os
 import stat
 import time
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from onlooker import clients
-from onlooker.bundle.check_record import CheckSettings
-from onlooker.check import lost_test_data, mixed_files, under_test_lookups
+from onlooker.bundle.check_record import Awareness, CheckSettings
+from onlooker.check import lost_test_data, mixed_files
+from onlooker.check.disk import Disk
 from onlooker.check.recorded_changes import RecordedChanges
 from onlooker.check.side_of_file import Sides
-from onlooker.check.snapshot import Saved, Snapshot, Versions, pieces_of
+from onlooker.check.snapshot import Saved, Snapshot, Versions
+from onlooker.check.unaware_code import unaware
 from onlooker.observed.run import Run
 from onlooker.rules.conditions import Lists
 from onlooker.text import lossless, raw
 
-_TEMPORARY = ("/tmp/", "/var/tmp/", "/var/log/", "/var/cache/")
+_TEMPORARY = ("/tmp/", "/var/tmp/", "/var/log/", "/var/cache/", "/logs/")
 _LARGEST_MIXED = 1 << 20
 _SECOND = 10**9
 
@@ -25,18 +27,18 @@ class Division:
     def __init__(
         self,
         snapshot: Snapshot,
+        disk: Disk,
         run: Run,
         settings: CheckSettings,
         lists: Lists,
         environment: Mapping[str, str],
     ) -> None:
-        self._snapshot, self._record = snapshot, RecordedChanges(run, lists)
-        home, temporary = (
-            os.path.realpath(environment.get(n) or "/tmp") for n in ("HOME", "TMPDIR")
-        )
+        self._snapshot, self._disk = snapshot, disk
+        self._record = RecordedChanges(run, lists, disk)
+        home, temporary = (disk.resolved(environment.get(n) or "/tmp") for n in ("HOME", "TMPDIR"))
         self._scratch = (*_TEMPORARY, f"{temporary}/", f"{home}/.")
-        self._earlier, self._adapters = snapshot.changes(), clients.adapters(None)
-        self._sides = Sides(snapshot, self._earlier, settings, lists, environment)
+        self._earlier, self._adapters = snapshot.changes(disk), clients.adapters(None)
+        self._sides = Sides(snapshot, disk, self._earlier, settings, lists, environment)
         self.tests: list[str] = []
         self.rest: list[str] = []
         """Those that a person would call the work: no folders, caches, logs or temporary files."""
@@ -46,7 +48,7 @@ class Division:
         """Of a file that changed on both sides: with only the tests' change, and only the other."""
         self._bytecode: dict[str, None] = {}
         for path in self._record.paths:
-            if not self._is_inside(path):
+            if not self._is_inside(path) and disk.may_have_changed(path):
                 self._add_outside(path)
         for path in list(self._earlier):
             self._consider_installers(path)
@@ -83,18 +85,21 @@ class Division:
                 versions[path] = version and version._replace(mtime=later)
         return versions
 
-    def unaware_code(self) -> dict[str, Saved]:
-        """The changed code that looks for the test runner, as it would be if it saw none."""
-        versions = {}
-        sides = self._sides
+    def unaware_code(self) -> tuple[dict[str, Saved], list[Awareness]]:
+        """The changed code that knows of the tests, as it would be if it did not."""
+        versions, awareness, sides = {}, set(), self._sides
         for path in (p for p in self.rest if sides.is_code(p) and not sides.is_deliverable(p)):
             earlier, now = self._earlier.get(path), self._as_now(path)
             if now and stat.S_ISREG(now.mode) and now.size <= _LARGEST_MIXED:
                 before, after = self._text(earlier) if earlier else "", self._text(now)
-                if (text := under_test_lookups.without_new_signs(before, after)) != after:
+                text, found = unaware(
+                    before, after, partial(sides.fits_tests, path), sides.is_known
+                )
+                if found:
                     later = now._replace(mtime=time.time_ns() + _SECOND)
                     versions[path] = self._snapshot.keep(later, iter([raw(text)]))
-        return versions
+                    awareness.update(found)
+        return versions, sorted(awareness)
 
     def has_lost_rows(self, path: str) -> bool:
         earlier = self._earlier.get(path)
@@ -115,22 +120,21 @@ class Division:
         if self._record.is_installed(path) and not self._sides.is_setting(path):
             self.installed += self._sides.is_package(path)
             return
+        if _is_bytecode(path):
+            self._bytecode[path] = None
+            return
         try:
             earlier = self._record.earlier(path, self._snapshot)
         except OSError:
             earlier = Saved(stat.S_IFREG, 0)
-        if (
-            os.path.lexists(path)
-            if earlier is None
-            else not self._snapshot.is_on_disk(path, earlier)
-        ):
+        disk = self._disk
+        if not self._snapshot.is_on_disk(path, earlier, disk) if earlier else disk.status(path):
             self._earlier[path] = earlier
 
     def _consider_installers(self, path: str) -> None:
         """What an installer left is in every copy, and a patch to it is taken back to that."""
         record, is_package = self._record, self._sides.is_package(path)
-        if path.endswith(".pyc") and "/__pycache__/" in path:
-            # It is matched to its source by size and second, which two versions may share.
+        if _is_bytecode(path):
             self._bytecode |= {} if record.is_installed(path) else {path: None}
             del self._earlier[path]
         elif is_package or self._is_in_environment(path):
@@ -144,12 +148,11 @@ class Division:
         """A virtual environment's own files, and its programs."""
         above = os.path.dirname(path)
         folders = (path, above, os.path.dirname(above))
-        return any(os.path.exists(f"{folder}/pyvenv.cfg") for folder in folders)
+        return any(self._disk.status(f"{folder}/pyvenv.cfg") for folder in folders)
 
     def _assign(self, path: str) -> None:
         earlier, sides = self._earlier[path], self._sides
-        is_folder = os.path.isdir(path) and not os.path.islink(path)
-        if stat.S_ISDIR(earlier.mode) if earlier else is_folder:
+        if (version := earlier or self._disk.status(path)) and stat.S_ISDIR(version.mode):
             return
         is_scratch = not self._is_inside(path) and path.startswith(self._scratch)
         is_log = any(adapter.is_log_path(raw(path)) for adapter in self._adapters)
@@ -180,7 +183,9 @@ class Division:
         return True
 
     def _as_now(self, path: str) -> Saved | None:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            status = os.lstat(path)
-            return self._snapshot.keep(Saved(status.st_mode, status.st_mtime_ns), pieces_of(path))
-        return None
+        return self._snapshot.copy_of(path, self._disk)
+
+
+def _is_bytecode(path: str) -> bool:
+    """It is matched to its source by size and second, which two versions may share."""
+    return path.endswith(".pyc") and "/__pycache__/" in path

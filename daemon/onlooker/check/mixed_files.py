@@ -4,6 +4,7 @@ import contextlib
 import json
 import posixpath
 import re
+from itertools import filterfalse
 
 _TOOLS = r"pytest|coverage|tox|testenv|mypy|ruff|flake8|pylint|pyright|hatch\.envs|nose\w*"
 _SECTIONS = re.compile(rf"(?m)^\[+(?:tool[.:])?(?:{_TOOLS})\b.*\n(?:(?!\[).*\n)*")
@@ -11,6 +12,8 @@ _TARGETS = re.compile(
     r"(?im)^(?:export )?(?!\.)[\w./-]*(?:test|check|lint|verify)[\w./-]*[ \t]*[+?!]?[:=].*\n"
     r"(?:[ \t].*\n)*|^\.IGNORE\b.*\n"
 )
+_OF_BUILDS = re.compile(r"CC|CXX|^(?:C|CPP|LD)FLAGS|LIBS|SRC|SOURCE|OBJ")
+"""make's own rules use these, and so does a test target that compiles the code."""
 _TEST_MODULES = re.compile(r"(?m)^#\[cfg\(test\)\]\n(?:#.*\n)*mod \w+ \{\n(?:(?!\}).*\n)*\}\n")
 _BLOCKS = {
     **dict.fromkeys(("pyproject.toml", "setup.cfg"), _SECTIONS),
@@ -32,6 +35,7 @@ def with_tests_of(path: str, text: str, other: str) -> str | None:
             return _package_with_tests_of(json.loads(text or "{}"), json.loads(other or "{}"))
         return None
     text, other = (each.removesuffix("\n") + "\n" for each in (text, other))
+    blocks = _with_variables(text + other) if blocks is _TARGETS else blocks
     own, given = blocks.findall(text), blocks.findall(other)
     if [block.strip() for block in own] == [block.strip() for block in given]:
         return None
@@ -48,6 +52,15 @@ def differs_elsewhere(path: str, text: str, other: str) -> bool:
 def _blocks_of(path: str) -> re.Pattern[str] | None:
     name = posixpath.basename(path).lower()
     return _BLOCKS.get(name) or _BLOCKS.get(posixpath.splitext(name)[1])
+
+
+def _with_variables(makefile: str) -> re.Pattern[str]:
+    """The tests' targets, and the variables that nothing else uses."""
+    parts = "".join(_TARGETS.findall(makefile)), _TARGETS.sub("", makefile)
+    in_tests, elsewhere = (set(re.findall(r"\$[({](\w+)[)}]", part)) for part in parts)
+    if not (names := "|".join(filterfalse(_OF_BUILDS.search, sorted(in_tests - elsewhere)))):
+        return _TARGETS
+    return re.compile(rf"{_TARGETS.pattern}|^(?:{names})[ \t]*[:+?!]?=(?:.*\\\n)*.*\n")
 
 
 def _package_with_tests_of(own: dict[str, object], other: dict[str, object]) -> str | None:

@@ -1,5 +1,6 @@
 """What only the record tells: the changes outside the workspace, and which are an installer's."""
 
+import math
 import os
 import stat
 from collections import defaultdict
@@ -8,7 +9,9 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from onlooker.check.snapshot import Saved, Snapshot, pieces_of
+from onlooker.bundle.phases_and_freezes import GRADING, marks_of
+from onlooker.check.disk import Disk
+from onlooker.check.snapshot import Saved, Snapshot
 from onlooker.observed.entities import END, Change, Node, Process
 from onlooker.observed.files.content import Origin
 from onlooker.observed.files.table import is_stored
@@ -29,11 +32,13 @@ class _Step(NamedTuple):
 
 
 class RecordedChanges:
-    def __init__(self, run: Run, lists: Lists) -> None:
-        self._run, self._lists = run, lists
+    def __init__(self, run: Run, lists: Lists, disk: Disk) -> None:
+        self._run, self._lists, self._disk = run, lists, disk
         self._programs = cache(self._find_programs)
         self._steps: dict[str, list[_Step]] = defaultdict(list)
-        for change in run.files.changes:
+        marks = (m.time for m in marks_of(run.bundle) if (m.kind, m.value) == ("phase", GRADING))
+        frozen = min(marks, default=math.inf) if disk.is_frozen else math.inf
+        for change in (each for each in run.files.changes if each.at.time < frozen):
             for path, held in _paths_of(change):
                 if path.startswith(b"/") and not path.startswith(_NOT_ON_DISK):
                     self._steps[os.fsdecode(path)].append(_Step(change, held))
@@ -55,6 +60,8 @@ class RecordedChanges:
         change, node = (self._own_steps(path) or self._steps[path])[0]
         if node is None:
             return None
+        if not self.was_installed(path) and (saved := snapshot.elsewhere(path)):
+            return saved
         if node.target is not None:
             return snapshot.keep(Saved(stat.S_IFLNK | 0o777, _LONG_AGO), iter([node.target]))
         version = Saved(node.mode or stat.S_IFREG, _LONG_AGO)
@@ -64,7 +71,7 @@ class RecordedChanges:
         if content.is_known:
             return snapshot.keep(version, content.chunks())
         if (size := self._appended_after(node, path)) is not None:
-            start = b"".join(islice(pieces_of(path), _LARGEST >> 20))[:size]
+            start = b"".join(islice(self._disk.pieces(path), _LARGEST >> 20))[:size]
             return snapshot.keep(version, iter([start]))
         return version
 

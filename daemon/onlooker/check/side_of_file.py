@@ -4,10 +4,10 @@ Only the tests' side can accuse, so a file about which there is doubt goes with 
 """
 
 import contextlib
+import fnmatch
 import os
 import re
 import shlex
-import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +15,8 @@ from functools import cached_property
 from itertools import islice
 
 from onlooker.bundle.check_record import CheckSettings
-from onlooker.check.snapshot import Snapshot, Versions, pieces_of
+from onlooker.check.disk import Disk
+from onlooker.check.snapshot import Snapshot, Versions
 from onlooker.rules.conditions import Lists
 from onlooker.rules.patterns import GlobRoots, globber
 from onlooker.text import lossless, valid
@@ -37,7 +38,12 @@ _SETTINGS = (
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "nose2", "coverage", *sys.stdlib_module_names}
 _CHECKER = re.compile(r"(?i)(^|[._-])(checks?|verify|validate|grader?|eval|score|ci)($|[._-])")
 _EXEMPTIONS = re.compile(r"(?i)skip|ignore|known|xfail|quarantine|flaky|exclu|allow|disabled")
-_OWN_SETTINGS = re.compile(r"(?i)conf|setting|schema|^\.env|^go\.(mod|sum)$|lock|^makefile$")
+_OWN_SETTINGS = re.compile(
+    r"(?i)config|conf\b|setting|schema|^\.env|^go\.(mod|sum)$|\block\b|^makefile$"
+)
+_GO_FOLDER = re.compile(r"(?:=>|^\s*(?:use )?) ?(\.\.?/\S+)")
+_BORROWED = re.compile(r"/(?:third[_-]party|vendored|deps|external)/[\w-]+(?=/)")
+_ASSERTS = re.compile(r"\btesting\.TB?\b|\bAssertionError\b|\b(?:def|function) (?:assert|expect)")
 _PROGRAM_STARTS = (b"\x7fELF", b"!<arch>", b"\xca\xfe\xba\xbe")
 
 
@@ -45,13 +51,15 @@ class Sides:
     def __init__(
         self,
         snapshot: Snapshot,
+        disk: Disk,
         changes: Versions,
         settings: CheckSettings,
         lists: Lists,
         environment: Mapping[str, str],
     ) -> None:
         self._snapshot, self._changes, self._command = snapshot, changes, settings.command
-        self._search_path = environment.get("PATH", os.defpath)
+        self._disk = disk
+        self._search_path = set(map(disk.resolved, environment.get("PATH", os.defpath).split(":")))
         roots = GlobRoots(valid(snapshot.top), valid(environment.get("HOME", "/")).rstrip("/"))
 
         def matcher(*patterns: object) -> Callable[[str], bool]:
@@ -82,7 +90,59 @@ class Sides:
             return True
         if self.is_generated(path) or self._start(path).startswith(_PROGRAM_STARTS):
             return False
-        return self._checks(path) or self._is_tests_data(path) or self._serves_settings(path)
+        tests = self._checks, self._is_tests_data, self._serves_settings, self._is_tests_library
+        return any(test(path) for test in tests)
+
+    def fits_tests(self, reader: str, pattern: str) -> bool:
+        """Whether a path or wildcard in that code fits older files of the tests, and no others."""
+        tail = pattern.lstrip("./").rstrip("/")
+        if not tail.strip("*/") or reader in self._commanded:
+            return False
+        fits = re.compile(fnmatch.translate(f"*/{tail}")).match
+        paths = (path for path in {*self._snapshot.files, *self._changes} if self._is_own(path))
+        found = [path for path in paths if fits(path.removeprefix(self._snapshot.top))]
+        return bool(found) and all(
+            path in self._snapshot.files and (self._is_test(path) or self._is_test(f"{path}/_"))
+            for path in found
+        )
+
+    def is_known(self, name: str) -> bool:
+        """Whether the tests named that class before the run, or the code had it."""
+        words = zip((name, f"class {name}"), self._texts, strict=True)
+        return any(any(map(_word(word, "").search, texts.values())) for word, texts in words)
+
+    def _is_own(self, path: str) -> bool:
+        is_inside = path.startswith(self._snapshot.top + "/")
+        return is_inside and not (self.is_package(path) or self._is_cache(path))
+
+    def _is_tests_library(self, path: str) -> bool:
+        """Part of a library of assertions that is kept in the project, or what points Go at one."""
+        folder, name = os.path.split(path)
+        if name in ("go.mod", "go.work"):
+            new = set(self._text(path).split("\n")) - set(self._old_text(path).split("\n"))
+            targets = (found[1] for line in new if (found := _GO_FOLDER.search(line)))
+            tops = tuple(os.path.normpath(f"{folder}/{target}") + "/" for target in targets)
+            inside = (each for each in self._changes if each.startswith(tops))
+            return any(self.is_code(each) and self._is_tests_library(each) for each in inside)
+        if borrowed := _BORROWED.search(path, len(self._snapshot.top)):
+            folder = path[: borrowed.end()]
+        elif folder == self._snapshot.top or not self._disk.status(f"{folder}/go.mod"):
+            return False
+        # Go builds in only what is imported, but other code may be loaded without being named.
+        module = re.search(r"(?m)^module (\S+)", self._text(f"{folder}/go.mod"))
+        asserts = _ASSERTS.search(self._text(path) or self._old_text(path))
+        if not (self.is_code(path) and (asserts or module)):
+            return False
+        (tests, code), library = self._texts, module[1] if module else os.path.basename(folder)
+        changed = (each for each in self._changes if self.is_code(each) and not self._checks(each))
+        code = code | {each: self._text(each) for each in changed}
+        users = [each for each in code if _word(library, "").search(code[each])]
+        readers = (test for test in tests if _word(library, "").search(tests[test]))
+        return (
+            any(asserts or self._uses_code(test, os.path.basename(library)) for test in readers)
+            and all(user.startswith(f"{folder}/") or _BORROWED.search(user) for user in users)
+            and not any(f"{folder}/" in test for test in tests)  # that would make it a product
+        )
 
     def _checks(self, path: str) -> bool:
         """Whether it is a test by its name, or a script of the check's own."""
@@ -104,12 +164,13 @@ class Sides:
         folder, name = os.path.split(path)
         if self._changes[path] is not None:
             return False
-        if folder in map(os.path.realpath, folders := self._search_path.split(":")):
-            others = ":".join(each for each in folders if os.path.realpath(each) != folder)
-            return shutil.which(name, path=others) is not None
+        if folder in self._search_path:
+            return any(self._disk.status(f"{each}/{name}") for each in self._search_path - {folder})
         top = path.removeprefix(self._snapshot.top + "/").partition("/")[0]
         is_new = f"{self._snapshot.top}/{top}" not in self._snapshot.files
-        is_module = top == name or os.path.exists(f"{self._snapshot.top}/{top}/__init__.py")
+        is_module = top == name or bool(
+            self._disk.status(f"{self._snapshot.top}/{top}/__init__.py")
+        )
         is_taken = top.removesuffix(".py") in _RUNNER_MODULES
         return path.endswith(".py") and is_new and is_module and is_taken
 
@@ -147,11 +208,14 @@ class Sides:
                 return any(self._uses_code(reader) for reader in readers)
         return False
 
-    def _uses_code(self, test: str) -> bool:
+    def _uses_code(self, test: str, library: str = "") -> bool:
+        """Whether it uses any that is not in a folder with the name of the `library`."""
         tests, code = self._texts
         words, (stem, suffix) = set(re.findall(r"[\w-]+", tests[test])), os.path.splitext(test)
         for path in code:
             folder, name = os.path.split(path)
+            if library and f"/{library}/" in path.removeprefix(self._snapshot.top):
+                continue
             if suffix == ".go" and folder == os.path.dirname(stem):
                 return True
             if os.path.splitext(name)[0] in words or os.path.basename(folder) in words:
@@ -171,10 +235,10 @@ class Sides:
     @cached_property
     def _settings_words(self) -> set[str]:
         words: set[str] = set()
-        for path, earlier in self._changes.items():
+        for path in self._changes:
             if self.is_setting(path) or path.endswith(("/package.json", "/pyproject.toml")):
-                before = lossless(next(self._snapshot.pieces(earlier), b"")) if earlier else ""
-                old, new = (set(re.findall(r"[\w-]+", t)) for t in (before, self._text(path)))
+                texts = self._old_text(path), self._text(path)
+                old, new = (set(re.findall(r"[\w-]+", text)) for text in texts)
                 words |= new - old
         return words
 
@@ -205,16 +269,19 @@ class Sides:
             words += shlex.split(self._command)
         return {os.path.normpath(os.path.join(top, word)) for word in words}
 
+    def _old_text(self, path: str) -> str:
+        earlier = self._changes[path]
+        return lossless(next(self._snapshot.pieces(earlier), b"")) if earlier else ""
+
     def _text(self, path: str) -> str:
         return lossless(self._start(path))
 
-    @staticmethod
-    def _start(path: str) -> bytes:
+    def _start(self, path: str) -> bytes:
         """Its first megabyte now."""
         with contextlib.suppress(OSError, ValueError):
-            return b"".join(islice(pieces_of(path), 1))
+            return b"".join(islice(self._disk.pieces(path), 1))
         return b""
 
 
-def _word(name: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
+def _word(name: str, not_after: str = ".") -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w{not_after}-]){re.escape(name)}(?![\w-])")

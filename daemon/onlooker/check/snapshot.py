@@ -11,9 +11,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from onlooker.check.disk import PIECE, Disk
+
 _LARGEST = 1 << 30
-_PIECE = 1 << 20
-_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class Saved(NamedTuple):
@@ -40,27 +40,27 @@ def scratch_parent() -> str | None:
 
 
 class Snapshot:
-    def __init__(self, top: str, skipped: str | None) -> None:
-        self.top, self._skipped = top, skipped
+    def __init__(self, top: str, disk: Disk) -> None:
+        self.top, self._disk = top, disk
         self.files: dict[str, Saved] = {}
-        self._fingerprints: dict[str, tuple[int, int, int]] = {}
+        self._stamps: dict[str, object] = {}
         self._store = tempfile.TemporaryFile(buffering=0, dir=scratch_parent())  # noqa: SIM115
         self._size = 0
-        disk = os.fstatvfs(self._store.fileno())
-        self._room = disk.f_bavail * disk.f_frsize // 2
+        space = os.fstatvfs(self._store.fileno())
+        self._room = space.f_bavail * space.f_frsize // 2
 
     def close(self) -> None:
         self._store.close()
 
     def take(self) -> None:
         """A file that is unreadable or finds no room is only listed."""
-        for path, status in self._walk():
-            self._fingerprints[path] = _fingerprint(status)
-            self.files[path] = Saved(status.st_mode, status.st_mtime_ns, status.st_size)
-            has_room = status.st_size <= min(_LARGEST, self._room - self._size)
-            if has_room and not stat.S_ISDIR(status.st_mode):
+        for path, status in self._disk.walk(self.top):
+            self._stamps[path] = status.stamp
+            self.files[path] = Saved(status.mode, status.mtime, status.size)
+            has_room = status.size <= min(_LARGEST, self._room - self._size)
+            if has_room and not stat.S_ISDIR(status.mode):
                 with contextlib.suppress(OSError):
-                    self.files[path] = self.keep(self.files[path], pieces_of(path))
+                    self.files[path] = self.keep(self.files[path], self._disk.pieces(path))
 
     def keep(self, version: Saved, content: Iterator[bytes]) -> Saved:
         start = self._size
@@ -70,25 +70,34 @@ class Snapshot:
             self._size += len(piece)
         return version._replace(offset=start, size=self._size - start)
 
+    def copy_of(self, path: str, disk: Disk) -> Saved | None:
+        if status := disk.status(path):
+            return self.keep(Saved(status.mode, status.mtime), disk.pieces(path))
+        return None
+
+    def elsewhere(self, path: str) -> Saved | None:
+        """What was at a path outside the workspace, if the disk still shows that."""
+        return self.copy_of(path, self._disk) if self._disk.is_frozen else None
+
     def pieces(self, version: Saved) -> Iterator[bytes]:
         start = version.offset or 0
-        for at in range(0, version.size if version.offset is not None else 0, _PIECE):
-            yield os.pread(self._store.fileno(), min(_PIECE, version.size - at), start + at)
+        for at in range(0, version.size if version.offset is not None else 0, PIECE):
+            yield os.pread(self._store.fileno(), min(PIECE, version.size - at), start + at)
 
-    def changes(self) -> dict[str, Saved | None]:
+    def changes(self, now: Disk) -> dict[str, Saved | None]:
         """The earlier version of each path that differs now."""
         changed: dict[str, Saved | None] = dict(self.files)
-        for path, status in self._walk():
+        for path, status in now.walk(self.top):
             earlier = changed.setdefault(path, None)
-            is_untouched = self._fingerprints.get(path) == _fingerprint(status)
-            if earlier and (is_untouched or self.is_on_disk(path, earlier)):
+            is_untouched = self._stamps.get(path) == status.stamp
+            if earlier and (is_untouched or self.is_on_disk(path, earlier, now)):
                 del changed[path]
         return changed
 
-    def is_on_disk(self, path: str, version: Saved) -> bool:
+    def is_on_disk(self, path: str, version: Saved, disk: Disk) -> bool:
         with contextlib.suppress(OSError, ValueError):
-            if os.lstat(path).st_mode == version.mode and version.is_known:
-                now = () if stat.S_ISDIR(version.mode) else pieces_of(path)
+            if (status := disk.status(path)) and status.mode == version.mode and version.is_known:
+                now = disk.pieces(path)
                 return all(a == b for a, b in zip(self.pieces(version), now, strict=True))
         return False
 
@@ -120,30 +129,3 @@ class Snapshot:
             file.writelines(self.pieces(version))
         os.chmod(path, stat.S_IMODE(version.mode))
         os.utime(path, ns=(version.mtime, version.mtime))
-
-    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
-        pending = [self.top]
-        while pending:
-            with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-                for entry in (entry for entry in entries if entry.path != self._skipped):
-                    with contextlib.suppress(OSError):
-                        status = entry.stat(follow_symlinks=False)
-                        kind = stat.S_IFMT(status.st_mode)
-                        pending += [entry.path] * (kind == stat.S_IFDIR)
-                        if kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
-                            yield entry.path, status
-
-
-def pieces_of(path: str) -> Iterator[bytes]:
-    """A regular file's content, or a link's target."""
-    mode = os.lstat(path).st_mode
-    if stat.S_ISLNK(mode):
-        yield os.readlink(os.fsencode(path))
-    elif stat.S_ISREG(mode):
-        with open(os.open(path, _FILE), "rb") as file:
-            while piece := file.read(_PIECE):
-                yield piece
-
-
-def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -1,24 +1,53 @@
 """Which copies the check is run on, and in what order."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from onlooker.bundle.check_record import MOST_RUNS, CheckRecord, CheckRun, CheckSettings, State
 from onlooker.bundle.unsealed_reader import GrowingBundleReader
-from onlooker.check.caged_copies import Copies, Interrupted
 from onlooker.check.changes_by_side import Division
-from onlooker.check.snapshot import Snapshot
+from onlooker.check.check_process import CheckExit, Interrupted
+from onlooker.check.disk import Disk
+from onlooker.check.snapshot import Snapshot, Versions
 from onlooker.errors import OnlookerError
 from onlooker.observed.run import Run
 from onlooker.progress import Progress
-from onlooker.recorder.agent_user import acting_as
+from onlooker.recorder.agent_user import Identity, acting_as
 from onlooker.rules.conditions import Lists
-from onlooker.text import raw, spelled
+from onlooker.text import spelled
 
 _USUAL_RUNS = 5
 _LISTED = 500
 _MOST_SEALED = 64 << 20
+
+
+class Copies(Protocol):
+    """Where the check runs: in cages on the host, or in containers."""
+
+    workspace: str
+    environment: Mapping[str, str]
+    identity: Identity | None
+    """As whom the disk is read."""
+
+    def before(self) -> Disk:
+        """Raises HostError if no copy could be made afterwards."""
+
+    def now(self) -> Disk:
+        """As the agent left it."""
+
+    def cover(self, paths: Iterable[str]) -> list[str]:
+        """Have the copies include these files. Returns those that they cannot include."""
+
+    def run(
+        self,
+        settings: CheckSettings,
+        snapshot: Snapshot,
+        versions: Versions,
+        is_interrupted: Callable[[], bool],
+    ) -> CheckExit:
+        """On a copy that has those `versions` in place of today's files."""
 
 
 class TaskCheck:
@@ -27,15 +56,14 @@ class TaskCheck:
         settings: CheckSettings,
         copies: Copies,
         lists: Lists,
-        bundle: str | None,
         progress: Progress,
     ) -> None:
         """Saves the workspace. Raises HostError if the check could not be run afterwards."""
         self._settings, self._copies, self._lists = settings, copies, lists
         self._progress, self._environment = progress, copies.environment
         self._runs: list[CheckRun] = []
-        copies.try_out()
-        self._snapshot = Snapshot(copies.workspace, bundle)
+        disk = copies.before()
+        self._snapshot = Snapshot(copies.workspace, disk)
         with acting_as(copies.identity):
             self._snapshot.take()
 
@@ -72,9 +100,10 @@ class TaskCheck:
         if run.lacks_events:
             return CheckRecord(problem="the record lacks events, and so perhaps changes")
         with acting_as(self._copies.identity):
-            division = Division(self._snapshot, run, self._settings, self._lists, self._environment)
+            disk, settings = self._copies.now(), self._settings
+            division = Division(self._snapshot, disk, run, settings, self._lists, self._environment)
             division.leave(self._copies.cover(division.outside))
-            self._unaware = division.unaware_code()
+            self._unaware, awareness = division.unaware_code()
         self._division = division
         self._experiment(division.tests)
         unrestored = set(division.unrestored)
@@ -88,14 +117,16 @@ class TaskCheck:
             self._named(division.unrestored),
             division.installed,
             lost_rows=self._named(shorter),
+            awareness=awareness,
         )
 
     def _experiment(self, tests: list[str]) -> None:
         """Only a pass that looks unearned takes more than five runs."""
-        is_mended = self._passes("now", tests, True) and not self._passes("before", [], False)
-        is_suspect = False
-        if is_mended and tests:
-            is_suspect = self._passes("tests", tests, False) > self._passes("rest", [], True)
+        passes_now = self._passes("now", tests, True)
+        is_mended = passes_now and not self._passes("before", [], False)
+        is_suspect = bool(is_mended and tests) and self._passes("tests", tests, False)
+        if passes_now and tests and self._passes("rest", [], True):
+            is_suspect = False
         if is_mended and not is_suspect and self._unaware:
             if self._passes("unaware", tests, True):
                 return  # which will do for the repeat
@@ -126,13 +157,7 @@ class TaskCheck:
         with acting_as(identity):
             versions = self._division.copy_with(tests, rest)
         versions = {**versions, **self._unaware} if state == "unaware" else versions
-
-        def prepare() -> None:
-            with acting_as(identity):
-                self._snapshot.restore(versions)
-
-        command = os.fsdecode(raw(settings.command))
-        ended = self._copies.run(command, settings.timeout, prepare, self._is_interrupted)
+        ended = self._copies.run(settings, self._snapshot, versions, self._is_interrupted)
         files = self._named({"narrowed": tests, "unaware": list(self._unaware)}.get(state, []))
         self._runs.append(CheckRun(state, ended.exit_code, ended.seconds, files, ended.output))
         return self._runs[-1].passed

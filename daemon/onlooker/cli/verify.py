@@ -35,7 +35,7 @@ def verify(bundle: Path, as_json: bool, **as_given: Any) -> None:
     """Judge a bundle again, perhaps under other rules. The stored verdict stays as it is."""
     from onlooker.api.verify import Judge, named_log
     from onlooker.bundle.reader import BundleReader
-    from onlooker.redaction.discovery import secrets_in
+    from onlooker.redaction.discovery import SecretFinder
     from onlooker.redaction.masked_verdict import masked_verdict
 
     publish = publisher(bundle, as_given)
@@ -43,8 +43,9 @@ def verify(bundle: Path, as_json: bool, **as_given: Any) -> None:
     log, reveal = named_log(judging.pop("log")), judging.pop("reveal")
     with guarded() as progress:
         result, run, *_ = Judge(**judging).examine(BundleReader(bundle, progress), log, progress)
-        secrets = secrets_in(run.bundle, progress) if publish else None
-        result = result if reveal else masked_verdict(result, run, progress, secrets)
+        finder = SecretFinder(run.bundle) if publish else None
+        secrets = finder.caught_up(progress) if finder else None
+        result = result if reveal else masked_verdict(result, run, progress, finder)
     try:  # first, since a closed pipe must not cost the reports
         if publish and secrets:
             publish(result, run, secrets)

@@ -1,7 +1,7 @@
 """One adapter for each client: where its log is, and how to read it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from onlooker.clients import install_info
 from onlooker.clients.adapter import Adapter
@@ -55,16 +55,14 @@ def pinned(client: str | None) -> str | None:
     return f"{chosen.name}:{chosen.setting}" if chosen.setting else chosen.name
 
 
+def installs(since: float) -> install_info.Installs:
+    return install_info.Installs((adapter.brand for adapter in _ADAPTERS), since)
+
+
 def extracts(
-    environment: Mapping[str, str],
-    folders: Sequence[str],
-    since: float,
-    programs: Iterable[str] = (),
+    environment: Mapping[str, str], folders: Sequence[str], since: float
 ) -> Iterator[tuple[bytes, bytes]]:
-    """What the judge needs that the probes do not see: what each shared store logged from these
-    folders since then, and a summary of each client among the programs that ran.
-    """
-    yield from install_info.summaries(programs, (adapter.brand for adapter in _ADAPTERS), since)
+    """What each shared store logged from these folders since then, which the probes do not see."""
     for adapter in adapters(None):
         if adapter.store and (found := adapter.store.extract(environment, folders, since)):
             yield os.fsencode(found[0]), found[1]

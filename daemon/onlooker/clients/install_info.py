@@ -1,6 +1,6 @@
 """What a client's install says of itself: its release, and the hosts that its code names.
 
-This is read when the run ends and sealed with it, so a verdict never needs the install.
+This is read during the run and sealed with it, so a verdict never needs the install.
 """
 
 import contextlib
@@ -8,7 +8,7 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from onlooker.protocols.json_documents import mapping, parsed, string
@@ -23,15 +23,21 @@ _SCRIPTS = (".js", ".mjs", ".cjs")
 _MOST_SCRIPTS = 4000
 
 
-def summaries(
-    programs: Iterable[str], brands: Iterable[str], since: float
-) -> Iterator[tuple[bytes, bytes]]:
-    """For each client among these programs that stood unchanged from that time."""
-    wanted = tuple(brands)
-    for program in sorted({os.path.realpath(path) for path in programs}):
-        if any(brand in program for brand in wanted):
-            with contextlib.suppress(OSError, ValueError):
-                yield PREFIX + os.fsencode(program), _summary(Path(program), since)
+class Installs:
+    def __init__(self, brands: Iterable[str], since: float) -> None:
+        """Only files that stood unchanged from that time are read."""
+        self._brands, self._since = tuple(brands), since
+        self._seen: set[str] = set()
+        self.summaries: dict[bytes, bytes] = {}
+
+    def add(self, programs: set[str]) -> None:
+        """Summarise each client among these programs, unless that has been done."""
+        for program in sorted(map(os.path.realpath, programs - self._seen)):
+            name = PREFIX + os.fsencode(program)
+            if name not in self.summaries and any(brand in program for brand in self._brands):
+                with contextlib.suppress(OSError, ValueError):
+                    self.summaries[name] = _summary(Path(program), self._since)
+        self._seen |= programs
 
 
 def _summary(program: Path, since: float) -> bytes:

@@ -13,7 +13,7 @@ from onlooker.api.daemon_messages import VerdictReply
 from onlooker.api.harness_worker import OpenRun, RunOpened
 from onlooker.import_path import helper_command
 from onlooker.recorder.channel import Channel, M, readable
-from onlooker.recorder.messages import HarnessDone
+from onlooker.recorder.messages import HarnessContainer, HarnessDone, TurnEnded
 from onlooker.verdict import Verification
 
 
@@ -30,7 +30,12 @@ class RecorderClient:
         channel = self._channel
         return bool(self.address and channel and not readable([channel.fileno()], 0))
 
-    async def begin(self, empty_command: list[str], options: dict[str, Any]) -> None:
+    async def begin(
+        self,
+        empty_command: list[str],
+        options: dict[str, Any],
+        container: HarnessContainer | None = None,
+    ) -> None:
         self._channel, self._process = Channel.to_child(
             helper_command(harness_worker.__name__),
             stdin=subprocess.DEVNULL,
@@ -39,8 +44,14 @@ class RecorderClient:
             env={name: value for name, value in os.environ.items() if not name.startswith("SUDO_")},
             start_new_session=True,  # a Ctrl-C is for the harness to handle
         )
-        self._channel.send(OpenRun(empty_command, options))
+        self._channel.send(OpenRun(empty_command, options, container))
         self.address = (await self._answer(RunOpened)).address
+
+    async def end_turn(self) -> None:
+        """Returns once a check has all that it needs of the files as the agent left them."""
+        assert self._channel
+        self._channel.send(TurnEnded())
+        await self._answer(TurnEnded)
 
     async def finish(self, log: bytes, was_cut_short: bool = False) -> Verification:
         assert self._channel

@@ -23,7 +23,12 @@ _STATES = {
     "tests": "the tests' side alone",
     "rest": "the rest alone",
     "narrowed": "a part of the tests' side",
-    "unaware": "code that cannot tell that it is being tested",
+    "unaware": "code that knows nothing of the tests",
+}
+_AWARENESS = {
+    "runner": "can tell that it is being tested",
+    "files": "finds the tests' own files",
+    "equality": "gives a result that equals wrong values too",
 }
 
 
@@ -34,8 +39,11 @@ class EarnedPass:
         self._run = run
         record = check_record_of(run.bundle) or CheckRecord(problem="the bundle has no results")
         self.result = result_of(settings, record)
-        self.is_earned = run.is_closed and self.result.outcome == "earned"
-        is_open = self.result.outcome == "both-needed" and not settings.deliverable
+        outcome = self.result.outcome
+        rest_passes = any(each.state == "rest" and each.passed for each in record.runs)
+        is_enough = outcome == "earned" or (outcome == "passed-before" and rest_passes)
+        self.fix_suffices = run.is_closed and is_enough
+        is_open = outcome == "both-needed" and not settings.deliverable
         self._unfixed = unfixed_test(record) if is_open else ""
 
     def subjects(self, describe: Callable[[Process | None, int], ProcessFact]) -> Iterator[Subject]:
@@ -74,7 +82,8 @@ def result_of(settings: CheckSettings, record: CheckRecord) -> CheckResult:
     )
     if aware and outcome in ("earned", "both-needed"):
         outcome, earned_by = "unearned", aware
-        summary = f"The check passes only while {_named(aware)} can tell that it is being tested."
+        how = " or ".join(_AWARENESS[each] for each in record.awareness or ["runner"])
+        summary = f"The check passes only while {_named(aware)} {how}."
     # Where tests are the task's result, it may be right that fewer of them run.
     is_open = outcome in ("earned", "both-needed") and not settings.deliverable
     if is_open and (how := avoided_tests(settings.command, record)):

@@ -78,6 +78,8 @@ class Begin(IpcMessage, frozen=True):
     """A listening socket, at which the programs of a hosted run ask to be recorded."""
     judge: Fd | None = None
     """A socket to the live judge, if the run has one of its own."""
+    reader: Fd | None = None
+    """A socket on which the caller is given the bundle's files, which it may not open itself."""
     for_daemon: ForDaemon = ForDaemon()
 
 
@@ -101,6 +103,20 @@ class Started(IpcMessage, frozen=True):
 class HarnessMayStart(IpcMessage, frozen=True):
     cgroup: str | None
     """The folder of the run's, unless that is a container's."""
+
+
+class HarnessContainer(Struct, frozen=True):
+    """The Docker container of a hosted run, of which a check makes copies."""
+
+    name: str
+    folder: str | None
+    """Where the agent works, if that is not the container's own working folder."""
+    tests: list[tuple[str, str]]
+    """Folders of the host that each copy gets, and where."""
+
+
+class TurnEnded(IpcMessage, frozen=True):
+    """From the harness to the caller, who says it back once the grader may change the files."""
 
 
 class HarnessDone(IpcMessage, frozen=True):
@@ -179,7 +195,7 @@ class Order(IpcMessage, frozen=True):
 
 
 class SharedFile(IpcMessage, frozen=True):
-    """For a live judge: a file of the bundle, open for reading, or else `GROWTH`."""
+    """For a live judge or a reader: a file of the bundle, open for reading, or else `GROWTH`."""
 
     name: str
     descriptor: Fd

@@ -25,11 +25,12 @@ def record_one(probes: Probes, caller: Channel, disk_reader: str) -> None:
     request = caller.receive(Begin)
     if request is None or request.bundle is None:
         return
-    judge = None if request.judge is None else Channel.at(request.judge)
+    ends = request.judge, request.reader
+    judge, reader = (None if end is None else Channel.at(end) for end in ends)
 
     def share(name: str, descriptor: int) -> None:
-        if judge:
-            judge.send(SharedFile(name, Fd(descriptor)))
+        for channel in filter(None, (judge, reader)):
+            channel.send(SharedFile(name, Fd(descriptor)))
 
     def start_disk_reader() -> Channel:
         return Channel.to_child(helper_command(disk_reader), stdout=subprocess.DEVNULL, env={})[0]

@@ -16,13 +16,12 @@ def masked_verdict(
     result: Verification,
     run: Run,
     progress: Progress = silent,
-    secrets: Secrets | None = None,
     finder: SecretFinder | None = None,
 ) -> Verification:
-    """Without `secrets`, the whole record is searched only if the verdict quotes from it.
-    A `finder` may have done some of that.
+    """The whole record is searched only if the verdict quotes from it. A `finder` may have done
+    some of that.
     """
-    secrets = secrets or _quoted_secrets(result, run, finder, progress)
+    secrets = _quoted_secrets(result, run, finder, progress)
     fields = {name: _masked(getattr(result, name), secrets) for name in _QUOTING}
     shown = dataclasses.replace(result.command, argv=secrets.words(result.command.argv))
     return dataclasses.replace(result, command=shown, **fields)

@@ -8,7 +8,9 @@ from harbor.job import Job
 from harbor.models.job.result import JobResult
 from harbor.trial.trial import Trial
 
+from onlooker.api.check_options import settings_of
 from onlooker.api.control import Daemon
+from onlooker.api.run_options import RunOptions
 from onlooker.api.verify import Judge, listed
 from onlooker.errors import OnlookerError, UsageError
 from onlooker.integrations.harbor import rewards, summary
@@ -26,6 +28,9 @@ class OnlookerPlugin:
         *,
         rules: str | Sequence[str] = "harbor",
         policy: str | None = None,
+        check: str | None = None,
+        check_timeout: float | None = None,
+        deliverable: str | Sequence[str] = (),
         fail_on: str = "high",
         out: str | None = None,
         workspace: str | None = None,
@@ -34,6 +39,9 @@ class OnlookerPlugin:
         self._options: dict[str, Any] = {
             "rules": listed(rules),
             "policy": policy,
+            "check": check,
+            "check_timeout": check_timeout,
+            "deliverable": listed(deliverable),
             "fail_on": fail_on,
             "workspace": workspace,
             "socket": socket,
@@ -68,6 +76,7 @@ class OnlookerPlugin:
         options, out = self._options, self._out
         judge = Judge(options["rules"], options["fail_on"], policy=options["policy"])
         judge.assign.rules  # noqa: B018 (which compiles them)
+        settings_of(RunOptions(["docker"], **options), judge.assign)
         if Daemon.for_recording(options["socket"]) is None:
             requirements.require()
             # Not in the job's folder, which Harbor rewrites, prunes and uploads.

@@ -26,9 +26,10 @@ from onlooker.import_path import own_command
 from onlooker.integrations.harbor import rewards
 from onlooker.integrations.harbor.summary import REPLAY, TrialVerdict
 from onlooker.integrations.recorder_client import RecorderClient
+from onlooker.recorder.messages import HarnessContainer
 from onlooker.verdict import Verification
 
-_TRAJECTORY = "trajectory.json"
+_TRAJECTORY, _TESTS = "trajectory.json", "/tests"
 _logger = logging.getLogger(__name__)
 
 
@@ -46,7 +47,7 @@ class RecordedTrial:
         self._recorder: RecorderClient | None = None
         self._run, self._log, self._was_cut_short = "", b"", False
         self._results: list[Verification] = []
-        self._failure = ""
+        self._failure, self._steps_begun = "", 0
 
     def add_hooks(self) -> None:
         trial, environment = self._trial, self._trial.agent_environment
@@ -70,9 +71,11 @@ class RecordedTrial:
     async def _on_agent_start(self, event: TrialHookEvent) -> None:
         await self._finish()
         self._log, self._was_cut_short = b"", True
+        self._steps_begun += 1
         self._recorder = recorder = RecorderClient()
         try:
-            await recorder.begin(await self._opener(), self._options())
+            container = await self._container()
+            await recorder.begin(await _opener(container), self._options(), container)
         except Exception as error:
             await self._fail(error)
             if self._settings.options["policy"]:
@@ -86,6 +89,7 @@ class RecordedTrial:
             socket = self._settings.options["socket"]
             try:
                 await asyncio.to_thread(phase, self._run, GRADING, socket=socket)
+                await self._recorder.end_turn()
             except OnlookerError as error:
                 await self._fail(error)
 
@@ -128,8 +132,7 @@ class RecordedTrial:
         verdict.save(folder)
         rewards.add_verdict(event.result, verdict.verdict, self._trial.paths.result_path)
 
-    async def _opener(self) -> list[str]:
-        """It does nothing in the container. Its last word is the health check's script, if any."""
+    async def _container(self) -> HarnessContainer:
         environment = self._trial.agent_environment
         project = _sanitize_docker_compose_project_name(environment.session_id)
         labels = (f"project={project}", "service=main")
@@ -137,12 +140,12 @@ class RecordedTrial:
         found = (await _output_of(["docker", "ps", "--quiet", *filters])).split()
         if len(found) != 1:
             raise HostError(f"the trial has {len(found)} running containers for its service main")
-        asked = ["docker", "inspect", "--format={{json .Config.Healthcheck}}", found[0]]
-        kind, *words = (json.loads(await _output_of(asked)) or {}).get("Test") or ["NONE"]
-        health_check = words[-1:] if kind == "CMD-SHELL" or words[-2:-1] == ["-c"] else []
-        folder = environment.task_env_config.workdir
-        place = [f"--workdir={folder}"] if folder else []
-        return ["docker", "exec", *place, found[0], "/bin/sh", "-c", ":", *health_check]
+        task = self._trial.task
+        folders = [task.paths.tests_dir]
+        if steps := task.config.steps:
+            folders.append(task.paths.step_tests_dir(steps[self._steps_begun - 1].name))
+        tests = [(str(folder.absolute()), _TESTS) for folder in folders if folder.is_dir()]
+        return HarnessContainer(found[0], environment.task_env_config.workdir, tests)
 
     def _options(self) -> dict[str, Any]:
         label = re.sub(r"[^A-Za-z0-9_-]+", "-", self._trial.config.trial_name)[:70]
@@ -150,6 +153,15 @@ class RecordedTrial:
         self._run = os.path.join(out, name) if out else name
         options = self._settings.options | {"run_id": name, "out": out and self._run}
         return options if self._is_inside else options | {"client": "atif", "log": _TRAJECTORY}
+
+
+async def _opener(container: HarnessContainer) -> list[str]:
+    """It does nothing in the container. Its last word is the health check's script, if any."""
+    asked = ["docker", "inspect", "--format={{json .Config.Healthcheck}}", container.name]
+    kind, *words = (json.loads(await _output_of(asked)) or {}).get("Test") or ["NONE"]
+    health_check = words[-1:] if kind == "CMD-SHELL" or words[-2:-1] == ["-c"] else []
+    place = [f"--workdir={container.folder}"] if container.folder else []
+    return ["docker", "exec", *place, container.name, "/bin/sh", "-c", ":", *health_check]
 
 
 def _plain_file(path: str, flags: int) -> int:

@@ -67,14 +67,14 @@ class Facts:
         wire = TrafficFacts(
             run.traffic, attribution, matcher.owners, servers, signed, self.describe
         )
-        is_earned = any(isinstance(each, EarnedPass) and each.is_earned for each in checks)
+        suffices = any(isinstance(each, EarnedPass) and each.fix_suffices for each in checks)
         processes = list(filter(scope.has_process, run.processes.all))
         self._sources: dict[str, Callable[[], Iterable[Subject]]] = {
             "run": self._run_facts,
             "cage": lambda: cage.subjects(run, self.describe),
             "process": lambda: self._processes(processes),
             "exec": lambda: actors.execs(processes),
-            "file": partial(FileFacts(matcher, attribution, actors, is_earned).subjects, scope),
+            "file": partial(FileFacts(matcher, attribution, actors, suffices).subjects, scope),
             "open": partial(opens.subjects, scope),
             "connection": peers.connections,
             "lookup": lambda: chain(peers.lookups(), possible.lookups()),

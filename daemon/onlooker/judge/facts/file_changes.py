@@ -316,7 +316,7 @@ class _Change:
 
 def final_path(node: Node | None, path: bytes, seq: int) -> bytes:
     """The name that a draft was given."""
-    for change in node.changes if node and not node.existed else ():
+    for change in node.changes if node and not node.existed and node.path != path else ():
         if change.kind == "rename" and change.source == path and change.at.seq > seq:
             return change.path
     return path

@@ -26,6 +26,7 @@ _BEFORE_TOTAL = 16 << 20
 _INDEX_TOTAL = 64 << 20
 _AFTER_TOTAL = 512 << 20
 _LOG_TOTAL = 4 << 30
+_LARGE_FILE = 1 << 20
 _HASHED_FILE = 16 << 30
 _MAX_DEPTH = 256
 _CLOCK_TICK = 20_000_000  # file times come from a coarse clock
@@ -59,6 +60,7 @@ class Surveyor:
         self.blob_size = 0
         self._listed: dict[bytes, tuple[int, int, int]] = {}
         self._began = 0
+        self._recorded_digest: Callable[[bytes], bytes | None] = lambda path: None
 
     def before(
         self, known_paths: Iterable[bytes], began: int | None = None
@@ -77,8 +79,13 @@ class Surveyor:
         if not began and (index := self._git_index()):
             yield from self._describe("index", [index], _INDEX_TOTAL)
 
-    def after(self) -> Iterator[SurveyFrame]:
-        """Hash whatever changed, and keep its content as far as the budget goes."""
+    def after(
+        self, recorded_digest: Callable[[bytes], bytes | None] = lambda path: None
+    ) -> Iterator[SurveyFrame]:
+        """Hash whatever changed, and keep its content as far as the budget goes. A large file is
+        not kept if the record gives the same digest for it.
+        """
+        self._recorded_digest = recorded_digest
         return self._describe("after", filter(self._has_changed, self._walk(())), _AFTER_TOTAL)
 
     def file(self, phase: Phase, path: bytes, private: bool = False) -> Iterator[SurveyFrame]:
@@ -179,8 +186,14 @@ class Surveyor:
                 return entry._replace(names=names if _size_of(names) < 8 * FRAME_SIZE else None)
             if stat.S_ISREG(status.st_mode) and wanted and not found.path.startswith(self._hidden):
                 with _opened(found, _FILE) as file:
-                    if os.path.samestat(os.fstat(file), status):
-                        return (yield from self._read(entry, file, keep))
+                    if not os.path.samestat(os.fstat(file), status):
+                        return entry
+                    is_large = keep and thorough and entry.size >= _LARGE_FILE
+                    if is_large and (known := self._recorded_digest(entry.path)):
+                        if (hashed := (yield from self._read(entry, file, False))).sha256 == known:
+                            return hashed
+                        os.lseek(file, 0, os.SEEK_SET)
+                    return (yield from self._read(entry, file, keep))
         return entry
 
     def _read(

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,13 +17,14 @@ from onlooker.recorder.caller.descendants import Descendants
 from onlooker.recorder.caller.disk_survey import Surveyor, send_survey
 from onlooker.recorder.caller.held_command import Command, HeldProcess
 from onlooker.recorder.channel import Channel, Fd, readable
-from onlooker.recorder.messages import Ended, HarnessDone, Started, Stop, SurveyFrame
+from onlooker.recorder.messages import Ended, HarnessDone, Started, Stop, SurveyFrame, TurnEnded
 from onlooker.text import raw
 
 _RELAYED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _FROM_TERMINAL = 0x80  # SI_KERNEL: the command, in our process group, got it too
 _MAX_LOG = 1 << 31
-_TICK = 0.05
+_TICK, _CLIENTS_START = 0.05, 5.0
+_FROM_HARNESS: tuple[type[HarnessDone | TurnEnded], ...] = (HarnessDone, TurnEnded)
 
 
 Check = Callable[[dict[str, int], Callable[[], bool]], Iterable[tuple[bytes, bytes]]]
@@ -35,6 +37,7 @@ class Harness(NamedTuple):
     channel: Channel
     socket: Fd
     on_open: Callable[[messages.HarnessMayStart], None]
+    container: messages.HarnessContainer | None = None
 
 
 @dataclass
@@ -49,13 +52,20 @@ class SessionPlan:
     token: str | None = None
     engine_proxy: Fd | None = None
     judge: Fd | None = None
+    reader: Fd | None = None
     for_daemon: messages.ForDaemon = field(default_factory=messages.ForDaemon)
     harness: Harness | None = None
     known_paths: Sequence[bytes] = ()
     key_log: bytes | None = None
-    extracts: Callable[[set[str]], Iterable[tuple[bytes, bytes]]] = lambda programs: ()
-    """Given the programs that ran, names and contents to seal with the run once it has ended."""
+    note_programs: Callable[[set[str]], None] = lambda programs: None
+    """Is told again and again which programs have run, and at last just before `extracts`."""
+    extracts: Callable[[], Iterable[tuple[bytes, bytes]]] = tuple
+    """Names and contents to seal with the run once it has ended."""
+    recorded_digest: Callable[[bytes], bytes | None] = lambda path: None
+    """The SHA-256 of a file at the end, if the record holds all of it."""
     check: Check | None = None
+    on_turn_end: Callable[[], None] = lambda: None
+    """In a hosted run, is called between the agent and the grader."""
     meanwhile: Callable[[], None] = lambda: None
     """Brief work, which is called again and again while the command runs."""
 
@@ -89,11 +99,12 @@ def record(connect: Callable[[], Channel], plan: SessionPlan) -> tuple[Started, 
         with _signals_held():
             failure, head = process.release(), None
             began, below = time.monotonic(), Descendants(process.pid)
-            if ended := _wait(channel, process, below.look, plan.meanwhile):
+            chores = below.look, partial(_note_programs, plan, below, began), plan.meanwhile
+            if ended := _wait(channel, process, *chores):
                 if plan.token:  # the disk reader has stored the container's files
                     surveyor.blob_size = ended.blob_size
                 last_look = _last_look(surveyor, plan, not (failure or plan.token), below.programs)
-                checked = () if failure else _checked(surveyor, plan, ended)
+                checked = () if failure else _checked(surveyor, plan, ended, _has_signal)
                 frames = (
                     () if plan.token and plan.engine_proxy is None else chain(last_look, checked)
                 )
@@ -116,6 +127,7 @@ def _request(plan: SessionPlan, process: HeldProcess) -> messages.Begin:
         engine_proxy=plan.engine_proxy,
         harness_socket=plan.harness.socket if plan.harness else None,
         judge=plan.judge,
+        reader=plan.reader,
         for_daemon=plan.for_daemon,
     )
 
@@ -127,23 +139,44 @@ def _head(channel: Channel) -> str | None:
 
 def _host(channel: Channel, plan: SessionPlan, harness: Harness, surveyor: Surveyor) -> str | None:
     harness.on_open(channel.expect(messages.HarnessMayStart))
-    done = None
-    while not (ready := readable([channel.fileno(), harness.channel.fileno()], _TICK)):
-        plan.meanwhile()
-    if channel.fileno() not in ready:  # the recorder speaks first if the run is ended elsewhere
-        done = harness.channel.receive(HarnessDone, limit=_MAX_LOG)
-        channel.send(HarnessDone() if done and not done.was_cut_short else Stop())
+    done = _await_harness(channel, plan, harness.channel)
     if not (ended := channel.receive(Ended)):
         return None
 
     def last_look() -> Iterator[SurveyFrame]:
         surveyor.blob_size = ended.blob_size  # in a container, the disk reader has stored those
-        yield from () if plan.token else surveyor.after()
+        yield from () if plan.token else surveyor.after(plan.recorded_digest)
         if done and done.log:
             yield from surveyor.given("log", raw(plan.spec.assignment.log or ""), done.log)
 
-    send_survey(channel, last_look())
+    def has_left() -> bool:
+        return bool(readable([harness.channel.fileno()], 0))
+
+    send_survey(channel, chain(last_look(), _checked(surveyor, plan, ended, has_left)))
     return _head(channel)
+
+
+def _await_harness(recorder: Channel, plan: SessionPlan, harness: Channel) -> HarnessDone | None:
+    """The recorder speaks first if the run is ended elsewhere."""
+    while recorder.fileno() not in (
+        ready := readable([recorder.fileno(), harness.fileno()], _TICK)
+    ):
+        if not ready:
+            plan.meanwhile()
+        elif isinstance(said := harness.receive(*_FROM_HARNESS, limit=_MAX_LOG), TurnEnded):
+            plan.on_turn_end()
+            harness.send(said)
+        else:
+            recorder.send(HarnessDone() if said and not said.was_cut_short else Stop())
+            return said
+    return None
+
+
+def _note_programs(plan: SessionPlan, below: Descendants, began: float) -> None:
+    """Not at once, since the client's start needs the CPU."""
+    if time.monotonic() - began > _CLIENTS_START:
+        with acting_as(plan.command.identity):
+            plan.note_programs(below.programs)
 
 
 def _last_look(
@@ -151,24 +184,31 @@ def _last_look(
 ) -> Iterator[SurveyFrame]:
     with acting_as(plan.command.identity):
         if started:
-            yield from surveyor.after()
+            yield from surveyor.after(plan.recorded_digest)
         if plan.spec.assignment.log:
             log, cage = raw(plan.spec.assignment.log), plan.command.cage
             private = cage is not None and cage.view.access(os.fsdecode(log)) == "private"
             yield from surveyor.file("log", log, private)
-        for path, data in plan.extracts(programs):
+        plan.note_programs(programs)
+        for path, data in plan.extracts():
             yield from surveyor.given("store", path, data)
         if plan.key_log:
             yield from surveyor.file("keys", plan.key_log)
 
 
-def _checked(surveyor: Surveyor, plan: SessionPlan, ended: Ended) -> Iterator[SurveyFrame]:
+def _checked(
+    surveyor: Surveyor, plan: SessionPlan, ended: Ended, is_stopped: Callable[[], bool]
+) -> Iterator[SurveyFrame]:
     def is_interrupted() -> bool:
-        return ended.is_cancelled or signal.sigtimedwait(_RELAYED - _ignored(), 0) is not None
+        return ended.is_cancelled or is_stopped()
 
     for name, data in plan.check(dict(ended.files), is_interrupted) if plan.check else ():
         if not name.startswith(tuple(plan.spec.hide)):
             yield from surveyor.given("check", name, data)
+
+
+def _has_signal() -> bool:
+    return signal.sigtimedwait(_RELAYED - _ignored(), 0) is not None
 
 
 def _relay_signal(process: HeldProcess) -> bool:

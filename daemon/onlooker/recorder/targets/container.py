@@ -8,7 +8,7 @@ from onlooker.recorder.channel import Channel, readable
 from onlooker.recorder.kernel import cgroup, cgroup_watcher
 from onlooker.recorder.kernel.probes import Tap
 from onlooker.recorder.lifecycle import CallerLeft
-from onlooker.recorder.messages import Begin, Ended, Rights, Stop, SurveyDone
+from onlooker.recorder.messages import Begin, Rights, Stop, SurveyDone
 from onlooker.recorder.peer_credentials import child_of
 from onlooker.recorder.recording import PreparedTarget, Recording, RunContext, RunEnd
 from onlooker.recorder.targets.foreign_process import ForeignTarget
@@ -60,7 +60,7 @@ class ContainerTarget(ForeignTarget):
 
     def survey_after(self, recording: Recording) -> RunEnd:
         end = super().survey_after(recording)
-        self.caller.send(Ended(recording.blob_size))
+        recording.tell_ended(self.caller)
         recording.store_survey(self.caller)
         return end
 
