@@ -1,6 +1,5 @@
 """How soon a large run opens in the browser, and how long a seek takes. Needs root and Chromium."""
 
-import os
 import random
 import subprocess
 import time
@@ -38,12 +37,6 @@ def _workloads() -> Iterator[Workload]:
     )
 
 
-def _timed(command: list[str], environment: dict[str, str]) -> tuple[float, str]:
-    began = time.monotonic()
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    return time.monotonic() - began, done.stdout
-
-
 def _visit(
     browser: Browser, bundle: str, environment: dict[str, str], seeks: int, size: tuple[int, float]
 ) -> tuple[float, list[float]]:
@@ -75,20 +68,16 @@ def _visit(
 def _measure(browser: Browser, trial: tools.Trial) -> list[str]:
     trial.run(tools.recording(trial))
     bundle, environment = str(trial.top / "bundle"), trial.environment
-    verifying = _timed([*tools.ONLOOKER, "verify", bundle], environment)[0]
     query = [*tools.ONLOOKER, "query", bundle, "SELECT count(*), max(time) FROM events"]
-    indexing, answer = _timed(query, environment)
+    answer = subprocess.check_output(query, env=environment, text=True)
     count, duration = answer.split()[-2:]
     visits = [
         _visit(browser, bundle, environment, _SEEKS * (not number), (int(count), float(duration)))
         for number in range(_OPENINGS)
     ]
     openings, seeks = [opened for opened, _ in visits], visits[0][1]
-    (index,) = trial.top.glob(".cache/onlooker/*.sqlite")
     return [
         f"{int(count):,}",
-        f"{verifying:.1f} s",
-        f"{indexing:.0f} s ({indexing / verifying:.1f}x), {os.path.getsize(index) / 1e6:.0f} MB",
         f"{median(openings):.2f} s (at most {max(openings):.2f})",
         *(
             f"{median(part):.0f} ms (at most {max(part):.0f})"
@@ -98,7 +87,7 @@ def _measure(browser: Browser, trial: tools.Trial) -> list[str]:
 
 
 def rows() -> Iterator[list[str]]:
-    yield ["Run", "Events", "`verify`", "Indexing", "Opening", "Seek to a time", "Seek to an event"]
+    yield ["Run", "Events", "Opening", "Seek to a time", "Seek to an event"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
         for workload in _workloads():

@@ -9,11 +9,20 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from bench import tools
 from bench.workloads import Workload, workloads, writing
 from onlooker.bundle.event_batches import Batch, Batches
 from onlooker.bundle.reader import BundleReader
+
+
+class _Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    """In seconds, outside the kernel."""
+    kilobytes: int
+    output: bytes
 
 
 def _workloads(times: int) -> Iterator[Workload]:
@@ -46,10 +55,10 @@ def _record(trial: tools.Trial) -> int:
     return most
 
 
-def _command(trial: tools.Trial, verb: str, *options: str) -> tuple[float, int, bytes]:
-    """Its time, its peak of memory in kB, and its output. A server is ended once it serves."""
+def _command(trial: tools.Trial, verb: str, *options: str) -> _Cost:
+    """A server is ended once it serves."""
     peak, is_server = trial.top / "peak", verb == "replay" and not options
-    command = ["time", "-qf%M", f"-o{peak}", *tools.ONLOOKER, verb, str(trial.top / "bundle")]
+    command = ["time", "-qf%M %U", f"-o{peak}", *tools.ONLOOKER, verb, str(trial.top / "bundle")]
     began = time.monotonic()
     # The environment names the folder of the key that sealed it.
     with subprocess.Popen(
@@ -62,7 +71,8 @@ def _command(trial: tools.Trial, verb: str, *options: str) -> tuple[float, int, 
             os.killpg(run.pid, signal.SIGINT)
     if run.returncode and not (is_server and output):
         raise SystemExit(f"{verb} failed")
-    return seconds, int(peak.read_text()), output
+    kilobytes, cpu = peak.read_text().split()
+    return _Cost(seconds, float(cpu), int(kilobytes), output)
 
 
 def _megabytes(kilobytes: int) -> str:
@@ -70,16 +80,25 @@ def _megabytes(kilobytes: int) -> str:
 
 
 def rows(times: int) -> Iterator[list[str]]:
-    yield ["Run", "Records", "Verdict", "`verify`", "Records/s", "Recorder", "Verifier"]
+    yield [
+        "Run",
+        "Records",
+        "Verdict",
+        "`verify`",
+        "Its own CPU",
+        "Records/s",
+        "Recorder",
+        "Verifier",
+    ]
     for workload in _workloads(times):
         with tools.only_trial(workload) as trial:
             recorder = _record(trial)
-            seconds, verifier, output = _command(trial, "verify", "--json")
+            seconds, cpu, verifier, output = _command(trial, "verify", "--json")
             batches = Batches(BundleReader(trial.top / "bundle")).fresh(joins=True)
             count = max(b.events[-1].seq for b in batches if isinstance(b, Batch) and b.events)
         report = json.loads(output)
         word = report["verdict"] + ("" if report["coverage"]["complete"] else ", with gaps")
-        speed = [f"{seconds:.1f} s", f"{round(count / seconds, -3):,.0f}"]
+        speed = [f"{seconds:.1f} s", f"{cpu:.1f} s", f"{round(count / seconds, -3):,.0f}"]
         yield [workload.title, f"{count:,}", word, *speed, *map(_megabytes, (recorder, verifier))]
 
 
@@ -98,6 +117,6 @@ def first_looks(times: int) -> Iterator[list[str]]:
         base = 0.0
         for name, command in commands.items():
             shutil.rmtree(trial.top / ".cache", ignore_errors=True)
-            seconds, memory, _ = _command(trial, *command)
+            seconds, _, memory, _ = _command(trial, *command)
             base = base or seconds
             yield [name, f"{seconds:.1f} s", f"{seconds / base:.1f}x", _megabytes(memory)]

@@ -30,6 +30,7 @@ def views(bundle, cache):
     events = list(index.all_events())
     middle = events[len(events) // 2]
     queries = ("SELECT * FROM events", "SELECT seq, hex(data) FROM payloads ORDER BY seq")
+    page = offline.record(index)
     return len(index.rows("SELECT * FROM series")), {
         "events": events,
         "each": [index.event(row["seq"]) for row in events],
@@ -42,7 +43,7 @@ def views(bundle, cache):
         ],
         "searches": [index.events(text=text) for text in ("line 17", "other", KEY[12:15])],
         "queries": [command("query", bundle, sql).out for sql in queries],
-        "offline": offline.record(index) | {"run": "whose timeline draws a series as one stretch"},
+        "offline": page | {"events": list(page["events"]), "run": "which draws a series as one"},
     }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from onlooker.bundle.events import Transfer
@@ -62,7 +63,12 @@ class Program(NamedTuple):
 
 
 def program_of(image: Image) -> Program:
-    path, *arguments = map(lossless, image.argv or (image.path,))
+    return _program(tuple(image.argv or (image.path,)))
+
+
+@lru_cache(8192)
+def _program(argv: tuple[bytes, ...]) -> Program:
+    path, *arguments = map(lossless, argv)
     program = Program(_name(path), tuple(arguments), path)
     interpreter = _VERSION.sub("", program.name).removeprefix("-")
     if interpreter in _INTERPRETERS:

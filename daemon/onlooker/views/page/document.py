@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from importlib.resources import files
+from itertools import islice
 from string import Template
 from typing import Any, NamedTuple, TextIO
 
@@ -31,8 +32,8 @@ def write_offline(record: dict[str, Any], file: TextIO) -> None:
     before, after, _ = _frame("none")
     rest, events = {key: part for key, part in record.items() if key != "events"}, record["events"]
     file.write(f'{before}{_json(rest)[:-1]},"events":[')
-    for at in range(0, len(events), _AT_ONCE):
-        file.write("," * bool(at) + _json(events[at : at + _AT_ONCE])[1:-1])
+    for number, some in enumerate(iter(lambda: list(islice(events, _AT_ONCE)), [])):
+        file.write("," * bool(number) + _json(some)[1:-1])
     file.write(f"]}}{after}")
 
 

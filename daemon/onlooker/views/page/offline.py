@@ -1,7 +1,9 @@
 """What of the index goes into the one HTML file. What findings rest on comes first."""
 
+import heapq
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from onlooker.text import lossless
@@ -9,14 +11,17 @@ from onlooker.views.index.reader import Index, Row
 
 MAX_EVENTS = 100_000
 _CONTENTS, _PAYLOADS = 24 << 20, 8 << 20
+_AT_ONCE = 5000
+_id = itemgetter("id")
 _CARRYING = ("read", "write", "tls_read", "tls_write")
 _ROUTINE = (*_CARRYING, "open")
 
 
 def record(index: Index) -> dict[str, Any]:
+    """Its events can be gone through once, while the index is open."""
     run = index.run()
     events, contents = _events(index, run), _contents(index, run)
-    run["summary"]["events_left_out"] = sum(run["summary"]["kinds"].values()) - len(events)
+    run["summary"]["events_left_out"] = max(sum(run["summary"]["kinds"].values()) - MAX_EVENTS, 0)
     return {
         "run": run,
         "events": events,
@@ -26,25 +31,35 @@ def record(index: Index) -> dict[str, Any]:
     }
 
 
-def _events(index: Index, run: Row) -> list[Row]:
+def _events(index: Index, run: Row) -> Iterator[Row]:
+    """In order. The routine ones are read only as they are needed, to spare memory."""
     cited = [seq for row in (*run["findings"], *run["claims"]) for seq in row["events"]]
     tables = ("claims", "sightings", "gaps", "changes", "exchanges")
     cited += (row["seq"] for table in tables for row in run[table] if row["seq"])
     found = (index.event(seq) for seq in list(dict.fromkeys(cited))[: MAX_EVENTS // 2])
     chosen = {row["id"]: row for row in found if row}
     rare = f"SELECT * FROM events WHERE kind NOT IN {_ROUTINE} ORDER BY id LIMIT {MAX_EVENTS}"
-    for row in chain(index.rows(rare), index.all_events()):
+    for row in index.rows(rare):
         if len(chosen) == MAX_EVENTS:
             break
         chosen.setdefault(row["id"], row)
-    room, calls = _PAYLOADS, [row for row in chosen.values() if row["kind"] in _CARRYING]
-    for row, data in zip(calls, index.payloads(row["seq"] for row in calls), strict=True):
-        if len(data) > room:
-            row |= {"data": None, "left_out": True}
-        elif data:
-            room -= len(data)
-            row["data"] = lossless(data)
-    return [chosen[key] for key in sorted(chosen)]
+    others = (row for row in index.all_events() if row["id"] not in chosen)
+    rows = _with_payloads(index, chain(chosen.values(), islice(others, MAX_EVENTS - len(chosen))))
+    first = sorted(islice(rows, len(chosen)), key=_id)
+    return heapq.merge(first, rows, key=_id)
+
+
+def _with_payloads(index: Index, rows: Iterator[Row]) -> Iterator[Row]:
+    room = _PAYLOADS
+    while some := list(islice(rows, _AT_ONCE)):
+        calls = [row for row in some if row["kind"] in _CARRYING]
+        for row, data in zip(calls, index.payloads(row["seq"] for row in calls), strict=True):
+            if len(data) > room:
+                row |= {"data": None, "left_out": True}
+            elif data:
+                room -= len(data)
+                row["data"] = lossless(data)
+        yield from some
 
 
 def _contents(index: Index, run: Row) -> dict[int, Row]:
