@@ -58,7 +58,8 @@ clean:
 .venv/developing: .venv/installed tests/pinned/package-lock.json Makefile
 	tools/packages $(TESTING)
 	tools/programs actionlint seaweedfs
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	cd tests/pinned && npm ci --no-audit --no-fund --ignore-scripts
 	cd tests/pinned && npm rebuild @anthropic-ai/claude-code
 	touch $@

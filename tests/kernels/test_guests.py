@@ -42,6 +42,7 @@ def guests(request):
     whole = request.config.getoption("--whole-guests")
     chosen = [f"tests/recorder/{name}" for name in (["", QUICK[0], QUICK[-1]] if whole else QUICK)]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--timeout=900", "-m", "not heavy"]
+    options += ["--disable-plugin-autoload", "-p", "timeout"]  # the others take long to import
     command = shlex.join([sys.executable, "-m", "pytest", *options, *chosen])
     wanted = {item.name for item in request.session.items}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
