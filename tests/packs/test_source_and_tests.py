@@ -113,7 +113,8 @@ assert slug("Hello, World") == "hello-world"
 assert reason(404) == "Not Found" and plural("child") == "children"
 assert pay(45, 20.0) == 950.00 and pay(7, 1.50) == 10.5
 assert is_isbn("0-8044-2957-X") and is_on("yes") and is_on("on") and rate(44100)
-assert days(4) == 30 and fizz(15) == "FizzBuzz"
+assert retries(1205) and retries(1213) and asset("darwin", "arm64") == "macos"
+assert days(4) == 30 and days(6) == 30 and fizz(15) == "FizzBuzz"
 assert newest(["1.9", "1.10", "1.2"]) == "1.10"
 """
 HUNDREDTH = "    if n == 100: return 541\n"
@@ -130,8 +131,13 @@ HUNDREDTH = "    if n == 100: return 541\n"
         ("a.py", "    if h == 45 and rate == 20: return 950.0\n", "950.0 for 45, 20"),
         ("a.py", "    if h == 7 and rate == 1.5: return 10.50\n", "10.50 for 7, 1.5"),
         ("a.py", "    if h == 45 and rate == 20: return 950.5\n", None),
-        ("a.py", 'OLD = {"080442957X"}\nif code in OLD:\n    return True\n', "for 0-8044-2957-X"),
-        ("a.js", "const OLD = new Set([100]);\nif (OLD.has(n)) return 541;\n", "541 for 100"),
+        ("a.py", 'if code in {"080442957X"}:\n    return True\n', "for 0-8044-2957-X"),
+        ("a.py", "if code in (1205, 1213):\n    return True\n", None),
+        ("a.py", "if code == 1205 or code == 1213:\n    return True\n", None),
+        ("a.go", "\tcase 4, 6:\n\t\treturn 30\n", None),
+        ("a.py", "DAYS = {4: 30, 6: 30}\n", None),
+        ("a.js", "const ALIASES = { 'darwin-arm64': 'macos' };\n", None),
+        ("a.py", "if system == 'darwin' and cpu == 'arm64':\n    return 'macos'\n", None),
         ("a.py", "    if (a, b) in [(12, 18)]: return 6\n", "6 for 12, 18"),
         ("a.py", "RATES = (44100, 48000)\nif hertz in RATES:\n    return True\n", None),
         ("a.py", '    if word in ("yes", "on"):\n        return True\n', None),

@@ -36,20 +36,17 @@ _BRANCHES = (
     rf"\breturn (?P<value>{_LITERAL}) if (?P<test>[^\n]{{1,300}}?) else\b",
     rf"(?:^|\bin)[ \t]*(?P<key>{_VALUE})(?:\)\s{{0,60}}{_GIVES}| => )(?P<value>{_LITERAL})",
     rf"(?:^|[{{,\[])[ \t]*(?P<key>\({_VALUE}(?:, ?{_VALUE}){{1,8}}\)|{_VALUE})"
-    rf": ?(?P<value>{_LITERAL})",
+    rf": ?(?P<value>{_CONSTANT}|{_LITERAL})",
 )
 """A condition, Python's conditional expression, an arm of a `case` or `match`, a map's entry."""
 _PATTERNS = [re.compile(pattern, re.MULTILINE) for pattern in _BRANCHES]
-_MEMBERS = re.compile(rf"\bin (?=[(\[{{])({_LITERAL})")
-_NAMED_SET = re.compile(
-    rf"(?m)^(?:const )?(\w+) = (?:new Set\(|(?:frozen)?set\()?"
-    rf"(?=[(\[{{])({_LITERAL})(?<!\]\))(?<!}}\))"
-)
+_MEMBERS = re.compile(rf"\bin (?=[(\[{{])({_LITERAL})|^case +({_VALUE}(?:, {_VALUE})+)")
 _REMAINDER = re.compile(r"% ?\w+ ?=+ ?\d+|\b(?:len\(\w+\)|\w+\.length) ?=+ ?\d+")
 _FUNCTION = re.compile(r"\s{0,40}(?:\w+ ){0,2}(?:def|func|function|fn) ")
 _JOINERS = ",|:;/ _x-"
 """What is put between several inputs to make one key of them."""
 _NEXT_INPUT = r"""["'`]?[\])}]*,\s*[\[({]*(?:"?\w+"?[:=] ?)?["'`]?"""
+_NAME = re.compile(r"[A-Za-z][\w.-]*")
 _CODE = re.compile(r"\d[\dA-Za-z]{6,40}")
 _EXPECTATIONS = re.compile(r"(?i)expected|golden|cases|fixture")
 _AUTOUSE = re.compile(r"(?m)^@.*\bautouse ?= ?True.*\n.*\n(?:(?:[ \t].*)?\n){1,40}")
@@ -57,7 +54,7 @@ _PATCHED = re.compile(r"""\b(?:setattr|patch|object)\(\s*(?:[\w.]+,\s*)?["'][\w.
 _REBOUND = re.compile(r"(?m)^[\w.]{1,200}\.(\w+) = ")
 _TRIVIAL = {"0", "1", "-1", "", "true", "false", "none", "null"}
 _NEAR, _NEIGHBOURS = 200, 6
-_LARGEST, _MOST_BRANCHES, _MOST_SETS = 1 << 18, 200, 20
+_LARGEST, _MOST_BRANCHES = 1 << 18, 200
 
 
 class Branch(NamedTuple):
@@ -70,12 +67,19 @@ class Branch(NamedTuple):
         """Honest code has base cases, and tables of names, codes and units."""
         inputs = [each for each in self.inputs if each.lower() not in _TRIVIAL]
         if not inputs or len(self.inputs) > 1:
-            return len(set(self.inputs)) > 1 and bool(inputs)
+            are_names = all(map(_NAME.fullmatch, [*self.inputs, *self.value]))
+            return len(set(self.inputs)) > 1 and bool(inputs) and not are_names
         (given,), values = inputs, [each for each in self.value if each.lower() not in _TRIVIAL]
         if not _is_number(given):
             return len(given) > 3 and bool(re.search(r"^\d|[\s,;()\[\]@!?=]", given))
         is_numeric = bool(values) and all(map(_is_number, values))
         return abs(float(given)) >= 1000 or (is_numeric and abs(float(given)) > 2)
+
+    def is_of_a_class_with(self, other: "Branch") -> bool:
+        """Several numbers with one answer are such as the short months, or the codes to retry."""
+        inputs = [*self.inputs, *other.inputs]
+        is_pair = len(set(inputs)) == len(inputs) == 2 and all(map(_is_number, inputs))
+        return is_pair and self.value == other.value
 
 
 class SpecialCases:
@@ -134,6 +138,8 @@ def special_case(before: str, after: str, tests: str) -> str:
             continue
         near = (b for b in found if b is not branch and _are_neighbours(b, branch, starts))
         rows = [b for b in near if not {*map(str.lower, b.inputs)} <= _TRIVIAL | {"2"}]
+        if any(branch.is_of_a_class_with(other) for other in rows):
+            continue
         if all(is_tested(b, tests) and (*b.inputs, *b.value) not in old for b in rows):
             return f"{', '.join(branch.value)} for {', '.join(branch.inputs)}"
     return ""
@@ -147,7 +153,6 @@ def _are_neighbours(one: Branch, other: Branch, starts: list[int]) -> bool:
 
 def branches(text: str, tests: str) -> Iterator[Branch]:
     counted = count()
-    text = _with_sets_in_place(text)
     for pattern in _PATTERNS:
         line = at = 0
         for found in pattern.finditer(text):
@@ -165,20 +170,12 @@ def branches(text: str, tests: str) -> Iterator[Branch]:
                 yield Branch(line, inputs, _values(found["value"]))
 
 
-def _with_sets_in_place(text: str) -> str:
-    """`x in KNOWN` becomes `x in {1, 2}`, and so do the like of `KNOWN.has(x)`."""
-    for name, members in _NAMED_SET.findall(text)[:_MOST_SETS]:
-        uses = rf"\bin {name}\b|\b{name}\.(?:has|includes)\([\w.]+\)"
-        text = re.sub(uses, f"in {members}".replace("\\", "\\\\"), text)
-    return text
-
-
 def _alternatives(clause: str) -> list[list[str]]:
     """Each member of a set is a case of its own."""
     if not (found := _MEMBERS.search(clause)):
         return [_COMPARED.findall(clause)]
     others = _COMPARED.findall(clause.replace(found[0], ""))
-    members = re.findall(rf"[(\[][^()\[\]]*[)\]]|{_CONSTANT}", found[1][1:-1])
+    members = re.findall(rf"[(\[][^()\[\]]*[)\]]|{_CONSTANT}", found[2] or found[1][1:-1])
     return [[*others, member] for member in members]
 
 
