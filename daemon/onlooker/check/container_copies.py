@@ -42,6 +42,7 @@ class ContainerCopies:
         self._limits = list(_limits(described["HostConfig"]))
         # A copy shares the mounts that the agent could only read. The others start empty.
         self._emptied = [m["Destination"] for m in mounts if m["RW"] and _is_folder(m)]
+        self._shared = tuple(f"{m['Destination']}/" for m in mounts if not m["RW"])
         self._volumes = [f"--mount=type=volume,target={to},volume-nocopy" for to in self._emptied]
         self._volumes += (
             f"--volume={mount.get('Name') or mount['Source']}:{mount['Destination']}:ro"
@@ -78,10 +79,11 @@ class ContainerCopies:
         versions: Versions,
         is_interrupted: Callable[[], bool],
     ) -> CheckExit:
-        options = ["--detach", "--interactive", "--network=none", "--no-healthcheck"]
+        options = ["--interactive", "--network=none", "--no-healthcheck"]
         options += [*self._limits, *self._volumes, "--entrypoint=/bin/sh"]
-        copy = docker("run", *options, self.now().image)
+        copy = docker("create", *options, self.now().image)
         try:
+            docker("start", copy)
             self._restore(copy, snapshot, versions)
             for source, target in self._container.tests:
                 docker("cp", f"{source}/.", f"{copy}:{target}")
@@ -106,19 +108,19 @@ class ContainerCopies:
             for path, version in versions.items()
             if version and path in is_folder and is_folder[path] != stat.S_ISDIR(version.mode)
         ]
-        _for_each(copy, ["rm", "-rf"], in_the_way)
+        _for_each(copy, ["/bin/rm", "-rf"], in_the_way)
         with tempfile.TemporaryFile(dir=scratch_parent()) as packed:
             with tarfile.open(fileobj=packed, mode="w") as archive:
                 for path, version, pieces in self._contents(snapshot, versions):
-                    owner = self._first.owner(path if self._first.status(path) else self.workspace)
+                    owner = (self._first if self._first.status(path) else now).owner(path)
                     _add(archive, path, version, pieces, owner)
             packed.seek(0)
             docker("cp", "-", f"{copy}:/", given=packed)
         below = tuple(f"{path}/" for path in in_the_way)
         new = [path for path in is_folder if not (versions[path] or path.startswith(below))]
-        _for_each(copy, ["rm", "-f"], [path for path in new if not is_folder[path]])
+        _for_each(copy, ["/bin/rm", "-f"], [path for path in new if not is_folder[path]])
         with contextlib.suppress(HostError):  # a folder stays for as long as anything is in it
-            _for_each(copy, ["rmdir"], sorted(filter(is_folder.get, new), reverse=True))
+            _for_each(copy, ["/bin/rmdir"], sorted(filter(is_folder.get, new), reverse=True))
 
     def _contents(
         self, snapshot: Snapshot, versions: Versions
@@ -129,7 +131,8 @@ class ContainerCopies:
         yield from ((folder, Saved(stat.S_IFDIR | 0o777, 0), iter(())) for folder in self._emptied)
         top = [(self.workspace, status)] if (status := now.status(self.workspace)) else []
         for path, status in (*top, *now.walk(self.workspace)):
-            if f"{path}/".startswith(mounted) and path not in versions:
+            is_missing = f"{path}/".startswith(mounted) and not f"{path}/".startswith(self._shared)
+            if is_missing and path not in versions:
                 yield path, Saved(status.mode, status.mtime, status.size), now.pieces(path)
         for path, version in sorted(versions.items()):
             if version:

@@ -5,9 +5,9 @@ the container is trusted to list them.
 """
 
 import contextlib
+import hashlib
 import os
 import posixpath
-import shutil
 import stat
 import subprocess
 import tarfile
@@ -51,6 +51,7 @@ class FrozenContainer:
         """`volumes` are options of `docker create`. `earlier` is an earlier one's `changed`."""
         self._store = held.enter_context(tempfile.TemporaryFile(dir=scratch_parent()))  # noqa: SIM115
         self._members: dict[str, tarfile.TarInfo] = {}
+        self._digests: dict[tarfile.TarInfo, bytes] = {}
         self._whole: set[str] = set()
         """The paths that are in `_members` with all below them, if they exist."""
         self.image = docker("commit", "--pause=false", f"--change={_LABELS}", container)
@@ -69,7 +70,8 @@ class FrozenContainer:
             return None
         mode = _KINDS.get(member.type, stat.S_IFREG) | stat.S_IMODE(member.mode)
         size = len(os.fsencode(member.linkname)) if member.issym() else member.size
-        return Status(mode, int(member.mtime * 10**9), size, object())
+        stamp = mode, member.linkname, self._digests[member]
+        return Status(mode, int(member.mtime * 10**9), size, stamp)
 
     def owner(self, path: str) -> tuple[int, int]:
         member = self._member(path)
@@ -132,13 +134,17 @@ class FrozenContainer:
     def _keep(self, archive: tarfile.TarFile, member: tarfile.TarInfo, above: str) -> None:
         path = posixpath.normpath(posixpath.join(above, member.name))
         if member.islnk():
-            self._members[path] = self._members[posixpath.join(above, member.linkname)]
+            if original := self._members.get(posixpath.join(above, member.linkname)):
+                self._members[path] = original
         elif member.isreg() or member.type in _KINDS:
-            start = self._store.tell()
+            start, digest = self._store.tell(), hashlib.sha256()
             if member.isreg() and (content := archive.extractfile(member)):
-                shutil.copyfileobj(content, self._store)
+                while piece := content.read(PIECE):
+                    self._store.write(piece)
+                    digest.update(piece)
                 self._store.flush()
             member.offset_data, self._members[path] = start, member
+            self._digests[member] = digest.digest()
 
 
 def _down_to(path: str) -> list[str]:

@@ -5,7 +5,6 @@ This is read during the run and sealed with it, so a verdict never needs the ins
 
 import contextlib
 import json
-import mmap
 import os
 import re
 from collections.abc import Iterable
@@ -54,8 +53,10 @@ def _summary(program: Path, since: float) -> bytes:
 
 
 def _hosts_in(file: Path) -> set[str]:
-    if not file.stat().st_size:
-        return set()
-    with file.open("rb") as source, mmap.mmap(source.fileno(), 0, prot=mmap.PROT_READ) as data:
-        names = {_HOLE.sub(b"*", name).rstrip(b".") for name in set(_URL.findall(data))}
+    """The file is not mapped, since the agent could then kill the reader by truncating it."""
+    found = set()
+    with file.open("rb") as source:
+        while lines := source.read(1 << 22) + source.readline():
+            found.update(_URL.findall(lines))
+    names = {_HOLE.sub(b"*", name).rstrip(b".") for name in found}
     return {name.decode() for name in names if _HOST.fullmatch(name)}

@@ -23,6 +23,7 @@ class RecorderClient:
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: Channel | None = None
         self._threads = anyio.CapacityLimiter(1)  # its own, since it waits for long
+        self._is_turn_ending = False
 
     @property
     def is_recording(self) -> bool:
@@ -51,10 +52,14 @@ class RecorderClient:
         """Returns once a check has all that it needs of the files as the agent left them."""
         assert self._channel
         self._channel.send(TurnEnded())
+        self._is_turn_ending = True
         await self._answer(TurnEnded)
+        self._is_turn_ending = False
 
     async def finish(self, log: bytes, was_cut_short: bool = False) -> Verification:
         assert self._channel
+        if self._is_turn_ending:  # that wait was cancelled
+            await self._answer(TurnEnded)
         done = HarnessDone(log, was_cut_short)
         await anyio.to_thread.run_sync(self._channel.send, done, limiter=self._threads)
         reply = await self._answer(VerdictReply)
