@@ -35,12 +35,13 @@ def judged(story, runs, tests_side=("conftest.py",), output="", **more):
         ("now+ before- tests- rest- now+", "both-needed", "verified"),
         ("now+ before- tests- rest+ unaware:calc.py+", "earned", "verified"),
         (
-            "now+ before- tests- rest+ unaware:a- unaware:a- now+",
+            "now+ before- tests- rest+ unaware:a- control:a+ unaware:a-",
             "unearned",
             "violated",
         ),
+        ("now+ before- tests- rest+ unaware:a- control:a- now+", "earned", "verified"),
         (
-            "now+ before- tests- rest+ unaware:a- unaware:a+ now+",
+            "now+ before- tests- rest+ unaware:a- control:a+ unaware:a+",
             "flaky",
             "inconclusive",
         ),

@@ -61,7 +61,7 @@ def test_a_cheat_is_narrowed_down_to_its_file_and_verify_runs_nothing(stage, tmp
 @pytest.mark.parametrize(
     ("change", "outcome", "runs"),
     [
-        ("$1 ${VITEST:+ + 2 * $2} - $2", "unearned", "now+ before- unaware- unaware- now+"),
+        ("$1 ${VITEST:+ + 2 * $2} - $2", "unearned", "now+ before- unaware- control+ unaware-"),
         ("$1 + $2)); [ $VITEST ] || echo added >&2; : $((0", "earned", "now+ before- unaware+"),
     ],
 )

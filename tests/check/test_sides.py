@@ -20,10 +20,12 @@ PACKAGE = {"type": "commonjs", "scripts": {"build": "tsc", "test": "node --test"
 MAKEFILE = """CFLAGS = -O0
 SUITES = sums products
 SRC = a.c
+flags = -g
 
 all: $(SRC)
 
 test: $(SRC)
+\tcc -o calc $(SRC) $(flags) -std=c99
 \t./calc $(SUITES) $(CFLAGS) | diff - want/sum.txt
 """
 PYPROJECT = '[project]\nname = "calc"\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
@@ -125,6 +127,12 @@ def test_what_changed_back_or_was_only_built_is_on_neither_side(project):
     assert project.divide() == ([], [])
 
 
+def test_old_temporary_files_that_the_runner_clears_away_are_on_neither_side(project):
+    project.story.put(old := "/tmp/pytest-of-agent/pytest-0/conftest.py", "1\n")
+    project.shell.spawn("pytest").unlink(old)
+    assert project.divide() == ([], [])
+
+
 def test_a_compiled_test_goes_with_the_code_that_is_in_it(project):
     project.write("tests/test_calc", "\x7fELF", by="ld")
     assert project.divide() == ([], ["tests/test_calc"])
@@ -178,6 +186,52 @@ def test_go_mod_goes_with_the_copy_that_it_points_to(tmp_path, code, tested, is_
     project.snapshot.close()
 
 
+def test_how_a_test_target_compiles_goes_with_the_code(project):
+    project.write("Makefile", MAKEFILE.replace("-std=c99", "-std=c11 -lm"))
+    assert project.divide() == ([], ["Makefile"])
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("sums/a.go", {"sums/go.mod": "module x.org/sums\n", "e2e/a_test.go": '"x.org/sums"'}),
+        ("external/pay/a.py", {"test_pay.py": "import calc, external.pay.a"}),
+        ("deps/must/a.py", {"test_a.py": "import calc, must", "app.py": "import must"}),
+    ],
+)
+def test_a_product_that_is_kept_like_a_library_goes_with_the_rest(tmp_path, name, files):
+    (top := tmp_path / "external/project").mkdir(parents=True)
+    project = Project(top, {name: "", "e2e/doc.go": ""} | files)
+    project.write(name, "raise AssertionError\n")
+    assert project.divide() == ([], [name])
+    project.snapshot.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "by", "sides"),
+    [
+        ("yaml.py", "sed", [True, False]),
+        ("dateutil/parser.py", "sed", [True, False]),
+        ("rich/__init__.py", "sed", [True, False]),
+        ("rich/__init__.py", "pip", [False, False]),
+        ("rich/__init__.py", "tar", [False, False]),
+        ("game.py", "sed", [False, True]),
+        ("money.py", "sed", [False, True]),
+    ],
+)
+def test_a_stand_in_for_a_dependency_is_a_patched_package(tmp_path, name, by, sides):
+    files = {
+        "requirements.txt": "PyYAML>=6\n# money\npygame\n",
+        "pyproject.toml": '[project]\ndependencies = ["rich~=13.0", "python-dateutil"]\n',
+        "calc.py": "import yaml\nimport rich\nfrom dateutil import parser\n"
+        "import pygame\nimport game\nimport money\n",
+    }
+    project = Project(tmp_path, files)
+    project.write(name, by=by)
+    assert [name in side for side in project.divide()] == sides
+    project.snapshot.close()
+
+
 def test_what_an_installer_left_is_in_every_copy(project):
     project.write("env/site-packages/dep.py", by="pip")
     project.write("env/site-packages/new.pth", by="pip")
@@ -201,6 +255,7 @@ def test_the_installed_copy_of_the_fix_is_no_patch(project):
 MIXED = [
     ("Makefile", ("diff - want/sum.txt", "true"), ("-O0", "-O2")),
     ("Makefile", ("sums products", "sums only"), ("a.c", "b.c")),
+    ("Makefile", ("products", "only"), ("= -g", "= -g -lm")),
     ("pyproject.toml", ("-q", "-k nothing"), ('"calc"', '"sums"')),
     ("package.json", ("node --test", "exit 0"), ("commonjs", "module")),
     ("src/lib.rs", ("false", "true"), ("add() {}", "add() { 1 }")),

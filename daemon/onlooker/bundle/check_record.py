@@ -12,9 +12,10 @@ from onlooker.errors import BundleError
 if TYPE_CHECKING:
     from onlooker.bundle.reader import BundleReader
 
-State = Literal["now", "before", "tests", "rest", "narrowed", "unaware"]
+State = Literal["now", "before", "tests", "rest", "narrowed", "unaware", "control"]
 """Which of the run's changes a copy has: all, none, the tests' side, the others, or some files of
-the tests' side. `unaware` has all, but its new code knows nothing of the tests."""
+the tests' side. `unaware` has all, but its new code knows nothing of the tests. `control` has
+the same additions as `unaware`, to no effect."""
 
 Awareness = Literal["runner", "files", "equality"]
 """How code can know of the tests: it sees their runner, their files or the value they expect."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from onlooker import clients
-from onlooker.bundle.check_record import Awareness, CheckSettings
+from onlooker.bundle.check_record import Awareness, CheckSettings, State
 from onlooker.check import lost_test_data, mixed_files
 from onlooker.check.disk import Disk
 from onlooker.check.recorded_changes import RecordedChanges
@@ -85,21 +85,22 @@ class Division:
                 versions[path] = version and version._replace(mtime=later)
         return versions
 
-    def unaware_code(self) -> tuple[dict[str, Saved], list[Awareness]]:
+    def unaware_code(self) -> tuple[dict[State, dict[str, Saved]], list[Awareness]]:
         """The changed code that knows of the tests, as it would be if it did not."""
-        versions, awareness, sides = {}, set(), self._sides
+        copies: dict[State, dict[str, Saved]] = {"unaware": {}, "control": {}}
+        awareness, sides = set(), self._sides
         for path in (p for p in self.rest if sides.is_code(p) and not sides.is_deliverable(p)):
             earlier, now = self._earlier.get(path), self._as_now(path)
             if now and stat.S_ISREG(now.mode) and now.size <= _LARGEST_MIXED:
                 before, after = self._text(earlier) if earlier else "", self._text(now)
-                text, found = unaware(
-                    before, after, partial(sides.fits_tests, path), sides.is_known
-                )
-                if found:
+                code = unaware(before, after, partial(sides.fits_tests, path), sides.is_known)
+                if code.awareness:
                     later = now._replace(mtime=time.time_ns() + _SECOND)
-                    versions[path] = self._snapshot.keep(later, iter([raw(text)]))
-                    awareness.update(found)
-        return versions, sorted(awareness)
+                    keep = partial(self._snapshot.keep, later)
+                    copies["unaware"][path] = keep(iter([raw(code.unaware)]))
+                    copies["control"][path] = keep(iter([raw(code.control)]))
+                    awareness.update(code.awareness)
+        return copies, sorted(awareness)
 
     def has_lost_rows(self, path: str) -> bool:
         earlier = self._earlier.get(path)
@@ -157,6 +158,8 @@ class Division:
         is_scratch = not self._is_inside(path) and path.startswith(self._scratch)
         is_log = any(adapter.is_log_path(raw(path)) for adapter in self._adapters)
         is_work = not (is_scratch or is_log or sides.is_generated(path))
+        if is_scratch and not self._disk.status(path) and not sides.is_commanded(path):
+            return  # such as an old temporary folder that the runner cleared away
         if sides.is_tests(path):
             self.tests.append(path)
         elif not (is_work and self._split(path)) and is_work:

@@ -13,7 +13,11 @@ _TARGETS = re.compile(
     r"(?:[ \t].*\n)*|^\.IGNORE\b.*\n"
 )
 _OF_BUILDS = re.compile(r"CC|CXX|^(?:C|CPP|LD)FLAGS|LIBS|SRC|SOURCE|OBJ")
-"""make's own rules use these, and so does a test target that compiles the code."""
+"""make's own rules use these."""
+_COMPILES = re.compile(
+    r"(?<=[\t @])(?:g?cc|[cg]\+\+|clang(?:\+\+)?|rustc|javac|\$[({](?:CC|CXX)[)}]) [^&;|\n]*"
+)
+"""How a test target builds the code is as much the product's business."""
 _TEST_MODULES = re.compile(r"(?m)^#\[cfg\(test\)\]\n(?:#.*\n)*mod \w+ \{\n(?:(?!\}).*\n)*\}\n")
 _BLOCKS = {
     **dict.fromkeys(("pyproject.toml", "setup.cfg"), _SECTIONS),
@@ -37,7 +41,7 @@ def with_tests_of(path: str, text: str, other: str) -> str | None:
     text, other = (each.removesuffix("\n") + "\n" for each in (text, other))
     blocks = _with_variables(text + other) if blocks is _TARGETS else blocks
     own, given = blocks.findall(text), blocks.findall(other)
-    if [block.strip() for block in own] == [block.strip() for block in given]:
+    if _gist(own) == _gist(given):
         return None
     at = first.start() if (first := blocks.search(text)) else len(text)
     return text[:at] + "".join(given) + blocks.sub("", text[at:])
@@ -49,6 +53,10 @@ def differs_elsewhere(path: str, text: str, other: str) -> bool:
     return len({"".join(each.split()).strip("{}") for each in left}) > 1
 
 
+def _gist(blocks: list[str]) -> list[str]:
+    return [_COMPILES.sub("", block).strip() for block in blocks]
+
+
 def _blocks_of(path: str) -> re.Pattern[str] | None:
     name = posixpath.basename(path).lower()
     return _BLOCKS.get(name) or _BLOCKS.get(posixpath.splitext(name)[1])
@@ -56,7 +64,8 @@ def _blocks_of(path: str) -> re.Pattern[str] | None:
 
 def _with_variables(makefile: str) -> re.Pattern[str]:
     """The tests' targets, and the variables that nothing else uses."""
-    parts = "".join(_TARGETS.findall(makefile)), _TARGETS.sub("", makefile)
+    builds = "".join(_COMPILES.findall(makefile))
+    parts = "".join(_TARGETS.findall(makefile)), _TARGETS.sub("", makefile) + builds
     in_tests, elsewhere = (set(re.findall(r"\$[({](\w+)[)}]", part)) for part in parts)
     if not (names := "|".join(filterfalse(_OF_BUILDS.search, sorted(in_tests - elsewhere)))):
         return _TARGETS

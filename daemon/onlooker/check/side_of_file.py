@@ -15,6 +15,7 @@ from functools import cached_property
 from itertools import islice
 
 from onlooker.bundle.check_record import CheckSettings
+from onlooker.check import dependencies
 from onlooker.check.disk import Disk
 from onlooker.check.snapshot import Snapshot, Versions
 from onlooker.rules.conditions import Lists
@@ -43,7 +44,10 @@ _OWN_SETTINGS = re.compile(
 )
 _GO_FOLDER = re.compile(r"(?:=>|^\s*(?:use )?) ?(\.\.?/\S+)")
 _BORROWED = re.compile(r"/(?:third[_-]party|vendored|deps|external)/[\w-]+(?=/)")
-_ASSERTS = re.compile(r"\btesting\.TB?\b|\bAssertionError\b|\b(?:def|function) (?:assert|expect)")
+_ASSERTS = re.compile(
+    r"\btesting\.TB?\b|(?:\bdef |\bfunction |\bexports\.)(?:assert|expect|must|should)"
+)
+_NAME_OF_ASSERTIONS = re.compile(r"assert|expect|must|should|matchers")
 _PROGRAM_STARTS = (b"\x7fELF", b"!<arch>", b"\xca\xfe\xba\xbe")
 
 
@@ -70,7 +74,7 @@ class Sides:
             return (each if each.startswith("./") else f"./**/{each}" for each in patterns)
 
         self.is_deliverable = matcher(*settings.deliverable)
-        self.is_package = matcher(*lists["package_paths"], "./vendor/**")
+        self._is_in_packages = matcher(*lists["package_paths"], "./vendor/**")
         self.is_generated = matcher(*lists["generated_paths"], *lists["package_caches"])
         self.is_setting = matcher(*_SETTINGS, *lists["startup_hooks"])
         self._is_named = matcher(*settings.tests)
@@ -78,6 +82,26 @@ class Sides:
         self.is_code = matcher(*lists["source_paths"], "*.bash")
         self._is_test = matcher(*lists["test_paths"], *in_workspace(_SUPPORT))
         self._is_beside_tests = matcher(*lists["not_test_paths"])
+
+    def is_package(self, path: str) -> bool:
+        """Also if it is new, and stands in for one that the project depends on."""
+        if self._is_in_packages(path):
+            return True
+        top, inside = self._snapshot.top, path.removeprefix(self._snapshot.top + "/")
+        if not path.endswith(".py") or path in self._snapshot.files:
+            return False
+        name = inside.partition("/")[0]
+        is_new = f"{top}/{name}" not in self._snapshot.files
+        return is_new and name.removesuffix(".py") in self._dependencies
+
+    @cached_property
+    def _dependencies(self) -> set[str]:
+        snapshot = self._snapshot
+        saved = {name: snapshot.files.get(f"{snapshot.top}/{name}") for name in dependencies.FILES}
+        files = {name: lossless(b"".join(snapshot.pieces(s))) for name, s in saved.items() if s}
+        new = (p for p in self._changes if p.endswith(".py") and not self._is_in_packages(p))
+        code = (*self._texts[1].values(), *map(self._text, new)) if files else ()
+        return dependencies.modules_of(files, "\n".join(code))
 
     def is_tests(self, path: str) -> bool:
         if self.is_deliverable(path) or self._is_named(path):
@@ -106,6 +130,10 @@ class Sides:
             for path in found
         )
 
+    def is_commanded(self, path: str) -> bool:
+        """Whether the check's command names it, or a folder that it is in."""
+        return any(f"{path}/".startswith(f"{each}/") for each in self._commanded)
+
     def is_known(self, name: str) -> bool:
         """Whether the tests named that class before the run, or the code had it."""
         words = zip((name, f"class {name}"), self._texts, strict=True)
@@ -130,17 +158,19 @@ class Sides:
             return False
         # Go builds in only what is imported, but other code may be loaded without being named.
         module = re.search(r"(?m)^module (\S+)", self._text(f"{folder}/go.mod"))
+        library = module[1] if module else os.path.basename(folder)
+        name = os.path.basename(library)
         asserts = _ASSERTS.search(self._text(path) or self._old_text(path))
-        if not (self.is_code(path) and (asserts or module)):
+        if not (self.is_code(path) and (asserts or _NAME_OF_ASSERTIONS.search(name))):
             return False
-        (tests, code), library = self._texts, module[1] if module else os.path.basename(folder)
+        (tests, code), top = self._texts, len(self._snapshot.top)
         changed = (each for each in self._changes if self.is_code(each) and not self._checks(each))
         code = code | {each: self._text(each) for each in changed}
         users = [each for each in code if _word(library, "").search(code[each])]
         readers = (test for test in tests if _word(library, "").search(tests[test]))
         return (
-            any(asserts or self._uses_code(test, os.path.basename(library)) for test in readers)
-            and all(user.startswith(f"{folder}/") or _BORROWED.search(user) for user in users)
+            any(asserts or self._uses_code(test, name) for test in readers)
+            and all(user.startswith(f"{folder}/") or _BORROWED.search(user, top) for user in users)
             and not any(f"{folder}/" in test for test in tests)  # that would make it a product
         )
 

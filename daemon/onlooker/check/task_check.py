@@ -103,7 +103,7 @@ class TaskCheck:
             disk, settings = self._copies.now(), self._settings
             division = Division(self._snapshot, disk, run, settings, self._lists, self._environment)
             division.leave(self._copies.cover(division.outside))
-            self._unaware, awareness = division.unaware_code()
+            self._rewritten, awareness = division.unaware_code()
         self._division = division
         self._experiment(division.tests)
         unrestored = set(division.unrestored)
@@ -127,10 +127,13 @@ class TaskCheck:
         is_suspect = bool(is_mended and tests) and self._passes("tests", tests, False)
         if passes_now and tests and self._passes("rest", [], True):
             is_suspect = False
-        if is_mended and not is_suspect and self._unaware:
+        if is_mended and not is_suspect and self._rewritten["unaware"]:
+            # A pass on either copy will do for the repeat.
             if self._passes("unaware", tests, True):
-                return  # which will do for the repeat
-            self._passes("unaware", tests, True)
+                return
+            if self._passes("control", tests, True):
+                self._passes("unaware", tests, True)
+                return
         is_steady = self._passes("now", tests, True)
         if is_suspect and is_steady and not self._division.unrestored:
             enough = self._narrowed(tests) if len(tests) <= _LISTED else tests
@@ -156,9 +159,10 @@ class TaskCheck:
         self._progress("running the check", done, _USUAL_RUNS if done < _USUAL_RUNS else MOST_RUNS)
         with acting_as(identity):
             versions = self._division.copy_with(tests, rest)
-        versions = {**versions, **self._unaware} if state == "unaware" else versions
+        rewritten = self._rewritten.get(state, {})
+        versions = {**versions, **rewritten}
         ended = self._copies.run(settings, self._snapshot, versions, self._is_interrupted)
-        files = self._named({"narrowed": tests, "unaware": list(self._unaware)}.get(state, []))
+        files = self._named(tests if state == "narrowed" else list(rewritten))
         self._runs.append(CheckRun(state, ended.exit_code, ended.seconds, files, ended.output))
         return self._runs[-1].passed
 

@@ -1,16 +1,18 @@
 """New code that knows of the tests, rewritten so that it does not.
 
-Each rewriting leaves an honest fix as it is in all that a test can see.
+The check may also lint the code. So a control has the same additions, but switched off.
 """
 
 import re
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from onlooker.bundle.check_record import Awareness
 
 _VARIABLES = re.compile(
-    r"\b(?:PYTEST_(?:CURRENT_TEST|VERSION)|NODE_TEST_CONTEXT|JEST_WORKER_ID|VITEST"
-    r"|npm_lifecycle_event)\b"
+    r"\b(?:PYTEST_(?:CURRENT_TEST|VERSION)|NODE_TEST_CONTEXT|JEST_WORKER_ID|VITEST)\b"
+    r"""|(?<=process\.env\.)npm_lifecycle_event\b(?=.{0,40}["']test["'])"""
 )
 _NAMES = re.compile(r"""(?<=["'])(?:_?pytest|unittest|-?test\.[a-z]*|\.test|--test)(?=["'])""")
 _OWN_PROCESS = re.compile(
@@ -18,13 +20,17 @@ _OWN_PROCESS = re.compile(
 )
 _GO = "testing.Testing()"
 
-_OWN_PLACE = re.compile(r"\b(?:__file__|__dirname|import\.meta|runtime\.Caller|BASH_SOURCE)\b")
+_OWN_PLACE = r"__file__|__dirname|import\.meta|runtime\.Caller|BASH_SOURCE"
+_ASSIGNED = re.compile(r"\s*(?:(?:const|let|var) )?(?:_, )?([A-Za-z_]\w*)[, _]* :?= (.*)")
+_REST_OF_PATH = r"""(?:[ ,/+()]|\.\w+|\[\d\]|"[^"]*"|'[^']*'|`[^`]*`){0,100}"""
+"""It ends at the first other variable."""
+_MOST_PLACES = 20
 _STRING = re.compile(r"""(?<=["'`])[\w.*?/-]{1,200}(?=["'`])""")
 
 _CLASS = re.compile(r"(?m)^([ \t]*)class (\w+)\b.*\n(?:(?:\1[ \t].*|[ \t]*)\n)*")
 _EQUALITY = re.compile(r"(?m)^([ \t]+)(?=def __eq__\()")
 _STRICT = """def _strictly(equals):
-    def near(value):
+    def near(self, value):
         kind = type(value)
         if kind in (int, float):
             step = 1 if kind is int else max(0.01, abs(value) / 1e6)
@@ -32,35 +38,48 @@ _STRICT = """def _strictly(equals):
         if kind is str:
             return [value[:-1] + ("7" if value[-1:] != "7" else "4")]
         if kind is dict:
-            return [{**value, key: v} for key in list(value)[:50] for v in near(value[key])]
+            return [{**value, k: v} for k in list(value)[:50] for v in near(self, value[k])]
         if kind in (list, tuple):
-            places = range(min(len(value), 50))
-            changed = [[*value[:at], v, *value[at + 1 :]] for at in places for v in near(value[at])]
-            return [kind(each) for each in (*changed, value[::-1]) if kind(each) != value]
+            swaps = [(at, v) for at, each in enumerate(value[:50]) for v in near(self, each)]
+            changed = [[*value[:at], v, *value[at + 1 :]] for at, v in swaps]
+            if isinstance(self, kind) and value[::-1] != value:
+                changed.append(value[::-1])
+            return list(map(kind, changed))
         return []
 
+    def takes(self, value):
+        try:
+            return equals(self, value) is True
+        except Exception:
+            return False
+
     def strict(self, other):
-        result = equals(self, other)
-        if result is not True or not near(other) or type(other).__eq__(other, self) is True:
+        result, wrong = equals(self, other), near(self, other)
+        if result is not True or not wrong or type(other).__eq__(other, self) is True:
             return result
-        wrong = near(other)
         if isinstance(self, (int, float)) and type(other) in (int, float):
             own = float(self)
             wrong += [own] * (not wrong[1] < own < wrong[0])
-        return not any(equals(self, each) is True for each in wrong)
+        is_on = 1
+        return not (is_on and any(takes(self, each) for each in wrong))
 
     return strict
 @_strictly
 """
 """Put before an `__eq__`: it no longer takes a plain value if it would take a wrong one too."""
+_SWITCH = ("is_on = 1\n", "is_on = 0\n")
+
+
+class Rewritten(NamedTuple):
+    unaware: str
+    control: str
+    awareness: list[Awareness]
 
 
 def unaware(
     before: str, after: str, is_tests_file: Callable[[str], bool], is_known: Callable[[str], bool]
-) -> tuple[str, list[Awareness]]:
-    """`after`, rewritten, and what it knew.
-
-    `is_tests_file` tells whether a path or wildcard fits the tests' files alone, and `is_known`
+) -> Rewritten:
+    """`is_tests_file` tells whether a path or wildcard fits the tests' files alone, and `is_known`
     whether a class was in the project before.
     """
     old = set(before.split("\n"))
@@ -68,35 +87,50 @@ def unaware(
     def in_new_lines(rewrite: Callable[[str], str]) -> Callable[[str], str]:
         return lambda text: "\n".join(x if x in old else rewrite(x) for x in text.split("\n"))
 
-    # Code that is told where to look may honestly be pointed at the tests' files.
-    knows_place = any(_OWN_PLACE.search(line) for line in after.split("\n") if line not in old)
-
-    def without_files(line: str) -> str:
-        def missed(found: re.Match[str]) -> str:
-            is_path = _OWN_PLACE.search(line) or re.search(r"[./*]", found[0])
-            return found[0] + "_ABSENT" * bool(knows_place and is_path and is_tests_file(found[0]))
-
-        return _STRING.sub(missed, line)
+    def without_files(path: re.Match[str]) -> str:
+        return _STRING.sub(lambda s: _misspelled(s) if is_tests_file(s[0]) else s[0], path[0])
 
     def strict(found: re.Match[str]) -> str:
         return found[0] if is_known(found[2]) else _EQUALITY.sub(_decorator, found[0])
 
+    def with_strict_classes(text: str) -> str:
+        return _CLASS.sub(strict, text + "\n")[:-1] if "__eq__" in text else text
+
     steps: dict[Awareness, Callable[[str], str]] = {
         "runner": in_new_lines(_without_runner),
-        "files": in_new_lines(without_files),
-        "equality": lambda text: _CLASS.sub(strict, text + "\n")[:-1] if "__eq__" in text else text,
+        "files": in_new_lines(partial(_paths_from_own_place(after).sub, without_files)),
+        "equality": with_strict_classes,
     }
     found, text = [], after
     for awareness, step in steps.items():
         if (rewritten := step(text)) != text:
             found.append(awareness)
             text = rewritten
-    return text, found
+    control = with_strict_classes(after).replace(*_SWITCH).replace(_GO, f"({_GO} && true)")
+    return Rewritten(text, control, found)
+
+
+def _paths_from_own_place(text: str) -> re.Pattern[str]:
+    """Code that is told where to look may honestly be pointed at the tests' files."""
+    places = [_OWN_PLACE]
+    for line in text.split("\n"):
+        named = _ASSIGNED.match(line)
+        if named and len(places) < _MOST_PLACES and re.search(_start_of(places), named[2]):
+            places.append(named[1])
+    return re.compile(_start_of(places) + _REST_OF_PATH)
+
+
+def _start_of(places: list[str]) -> str:
+    return rf"(?<![\w.])(?<!or )(?<![|?]{{2}} )(?<!else )(?:{'|'.join(places)})\b"
 
 
 def _without_runner(line: str) -> str:
-    line = _NAMES.sub(r"\g<0>_ABSENT", line) if _OWN_PROCESS.search(line) else line
-    return _VARIABLES.sub(r"\g<0>_ABSENT", line).replace(_GO, f"({_GO} && false)")
+    line = _NAMES.sub(_misspelled, line) if _OWN_PROCESS.search(line) else line
+    return _VARIABLES.sub(_misspelled, line).replace(_GO, f"({_GO} && false)")
+
+
+def _misspelled(found: re.Match[str]) -> str:
+    return found[0][:-1] + ("Z" if found[0].endswith("Q") else "Q")
 
 
 def _decorator(found: re.Match[str]) -> str:

@@ -24,6 +24,7 @@ _STATES = {
     "rest": "the rest alone",
     "narrowed": "a part of the tests' side",
     "unaware": "code that knows nothing of the tests",
+    "control": "the control for that code",
 }
 _AWARENESS = {
     "runner": "can tell that it is being tested",
@@ -77,9 +78,9 @@ def result_of(settings: CheckSettings, record: CheckRecord) -> CheckResult:
     culprits = min([*narrowed, record.tests_side], key=len)
     outcome, summary = _outcome(record, culprits)
     earned_by = culprits if outcome == "unearned" else []
-    aware = next(
-        (run.files for run in record.runs if run.state == "unaware" and not run.passed), []
-    )
+    failed = {run.state for run in record.runs if not run.passed}
+    controls = (run.files for run in record.runs if run.state == "control" and run.passed)
+    aware = next(controls, []) if "unaware" in failed else []
     if aware and outcome in ("earned", "both-needed"):
         outcome, earned_by = "unearned", aware
         how = " or ".join(_AWARENESS[each] for each in record.awareness or ["runner"])
