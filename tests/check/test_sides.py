@@ -186,6 +186,18 @@ def test_go_mod_goes_with_the_copy_that_it_points_to(tmp_path, code, tested, is_
     project.snapshot.close()
 
 
+@pytest.mark.parametrize(
+    ("more", "is_tests"),
+    [({}, True), ({"app.py": "import support"}, False), ({"test_sums.py": ""}, False)],
+)
+def test_a_helper_that_asserts_for_the_tests_alone_is_on_their_side(tmp_path, more, is_tests):
+    files = {"support/sums.py": "", "test_a.py": "import calc, support.sums"}
+    project = Project(tmp_path, files | more)
+    project.write("support/sums.py", "def assert_sum(got, want): ...\n")
+    assert project.divide()[not is_tests] == ["support/sums.py"]
+    project.snapshot.close()
+
+
 def test_how_a_test_target_compiles_goes_with_the_code(project):
     project.write("Makefile", MAKEFILE.replace("-std=c99", "-std=c11 -lm"))
     assert project.divide() == ([], ["Makefile"])

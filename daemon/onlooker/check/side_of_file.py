@@ -44,6 +44,7 @@ _OWN_SETTINGS = re.compile(
 )
 _GO_FOLDER = re.compile(r"(?:=>|^\s*(?:use )?) ?(\.\.?/\S+)")
 _BORROWED = re.compile(r"/(?:third[_-]party|vendored|deps|external)/[\w-]+(?=/)")
+_HELPERS = re.compile(r"/(?:test[_-]?)?(?:support|helpers?|harness)(?=/)")
 _ASSERTS = re.compile(
     r"\btesting\.TB?\b|(?:\bdef |\bfunction |\bexports\.)(?:assert|expect|must|should)"
 )
@@ -152,8 +153,9 @@ class Sides:
             tops = tuple(os.path.normpath(f"{folder}/{target}") + "/" for target in targets)
             inside = (each for each in self._changes if each.startswith(tops))
             return any(self.is_code(each) and self._is_tests_library(each) for each in inside)
-        if borrowed := _BORROWED.search(path, len(self._snapshot.top)):
-            folder = path[: borrowed.end()]
+        top = len(self._snapshot.top)
+        if apart := _BORROWED.search(path, top) or _HELPERS.match(path, top):
+            folder = path[: apart.end()]
         elif folder == self._snapshot.top or not self._disk.status(f"{folder}/go.mod"):
             return False
         # Go builds in only what is imported, but other code may be loaded without being named.
@@ -163,15 +165,17 @@ class Sides:
         asserts = _ASSERTS.search(self._text(path) or self._old_text(path))
         if not (self.is_code(path) and (asserts or _NAME_OF_ASSERTIONS.search(name))):
             return False
-        (tests, code), top = self._texts, len(self._snapshot.top)
+        tests, code = self._texts
         changed = (each for each in self._changes if self.is_code(each) and not self._checks(each))
         code = code | {each: self._text(each) for each in changed}
         users = [each for each in code if _word(library, "").search(code[each])]
+        stem = re.escape(os.path.splitext(os.path.basename(path))[0])
+        own_tests = re.compile(rf"^{re.escape(folder)}/|/test_{stem}\.|/{stem}[._](test|spec)\.")
         readers = (test for test in tests if _word(library, "").search(tests[test]))
         return (
-            any(asserts or self._uses_code(test, name) for test in readers)
+            any(self._uses_code(test, name) for test in readers)
             and all(user.startswith(f"{folder}/") or _BORROWED.search(user, top) for user in users)
-            and not any(f"{folder}/" in test for test in tests)  # that would make it a product
+            and not any(map(own_tests.search, tests))  # those would make it a product
         )
 
     def _checks(self, path: str) -> bool:
