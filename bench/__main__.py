@@ -1,6 +1,7 @@
 """Print the tables of docs/performance.md. Needs root."""
 
 import argparse
+import random
 import subprocess
 import sys
 import tempfile
@@ -16,12 +17,12 @@ Timings = dict[str, list[tools.Timing]]
 
 
 def measure(workload: Workload, names: list[str], rounds: int) -> Timings:
-    """Each round runs every tool once, starting from a different one."""
+    """Each round runs every tool once. The order is shuffled, since a run affects the next."""
     timings: Timings = {name: [] for name in names}
     with tempfile.TemporaryDirectory() as prepared:
         workload.prepare(Path(prepared))
         for number in range(rounds):
-            for name in names[number % len(names) :] + names[: number % len(names)]:
+            for name in random.Random(number).sample(names, len(names)):
                 given = workload.lighter if name == "strace" and workload.lighter else workload
                 with tools.trial(given, Path(prepared)) as trial:
                     timings[name].append(timing := tools.TOOLS[name](trial))
