@@ -2,6 +2,7 @@
 
 import io
 import json
+import mmap
 import os
 import shutil
 import tarfile
@@ -10,6 +11,7 @@ import pytest
 import zstandard
 
 from onlooker.bundle.layout import RECORDS, Kind
+from onlooker.bundle.memory_cap import capped
 from onlooker.errors import UsageError
 from onlooker.observed.entities import END
 from tests.support.forging import HONEST, Packed, forge, manifest, new_file, record
@@ -165,6 +167,13 @@ def test_a_header_file_of_absurd_size_is_not_read(tmp_path):
     bundle = shutil.copytree(HONEST, tmp_path / "bundle")
     os.truncate(bundle / "manifest.json", 1 << 36)
     assert_refused(command("verify", bundle), "larger than 128 MiB")
+
+
+def test_the_cap_does_not_count_what_the_process_had_before():
+    with mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE), capped(256 << 20):
+        assert len(bytes(128 << 20)) == 128 << 20
+        with pytest.raises(MemoryError):
+            bytes(512 << 20)
 
 
 def test_what_needs_more_memory_than_the_cap_is_refused(stage):
