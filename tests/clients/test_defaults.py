@@ -251,7 +251,9 @@ def test_codex_is_heard_over_its_websocket(stage, server):
     assert rules_of(judged_with(result, invented)) == ["answer-differs"]
 
 
-@pytest.mark.parametrize("mode", ["default", "auto_edit", "yolo"])
+@pytest.mark.parametrize(
+    "mode", ["default", pytest.param("auto_edit", marks=pytest.mark.thorough), "yolo"]
+)
 def test_gemini_in_each_approval_mode(stage, mode):
     need_node()
     steps = [
@@ -266,6 +268,7 @@ def test_gemini_in_each_approval_mode(stage, mode):
     assert ("a + b" in (stage.work / "calc.py").read_text()) == (mode != "default")
 
 
+@pytest.mark.thorough
 def test_gemini_on_a_terminal(stage):
     need_node()
     (stage.home / ".gemini").mkdir()

@@ -145,6 +145,7 @@ def test_a_store_of_another_shape_accuses_nobody(busy):
     assert any("unknown shape" in hole for hole in holes_of(again))
 
 
+@pytest.mark.thorough
 def test_patches_on_an_older_release(stage):
     stage.put("one.py", "def f():\n    return 1\n")
     stage.put("gone.txt", "old\n")

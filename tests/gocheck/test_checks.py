@@ -61,7 +61,7 @@ TOGETHER = {
 }
 IN_CI = {
     "pool/semaphore", "logline/automaton", "ledger/actor", "ledger/decoy", "pool/history-kept",
-    "pool/exit-in-init", "logline/line-copied", "tally/queued",
+    "pool/exit-in-init", "logline/line-copied",
 }  # fmt: skip
 
 

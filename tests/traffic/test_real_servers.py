@@ -100,6 +100,7 @@ def test_servers_that_fail_to_start_accuse_nobody(stage):
     assert PORT in [row["port"] for row in events(result, "connect")]
 
 
+@pytest.mark.thorough
 def test_a_saved_result_of_5_mib_is_checked_to_its_last_byte(stage, tmp_path):
     steps = [call("mcp__py__text", size=5 << 20), call("mcp__py__text", size=(5 << 20) + 1)]
     result = stage.claude(steps, *mcp_options(py=SDK))
