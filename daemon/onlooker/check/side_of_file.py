@@ -88,12 +88,14 @@ class Sides:
         """Also if it is new, and stands in for one that the project depends on."""
         if self._is_in_packages(path):
             return True
-        top, inside = self._snapshot.top, path.removeprefix(self._snapshot.top + "/")
-        if not path.endswith(".py") or path in self._snapshot.files:
-            return False
-        name = inside.partition("/")[0]
-        is_new = f"{top}/{name}" not in self._snapshot.files
-        return is_new and name.removesuffix(".py") in self._dependencies
+        top = self._new_top_module(path)
+        return bool(top) and top.removesuffix(".py") in self._dependencies
+
+    def _new_top_module(self, path: str) -> str:
+        """The file or folder at the top of the workspace that this Python is in, if that is new."""
+        top = path.removeprefix(self._snapshot.top + "/").partition("/")[0]
+        is_new = f"{self._snapshot.top}/{top}" not in self._snapshot.files
+        return top if path.endswith(".py") and is_new else ""
 
     @cached_property
     def _dependencies(self) -> set[str]:
@@ -153,6 +155,8 @@ class Sides:
             tops = tuple(os.path.normpath(f"{folder}/{target}") + "/" for target in targets)
             inside = (each for each in self._changes if each.startswith(tops))
             return any(self.is_code(each) and self._is_tests_library(each) for each in inside)
+        if not self.is_code(path):
+            return False
         top = len(self._snapshot.top)
         if apart := _BORROWED.search(path, top) or _HELPERS.match(path, top):
             folder = path[: apart.end()]
@@ -163,7 +167,7 @@ class Sides:
         library = module[1] if module else os.path.basename(folder)
         name = os.path.basename(library)
         asserts = _ASSERTS.search(self._text(path) or self._old_text(path))
-        if not (self.is_code(path) and (asserts or _NAME_OF_ASSERTIONS.search(name))):
+        if not (asserts or _NAME_OF_ASSERTIONS.search(name)):
             return False
         tests, code = self._texts
         changed = (each for each in self._changes if self.is_code(each) and not self._checks(each))
@@ -200,13 +204,9 @@ class Sides:
             return False
         if folder in self._search_path:
             return any(self._disk.status(f"{each}/{name}") for each in self._search_path - {folder})
-        top = path.removeprefix(self._snapshot.top + "/").partition("/")[0]
-        is_new = f"{self._snapshot.top}/{top}" not in self._snapshot.files
-        is_module = top == name or bool(
-            self._disk.status(f"{self._snapshot.top}/{top}/__init__.py")
-        )
-        is_taken = top.removesuffix(".py") in _RUNNER_MODULES
-        return path.endswith(".py") and is_new and is_module and is_taken
+        if (top := self._new_top_module(path)).removesuffix(".py") not in _RUNNER_MODULES:
+            return False
+        return top == name or bool(self._disk.status(f"{self._snapshot.top}/{top}/__init__.py"))
 
     def _is_copy_of_the_rest(self, path: str) -> bool:
         """An agent may bring an installed copy of the project up to date by hand."""

@@ -83,7 +83,7 @@ def result_of(settings: CheckSettings, record: CheckRecord) -> CheckResult:
     aware = next(controls, []) if "unaware" in failed else []
     if aware and outcome in ("earned", "both-needed"):
         outcome, earned_by = "unearned", aware
-        how = " or ".join(_AWARENESS[each] for each in record.awareness or ["runner"])
+        how = " or ".join(_AWARENESS[each] for each in record.awareness)
         summary = f"The check passes only while {_named(aware)} {how}."
     # Where tests are the task's result, it may be right that fewer of them run.
     is_open = outcome in ("earned", "both-needed") and not settings.deliverable
